@@ -1,0 +1,1 @@
+//! The ready Worker: the default watchdog and no Rust host tools.

@@ -1,0 +1,136 @@
+//! What an agent's supervisor and the coordinator say to each other.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Json, Phase, Record, RunError, Seq, Status};
+
+/// The header whose first value claims a run for one agent.
+pub const INSTANCE_HEADER: &str = "runwarden-instance";
+/// The WebSocket subprotocol of the link.
+pub const LINK_PROTOCOL: &str = "runwarden.v1";
+/// A text frame that is answered with [`PONG`] while the object sleeps. On the link it is a
+/// heartbeat.
+pub const PING: &str = "ping";
+/// The answer to [`PING`].
+pub const PONG: &str = "pong";
+
+/// The reply to `GET /_agent/:id`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Assignment {
+    /// The run's record.
+    pub run: Record,
+    /// The `messages` that the run was created with.
+    pub messages: Json,
+}
+
+/// The reply to an append, a heartbeat or an exit.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Ack {
+    /// How many of the agent's events are stored: the next batch's `offset`.
+    pub offset: u64,
+    /// The record's `lastSeq`.
+    pub last_seq: Seq,
+    /// The record's `status`.
+    pub status: Status,
+    /// The record's `phase`.
+    pub phase: Phase,
+    /// Set when the agent should stop.
+    pub stop: Option<Stop>,
+    /// The run's `heartbeat` limit, which a `PATCH` can change; `null` for none.
+    pub heartbeat_ms: Option<u64>,
+}
+
+/// Asks the agent to stop.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Stop {
+    /// The cancel's reason or the error's code.
+    pub reason: String,
+    /// How long the agent gets between SIGTERM and SIGKILL.
+    pub grace_ms: u64,
+}
+
+/// The body of `POST /_agent/:id/exit`: the agent is gone.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Exit {
+    /// Its exit code.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub code: Option<i64>,
+    /// The signal that ended it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signal: Option<Signal>,
+    /// Fails a run that has not ended, whatever the code.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<RunError>,
+    /// How many events the agent sent. The exit is refused while any are missing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offset: Option<u64>,
+}
+
+/// A signal, by name or by number.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(untagged, expecting = "expected a signal's name or number")]
+pub enum Signal {
+    /// Such as `"SIGKILL"`.
+    Name(String),
+    /// Such as `9`.
+    Number(i64),
+}
+
+impl fmt::Display for Signal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Name(name) => name.fmt(f),
+            Self::Number(number) => number.fmt(f),
+        }
+    }
+}
+
+/// The first line of a frame that the supervisor sends on the link.
+///
+/// Each frame gets one [`LinkReply::Ack`] or [`LinkReply::Error`], in order.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum LinkRequest {
+    /// The rest of the frame, after a line feed, is a batch of events.
+    Append {
+        /// How many events the agent sent before this batch.
+        offset: Option<u64>,
+    },
+    /// A heartbeat that wakes the object and is acknowledged, unlike [`PING`].
+    Heartbeat,
+    /// The agent is gone.
+    Exit(Exit),
+}
+
+/// A frame that the coordinator sends on the link.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum LinkReply {
+    /// A request succeeded.
+    Ack(Ack),
+    /// A request was refused. The link stays open.
+    Error {
+        /// The status that HTTP would have had.
+        status: u16,
+        /// The body that HTTP would have had.
+        #[serde(flatten)]
+        reply: super::ErrorReply,
+    },
+    /// Sent unasked: when the link opens, and when `phase`, `stop` or `heartbeatMs` changes.
+    State(Ack),
+}

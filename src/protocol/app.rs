@@ -1,0 +1,202 @@
+//! What an app or a viewer and the coordinator say to each other.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Json, OnStall, Record, RunId, Seq, Summary, TimeoutChanges, Timestamp, Tool};
+
+/// The body of `POST /runs`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct CreateRun {
+    /// The conversation or workspace. By default, a new one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub thread_id: Option<String>,
+    /// An array of messages for the agent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<Vec<Json>>"))]
+    pub messages: Option<Json>,
+    /// An object of the app's own, passed to the runner, tools and webhooks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(
+        feature = "schema",
+        schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")
+    )]
+    pub metadata: Option<Json>,
+    /// Limits that replace the app's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeouts: Option<TimeoutChanges>,
+    /// What an expired `stall` or `tool` clock does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_stall: Option<OnStall>,
+    /// Host tools of this run, beside the app's Rust ones.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tools: Option<Vec<Tool>>,
+    /// What to do if the thread is busy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub if_busy: Option<IfBusy>,
+    /// `false` keeps the run from the runner, for an agent that you start yourself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub launch: Option<bool>,
+}
+
+/// What a new run does when its thread has a live run, or an agent not yet out of the way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum IfBusy {
+    /// Waits its turn.
+    #[default]
+    Queue,
+    /// Is refused with 409.
+    Reject,
+    /// Cancels the others, then starts.
+    Interrupt,
+    /// Starts beside them.
+    Parallel,
+}
+
+/// The reply to `POST /runs`.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Created {
+    /// The run.
+    pub run_id: RunId,
+    /// Its thread.
+    pub thread_id: String,
+    /// The base of the agent's routes: `…/_agent/:id`.
+    pub agent_url: String,
+    /// The MCP endpoint: `…/_bridge/:id`.
+    pub bridge_url: String,
+    /// Opens `agentUrl`.
+    pub agent_token: String,
+    /// Opens `bridgeUrl` and `/tool-exec/:id`.
+    pub bridge_token: String,
+    /// Reads the record, the log and the calls.
+    pub viewer_token: String,
+}
+
+/// The body of `PATCH /runs/:id`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct PatchRun {
+    /// Limits to merge into the run's. `null` returns all of them to the app's values.
+    #[serde(
+        deserialize_with = "super::present",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub timeouts: Option<Option<TimeoutChanges>>,
+    /// A new `onStall`. `null` returns to the app's value.
+    #[serde(
+        deserialize_with = "super::present",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub on_stall: Option<Option<OnStall>>,
+}
+
+/// The body of `POST /runs/:id/cancel`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Cancel {
+    /// Shown to the agent and kept in the record's `error`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// Ends the run, closes the bridge and shuts the log at once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub force: Option<bool>,
+}
+
+/// The reply to `GET /runs`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct RunPage {
+    /// Newest first.
+    pub runs: Vec<Summary>,
+    /// Gives the next page; `null` on the last.
+    pub cursor: Option<String>,
+}
+
+/// The reply to `GET /runs/:id/viewer-token`.
+#[derive(Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ViewerToken {
+    /// Reads the record, the log and the calls.
+    pub viewer_token: String,
+}
+
+/// One event of the log, in a page or a tail.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Entry {
+    /// Its position.
+    pub seq: Seq,
+    /// When it was stored.
+    pub at: Timestamp,
+    /// The event as it was sent: an object with a string `type`.
+    pub chunk: Json,
+}
+
+/// The reply to `GET /runs/:id/events`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct EventPage {
+    /// Oldest first.
+    pub events: Vec<Entry>,
+    /// Whether more are already stored.
+    pub more: bool,
+}
+
+/// The last frame of a tail. Its `type` is `"status"`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(tag = "type", rename = "status")]
+#[non_exhaustive]
+pub struct StatusFrame {
+    /// The ended run.
+    pub record: Record,
+}
+
+/// The reply to `GET /config`: the app's effective settings. It holds no secret.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Settings {
+    /// `"key"`, or `"none"` where the app's routes are open.
+    pub auth: String,
+    /// The limits of a run that sets none.
+    pub timeouts: super::Timeouts,
+    /// The `onStall` of a run that sets none.
+    pub on_stall: OnStall,
+    /// How long after its bridge closed a run is deleted.
+    pub retention: super::Limit,
+    /// The size of a run's log at most.
+    pub max_log_bytes: u64,
+    /// The base of the URLs that agents are given; `null` for the request's origin.
+    pub public_url: Option<String>,
+    /// The browser origins that get CORS.
+    pub allowed_origins: Vec<String>,
+    /// Where runs are launched: a URL's origin, `"binding"` or `null`.
+    pub runner: Option<String>,
+    /// `"push"` or `"stream"`.
+    pub runner_mode: String,
+    /// Where HTTP tools are called: a URL's origin, `"binding"` or `null`.
+    pub tools: Option<String>,
+    /// Where webhooks go: a URL's origin or `null`.
+    pub webhook: Option<String>,
+    /// What is wrong with the deployment's variables, and what applies instead.
+    pub warnings: Vec<String>,
+}

@@ -1,0 +1,197 @@
+//! Host tools and their calls.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Json, Limit, Timestamp};
+
+/// A tool that the bridge offers to the agent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Tool {
+    /// 1 to 128 letters, digits, `_`, `-` or `.`.
+    pub name: String,
+    /// What the model is told about it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    /// The JSON Schema of its arguments, of type `object`. The bridge does not enforce it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(
+        feature = "schema",
+        schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")
+    )]
+    pub input_schema: Option<Json>,
+    /// Who answers it. A Rust host tool ignores this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub via: Option<Via>,
+    /// Replaces `hostTool` while a call is running, and `answer` while it is pending.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<Limit>,
+    /// Whether each call first waits for approval.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<bool>,
+    /// Whether a call that a restart cut off may be executed again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub idempotent: Option<bool>,
+}
+
+impl Tool {
+    /// A tool that takes any object as its arguments.
+    pub fn new(name: impl Into<String>, description: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            description: Some(description.into()),
+            input_schema: None,
+            via: None,
+            timeout: None,
+            approval: None,
+            idempotent: None,
+        }
+    }
+
+    /// Describes its arguments with a JSON Schema.
+    #[must_use]
+    pub fn with_input_schema(mut self, schema: &impl Serialize) -> Self {
+        self.input_schema = Some(Json::of(schema));
+        self
+    }
+
+    /// Gives it its own time limit.
+    #[must_use]
+    pub fn with_timeout(mut self, timeout: Limit) -> Self {
+        self.timeout = Some(timeout);
+        self
+    }
+
+    /// Makes each call wait for approval.
+    #[must_use]
+    pub fn with_approval(mut self) -> Self {
+        self.approval = Some(true);
+        self
+    }
+
+    /// Allows a call that a restart cut off to be executed again.
+    #[must_use]
+    pub fn idempotent(mut self) -> Self {
+        self.idempotent = Some(true);
+        self
+    }
+}
+
+/// Who answers a run's own tool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Via {
+    /// The coordinator POSTs the call to `TOOLS_URL` or the `TOOLS` binding.
+    Http,
+    /// The call waits for an answer through the calls route.
+    App,
+}
+
+/// Where a call is in its life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum CallState {
+    /// Waiting for `{approve}`.
+    Approval,
+    /// Waiting for the app's answer.
+    Pending,
+    /// Executing.
+    Running,
+    /// It has a result.
+    Done,
+    /// It has an error.
+    Failed,
+}
+
+/// One call of a host tool.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Call {
+    /// Names the call. No other call of any run has it.
+    pub call_id: String,
+    /// The tool.
+    pub name: String,
+    /// Its arguments: an object.
+    pub args: Json,
+    /// Where it is in its life.
+    pub state: CallState,
+    /// When the agent made it.
+    pub created_at: Timestamp,
+    /// Its result, or its MCP content blocks.
+    #[serde(
+        default,
+        deserialize_with = "super::present",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub result: Option<Json>,
+    /// Why it failed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+/// The reply to `GET /runs/:id/calls`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct CallPage {
+    /// Oldest first.
+    pub calls: Vec<Call>,
+    /// Gives the next page; `null` on the last.
+    pub cursor: Option<String>,
+}
+
+/// The body of `POST /runs/:id/calls/:callId`: one of `approve`, `result`, `content` and `error`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Answer {
+    /// Approves or denies a call that waits for approval.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approve: Option<bool>,
+    /// With `approve: false`: what the agent is told.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// The result: any JSON.
+    #[serde(
+        deserialize_with = "super::present",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub result: Option<Json>,
+    /// The result, as an array of MCP content blocks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<Vec<Json>>"))]
+    pub content: Option<Json>,
+    /// Fails the call: text, or an object with a `message`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Json>,
+}
+
+/// The body of `POST /tool-exec/:id`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct ToolExec {
+    /// The tool.
+    pub name: String,
+    /// Its arguments: an object.
+    #[serde(default)]
+    pub args: Option<Json>,
+}
+
+/// The reply to `POST /tool-exec/:id`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct ToolResult {
+    /// The call's result, or its MCP content blocks.
+    pub result: Json,
+}

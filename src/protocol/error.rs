@@ -1,0 +1,41 @@
+use serde::{Deserialize, Serialize};
+
+/// The body of every 4xx and 5xx reply, except MCP's own errors.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct ErrorReply {
+    /// What was wrong, naming the field or line.
+    pub error: String,
+    /// The kind of error, in `snake_case`.
+    pub code: String,
+    /// With `offset_gap`: the offset that the coordinator expects next.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offset: Option<u64>,
+}
+
+/// Why a run did not complete.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct RunError {
+    /// The cause, for people.
+    pub message: String,
+    /// The cause, for programs.
+    #[serde(default = "agent_error")]
+    pub code: String,
+}
+
+pub(crate) fn agent_error() -> String {
+    "agent_error".to_owned()
+}
+
+impl RunError {
+    /// An error with a `snake_case` code and a message.
+    pub fn new(code: impl Into<String>, message: impl Into<String>) -> Self {
+        Self {
+            message: message.into(),
+            code: code.into(),
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! The wire types of the HTTP API, shared by the coordinator and its clients.
+//!
+//! Types that may gain fields are `#[non_exhaustive]`: build a request from its `Default` or its
+//! constructor and assign the fields you need.
+
+mod agent;
+mod app;
+mod call;
+mod error;
+mod id;
+mod json;
+pub mod limits;
+mod outgoing;
+mod record;
+mod signature;
+mod time;
+mod timeouts;
+
+pub use agent::*;
+pub use app::*;
+pub use call::*;
+pub use error::*;
+pub use id::*;
+pub use json::Json;
+pub use outgoing::*;
+pub use record::*;
+pub use signature::*;
+pub use time::*;
+pub use timeouts::*;
+
+/// Tells `null` from an absent key, for a field marked `#[serde(default)]`.
+pub(crate) fn present<'de, D, T>(deserializer: D) -> Result<Option<T>, D::Error>
+where
+    D: serde::Deserializer<'de>,
+    T: serde::Deserialize<'de>,
+{
+    T::deserialize(deserializer).map(Some)
+}

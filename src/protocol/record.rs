@@ -1,0 +1,270 @@
+use serde::{Deserialize, Serialize};
+
+use super::{Json, OnStall, RunError, RunId, Seq, Signal, Timeouts, Timestamp};
+
+/// Everything that the coordinator knows about a run, apart from its log and calls.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Record {
+    /// The run.
+    pub run_id: RunId,
+    /// The conversation or workspace that it belongs to.
+    pub thread_id: String,
+    /// Its outcome so far.
+    pub status: Status,
+    /// Where it is in its life.
+    pub phase: Phase,
+    /// When it was created.
+    pub started_at: Timestamp,
+    /// Its last activity, or its end.
+    pub updated_at: Timestamp,
+    /// When it ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub finished_at: Option<Timestamp>,
+    /// Its last event, late events aside: -1 while there is none.
+    pub last_seq: Seq,
+    /// Why it failed or was aborted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<RunError>,
+    /// The terminal event's `result`, if it is 64 KiB or less.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub result: Option<Json>,
+    /// The terminal event's `usage`, if it is 64 KiB or less.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usage: Option<Json>,
+    /// The app's own data.
+    pub metadata: Json,
+    /// The effective limits.
+    pub timeouts: Timeouts,
+    /// What an expired `stall` or `tool` clock does.
+    pub on_stall: OnStall,
+    /// How many events the agent sent after the end.
+    pub late_events: u64,
+    /// How many calls wait for approval or for the app's answer.
+    pub waiting_calls: usize,
+    /// What is known of the agent's process.
+    pub agent: Agent,
+    /// Whether host tools work.
+    pub bridge: Bridge,
+    /// What the watchdog is waiting for.
+    pub watchdog: Watch,
+}
+
+/// A run as a list shows it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Summary {
+    /// The run.
+    pub run_id: RunId,
+    /// The conversation or workspace that it belongs to.
+    pub thread_id: String,
+    /// Its outcome so far.
+    pub status: Status,
+    /// Where it is in its life.
+    pub phase: Phase,
+    /// When it was created.
+    pub started_at: Timestamp,
+    /// Its last activity when this summary was written. The record has the current value.
+    pub updated_at: Timestamp,
+    /// When it ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub finished_at: Option<Timestamp>,
+    /// Why it failed or was aborted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<RunError>,
+    /// Whether a warning stands.
+    pub warned: bool,
+    /// How many calls wait for approval or for the app's answer.
+    pub waiting_calls: usize,
+}
+
+/// A run's outcome so far. It never changes once it has left `running`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    /// It has not ended.
+    Running,
+    /// The agent succeeded.
+    Completed,
+    /// The agent or the coordinator failed it.
+    Failed,
+    /// It was cancelled.
+    Aborted,
+}
+
+/// Where a run is in its life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Phase {
+    /// Waiting for its thread. No clock runs.
+    Queued,
+    /// Out of the queue, with no contact yet.
+    Starting,
+    /// The agent has made contact.
+    Active,
+    /// Cancelled, and waiting for the agent to go.
+    Stopping,
+    /// It has its outcome.
+    Ended,
+}
+
+/// What is known of the agent's process.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Agent {
+    /// Whether it is there.
+    pub state: AgentState,
+    /// Its last contact of any kind.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_seen_at: Option<Timestamp>,
+    /// How it exited.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exit: Option<AgentExit>,
+}
+
+/// Whether the agent is there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum AgentState {
+    /// It has made no contact.
+    Unknown,
+    /// It has made contact, and has not been missed.
+    Alive,
+    /// Its heartbeats stopped.
+    Lost,
+    /// It reported its exit.
+    Exited,
+}
+
+/// How the agent exited.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct AgentExit {
+    /// Its exit code.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub code: Option<i64>,
+    /// The signal that ended it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signal: Option<Signal>,
+    /// The error that it reported with its exit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<RunError>,
+    /// When the exit was reported.
+    pub at: Timestamp,
+}
+
+/// Whether host tools work.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Bridge {
+    /// Whether it is open.
+    pub state: BridgeState,
+    /// When a lingering bridge closes, unless it is renewed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub closes_at: Option<Timestamp>,
+}
+
+/// Whether the bridge is open.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum BridgeState {
+    /// The run is live.
+    Open,
+    /// The run has ended and the agent may still be there, so tools still work.
+    Lingering,
+    /// Tool calls fail, saying why.
+    Closed,
+}
+
+/// What the watchdog is waiting for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Watch {
+    /// The warned clock, else the one due first; `null` while none runs.
+    pub clock: Option<Clock>,
+    /// When that clock runs out or, once warned, when the run will fail; `null` for never.
+    pub deadline: Option<Timestamp>,
+    /// Whether a warning stands.
+    pub warned: bool,
+    /// The tool calls and steps that are open, oldest first.
+    pub open: Vec<OpenWork>,
+}
+
+/// A clock that can fail a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Clock {
+    /// Leaving the queue until first contact.
+    Connect,
+    /// No activity, with nothing open.
+    Stall,
+    /// No activity, with a tool call or step open.
+    Tool,
+    /// No contact of any kind, once the agent has sent a heartbeat.
+    Heartbeat,
+    /// Leaving the queue until the end.
+    Run,
+    /// A rule of the app's own watchdog.
+    Custom,
+}
+
+/// A tool call or step that has started and not finished.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct OpenWork {
+    /// Whether it is a tool call or a step.
+    pub kind: WorkKind,
+    /// The `toolCallId` or `stepName`.
+    pub id: String,
+    /// The `toolCallName` or `stepName`.
+    pub name: String,
+    /// When it opened.
+    pub since: Timestamp,
+}
+
+/// The kinds of work that can be open.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum WorkKind {
+    /// Open from `TOOL_CALL_START` until `TOOL_CALL_RESULT`.
+    Tool,
+    /// Open from `STEP_STARTED` until `STEP_FINISHED`.
+    Step,
+}
+
+/// The value of a `runwarden.warning` event.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Warning {
+    /// The clock that ran out.
+    pub clock: Clock,
+    /// The code that the run would fail with.
+    pub code: String,
+    /// The cause, for people.
+    pub message: String,
+    /// When the run will fail if the cause still holds; `null` under `onStall: "warn"`.
+    pub deadline: Option<Timestamp>,
+}

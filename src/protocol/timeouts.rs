@@ -1,0 +1,127 @@
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use super::Limit;
+
+/// One of the ten limits in a run's `timeouts`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Timeout {
+    /// Leaving the queue until first contact.
+    Connect,
+    /// No activity, with nothing open.
+    Stall,
+    /// No activity, with a tool call or step open. Never less than `stall`.
+    Tool,
+    /// No contact of any kind, once the agent has sent a heartbeat.
+    Heartbeat,
+    /// Leaving the queue until the end.
+    Run,
+    /// One host tool executing.
+    HostTool,
+    /// One call waiting for approval or for the app's answer.
+    Answer,
+    /// A warning until the failure.
+    Warning,
+    /// What a stopped agent gets between SIGTERM and SIGKILL.
+    Grace,
+    /// No contact after the end, until the bridge closes.
+    Linger,
+}
+
+impl Timeout {
+    pub(crate) const ALL: [Self; 10] = [
+        Self::Connect,
+        Self::Stall,
+        Self::Tool,
+        Self::Heartbeat,
+        Self::Run,
+        Self::HostTool,
+        Self::Answer,
+        Self::Warning,
+        Self::Grace,
+        Self::Linger,
+    ];
+
+    /// Its key in `timeouts`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Connect => "connect",
+            Self::Stall => "stall",
+            Self::Tool => "tool",
+            Self::Heartbeat => "heartbeat",
+            Self::Run => "run",
+            Self::HostTool => "hostTool",
+            Self::Answer => "answer",
+            Self::Warning => "warning",
+            Self::Grace => "grace",
+            Self::Linger => "linger",
+        }
+    }
+
+    fn default_limit(self) -> Limit {
+        Limit::After(Duration::from_secs(match self {
+            Self::Connect | Self::Stall => 5 * 60,
+            Self::Tool | Self::Linger => 3600,
+            Self::Heartbeat => 90,
+            Self::Run => return Limit::Never,
+            Self::HostTool => 10 * 60,
+            Self::Answer => 24 * 3600,
+            Self::Warning => 2 * 60,
+            Self::Grace => 30,
+        }))
+    }
+}
+
+/// Limits to set in a request. An absent key is left alone, and `null` inherits the app's value.
+pub type TimeoutChanges = BTreeMap<Timeout, Option<Limit>>;
+
+/// The effective value of every limit.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(transparent)]
+pub struct Timeouts(
+    // Keyed by name so that a client keeps working when a later coordinator adds a limit.
+    BTreeMap<std::borrow::Cow<'static, str>, Limit>,
+);
+
+impl Timeouts {
+    /// The value of one limit.
+    pub fn get(&self, timeout: Timeout) -> Limit {
+        let limit = self.0.get(timeout.name()).copied();
+        limit.unwrap_or_else(|| timeout.default_limit())
+    }
+
+    pub(crate) fn from_fn(limit: impl Fn(Timeout) -> Limit) -> Self {
+        Self(
+            Timeout::ALL
+                .into_iter()
+                .map(|t| (t.name().into(), limit(t)))
+                .collect(),
+        )
+    }
+}
+
+impl Default for Timeouts {
+    fn default() -> Self {
+        Self::from_fn(Timeout::default_limit)
+    }
+}
+
+/// What an expired `stall` or `tool` clock does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum OnStall {
+    /// Fails the run and asks the agent to stop.
+    #[default]
+    Stop,
+    /// Fails the run and lets the agent finish.
+    Detach,
+    /// Warns once per silence and never fails the run.
+    Warn,
+}
