@@ -1,0 +1,173 @@
+//! AG-UI events as readable text.
+
+use serde_json::Value;
+
+use super::{one_line, safe};
+
+const RESULT_LINES: usize = 6;
+const LINE_CHARS: usize = 200;
+
+/// Turns a run's events, in order, into text that is safe for a terminal.
+#[derive(Default)]
+pub struct Renderer {
+    /// The message or tool call whose line is unfinished.
+    open: Option<String>,
+    /// How many characters of a tool call's arguments that line shows.
+    args_shown: usize,
+}
+
+impl Renderer {
+    /// Adds the readable form of one event, given as JSON, to `out`. It may leave a line unfinished.
+    pub fn render(&mut self, event: &str, out: &mut String) {
+        let Ok(event) = serde_json::from_str::<Value>(event) else {
+            return self.line(&clip(event), out);
+        };
+        let text = |key: &str| event[key].as_str().unwrap_or_default();
+        match text("type") {
+            "TEXT_MESSAGE_CONTENT" | "TEXT_MESSAGE_CHUNK" => {
+                self.delta(text("messageId"), "", text("delta"), out);
+            }
+            "REASONING_MESSAGE_CONTENT" | "REASONING_MESSAGE_CHUNK" => {
+                self.delta(text("messageId"), "(thinking) ", text("delta"), out);
+            }
+            "TOOL_CALL_START" | "TOOL_CALL_CHUNK" | "TOOL_CALL_ARGS" => {
+                if let Some(name) = event["toolCallName"].as_str() {
+                    self.finish(out);
+                    out.push_str(&format!("→ {} ", clip(name)));
+                    self.open = Some(text("toolCallId").to_owned());
+                    self.args_shown = 0;
+                }
+                if self.continues(text("toolCallId")) {
+                    self.args(text("delta"), out);
+                }
+            }
+            "TOOL_CALL_RESULT" => self.result(&plain(&event["content"]), out),
+            "TEXT_MESSAGE_END" | "REASONING_MESSAGE_END" | "TOOL_CALL_END" => self.finish(out),
+            "STEP_STARTED" => self.line(&format!("▸ {}", clip(text("stepName"))), out),
+            "RUN_FINISHED" => self.line("✓ finished", out),
+            "RUN_ERROR" => {
+                let code = event["code"].as_str().unwrap_or("error");
+                self.line(&format!("✗ {code}: {}", text("message")), out);
+            }
+            "CUSTOM" => self.custom(text("name"), &event["value"], out),
+            "RUN_STARTED"
+            | "STEP_FINISHED"
+            | "TEXT_MESSAGE_START"
+            | "REASONING_START"
+            | "REASONING_MESSAGE_START"
+            | "REASONING_END" => {}
+            other => self.line(&format!("· {}", clip(other)), out),
+        }
+    }
+
+    /// Ends an unfinished line.
+    pub fn finish(&mut self, out: &mut String) {
+        if self.open.take().is_some() {
+            out.push('\n');
+        }
+    }
+
+    fn line(&mut self, line: &str, out: &mut String) {
+        self.finish(out);
+        out.push_str(&safe(line));
+        out.push('\n');
+    }
+
+    /// A chunk without an id continues whatever is open.
+    fn continues(&self, id: &str) -> bool {
+        let open = self.open.as_deref();
+        open.is_some_and(|open| id.is_empty() || open == id)
+    }
+
+    fn delta(&mut self, id: &str, label: &str, delta: &str, out: &mut String) {
+        if delta.is_empty() {
+            return;
+        }
+        if !self.continues(id) {
+            self.finish(out);
+            out.push_str(label);
+        }
+        out.push_str(&safe(delta));
+        self.open = (!delta.ends_with('\n')).then(|| id.to_owned());
+    }
+
+    fn args(&mut self, delta: &str, out: &mut String) {
+        let Some(room) = LINE_CHARS.checked_sub(self.args_shown) else {
+            return;
+        };
+        let shown: String = delta.chars().take(room).collect();
+        out.push_str(&safe(&shown).replace('\n', " "));
+        self.args_shown += delta.chars().take(room + 1).count();
+        if self.args_shown > LINE_CHARS {
+            out.push('…');
+        }
+    }
+
+    fn result(&mut self, content: &str, out: &mut String) {
+        let mut lines = content.lines();
+        self.line(&format!("← {}", clip(lines.next().unwrap_or(""))), out);
+        for line in lines.by_ref().take(RESULT_LINES - 1) {
+            self.line(&format!("  {}", clip(line)), out);
+        }
+        match lines.count() {
+            0 => {}
+            more => self.line(&format!("  … {more} more lines"), out),
+        }
+    }
+
+    fn custom(&mut self, name: &str, value: &Value, out: &mut String) {
+        let text = |key: &str| value[key].as_str().unwrap_or_default();
+        let line = match name {
+            "agent.output" => text("text").to_owned(),
+            "runwarden.warning" | "supervisor.warning" => {
+                format!("! {}: {}", text("code"), text("message"))
+            }
+            "runwarden.call" => {
+                let (name, id, state) = (text("name"), text("callId"), text("state"));
+                clip(&format!("· call {name} ({id}): {state} {}", text("error")))
+            }
+            _ => clip(&format!("· {name} {}", plain(value))),
+        };
+        self.line(&line, out);
+    }
+}
+
+fn plain(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Null => String::new(),
+        other => other.to_string(),
+    }
+}
+
+fn clip(text: &str) -> String {
+    match text.char_indices().nth(LINE_CHARS) {
+        Some((end, _)) => one_line(&text[..end]) + "…",
+        None => one_line(text),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_run_reads_as_a_transcript() {
+        let events = r#"{"type":"RUN_STARTED"}
+            {"type":"STEP_STARTED","stepName":"setup"}
+            {"type":"CUSTOM","name":"agent.output","value":{"text":"\u001b[2Jcloned"}}
+            {"type":"TEXT_MESSAGE_CONTENT","messageId":"m","delta":"Hel"}
+            {"type":"TEXT_MESSAGE_CONTENT","messageId":"m","delta":"lo"}
+            {"type":"TOOL_CALL_START","toolCallId":"c","toolCallName":"Bash"}
+            {"type":"TOOL_CALL_ARGS","toolCallId":"c","delta":"{\"command\":\"seq 8\"}"}
+            {"type":"TOOL_CALL_RESULT","toolCallId":"c","content":"1\n2\n3\n4\n5\n6\n7\n8"}
+            {"type":"RUN_ERROR","code":"stalled","message":"no activity"}"#;
+        let (mut renderer, mut out) = (Renderer::default(), String::new());
+        events.lines().for_each(|e| renderer.render(e, &mut out));
+        assert_eq!(
+            out,
+            "▸ setup\n␛[2Jcloned\nHello\n→ Bash {\"command\":\"seq 8\"}\n\
+             ← 1\n  2\n  3\n  4\n  5\n  6\n  … 2 more lines\n✗ stalled: no activity\n"
+        );
+    }
+}
