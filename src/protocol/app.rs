@@ -26,6 +26,10 @@ pub struct CreateRun {
     pub metadata: Option<Json>,
     /// Limits that replace the app's.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(
+        feature = "schema",
+        schemars(with = "Option<super::timeouts::Changes>")
+    )]
     pub timeouts: Option<TimeoutChanges>,
     /// What an expired `stall` or `tool` clock does.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -91,6 +95,10 @@ pub struct PatchRun {
         deserialize_with = "super::present",
         skip_serializing_if = "Option::is_none"
     )]
+    #[cfg_attr(
+        feature = "schema",
+        schemars(with = "Option<super::timeouts::Changes>")
+    )]
     pub timeouts: Option<Option<TimeoutChanges>>,
     /// A new `onStall`. `null` returns to the app's value.
     #[serde(
@@ -145,6 +153,12 @@ pub struct Entry {
     /// When it was stored.
     pub at: Timestamp,
     /// The event as it was sent: an object with a string `type`.
+    #[cfg_attr(feature = "schema", schemars(extend(
+        "type" = "object",
+        "required" = ["type"],
+        "properties" = {"type": {"type": "string"}},
+        "additionalProperties" = true,
+    )))]
     pub chunk: Json,
 }
 
@@ -163,10 +177,25 @@ pub struct EventPage {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(tag = "type", rename = "status")]
+#[cfg_attr(
+    feature = "schema",
+    schemars(rename = "StatusFrame", transform = StatusFrame::tag_schema)
+)]
 #[non_exhaustive]
 pub struct StatusFrame {
     /// The ended run.
     pub record: Record,
+}
+
+#[cfg(feature = "schema")]
+impl StatusFrame {
+    // schemars ignores a tag on a struct.
+    fn tag_schema(schema: &mut schemars::Schema) {
+        if let Some(serde_json::Value::Object(properties)) = schema.get_mut("properties") {
+            properties.insert("type".into(), serde_json::json!({"const": "status"}));
+        }
+        schema.insert("required".into(), serde_json::json!(["type", "record"]));
+    }
 }
 
 /// The reply to `GET /config`: the app's effective settings. It holds no secret.

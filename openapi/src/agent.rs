@@ -1,0 +1,150 @@
+//! The routes that a sandbox needs.
+
+use runwarden::protocol::{Ack, Assignment, Exit, LINK_PROTOCOL, ToolExec, ToolResult};
+use serde_json::{Value, json};
+
+use crate::{
+    app::{event, sse_message},
+    operation::{JSON, Operation, Paths, SSE, Who, name_schema},
+    schemas::Schemas,
+};
+
+pub fn agent(paths: &mut Paths, schemas: &Schemas) {
+    let claims = |id, summary| {
+        Operation::new(id, summary)
+            .header(
+                "Runwarden-Instance",
+                name_schema(),
+                "The first value seen claims the run. From then on it is required.",
+            )
+            .error(409, "claimed")
+    };
+    let reports =
+        |id, summary| claims(id, summary).reply(200, "The run's state.", schemas.reply::<Ack>());
+    paths.add(
+        "GET /_agent/{id}",
+        Who::Agent,
+        Operation::new("getAssignment", "Reads what the agent is to do").reply(
+            200,
+            "The record and the messages.",
+            schemas.reply::<Assignment>(),
+        ),
+    );
+    paths.add(
+        "POST /_agent/{id}/events",
+        Who::Agent,
+        reports(
+            "appendEvents",
+            "Appends a batch of events, whole or not at all",
+        )
+        .describe("The body is JSON objects one after another, or an array of them.")
+        .query(
+            "offset",
+            json!({"type": "integer", "format": "int64", "minimum": 0}),
+            "How many events the agent sent before this batch. Stored ones are skipped.",
+        )
+        .body(one_or_many(event()))
+        .body_as("application/x-ndjson", json!({"type": "string"}))
+        .error(400, "invalid_event")
+        .error(409, "offset_gap")
+        .error(409, "queued")
+        .error(410, "closed")
+        .error(413, "log_limit"),
+    );
+    paths.add(
+        "POST /_agent/{id}/heartbeat",
+        Who::Agent,
+        reports("heartbeat", "Says that the agent's process is there"),
+    );
+    paths.add(
+        "POST /_agent/{id}/exit",
+        Who::Agent,
+        reports("reportExit", "Says that the agent is gone")
+            .describe("Repeatable.")
+            .optional_body(schemas.request::<Exit>())
+            .error(409, "offset_gap"),
+    );
+    paths.add(
+        "GET /_agent/{id}/link",
+        Who::Agent,
+        claims(
+            "openLink",
+            "Opens one WebSocket for appends, heartbeats and the exit",
+        )
+        .empty_reply(101, &format!("A WebSocket that speaks `{LINK_PROTOCOL}`."))
+        .error(426, "upgrade_required"),
+    );
+}
+
+pub fn bridge(paths: &mut Paths, schemas: &Schemas) {
+    let calls = |id, summary| {
+        Operation::new(id, summary)
+            .header(
+                "Idempotency-Key",
+                name_schema(),
+                "The same key joins the same call, or returns its stored result.",
+            )
+            .error(503, "too_many_calls")
+    };
+    paths.add(
+        "POST /_bridge/{id}",
+        Who::Bridge,
+        calls("callMcp", "Serves the run's host tools over MCP")
+            .describe("Streamable HTTP, revisions 2025-03-26 to 2026-07-28, without sessions.")
+            .header(
+                "MCP-Protocol-Version",
+                json!({"type": "string"}),
+                "The revision.",
+            )
+            .body(one_or_many(json_rpc()))
+            .reply(
+                200,
+                "The reply; as SSE with progress if it takes over a second.",
+                one_or_many(json_rpc()),
+            )
+            .reply_as(200, SSE, sse_message(one_or_many(json_rpc())))
+            .empty_reply(202, "A notification was taken.")
+            .reply_as(400, JSON, json_rpc())
+            .error(403, "forbidden_origin")
+            .reply(
+                404,
+                "An unknown method, in revision 2026-07-28.",
+                json_rpc(),
+            ),
+    );
+    paths.add(
+        "POST /tool-exec/{id}",
+        Who::Bridge,
+        calls("execTool", "Calls a host tool without MCP")
+            .body(schemas.request::<ToolExec>())
+            .reply(200, "The call's result.", schemas.reply::<ToolResult>())
+            .error(400, "unknown_tool")
+            .error(409, "idempotency_conflict")
+            .error(410, "closed")
+            .error(422, "tool_failed"),
+    );
+}
+
+fn one_or_many(one: Value) -> Value {
+    json!({"oneOf": [one, {"type": "array", "items": one}]})
+}
+
+fn json_rpc() -> Value {
+    json!({
+        "description": "A JSON-RPC 2.0 message.",
+        "type": "object",
+        "required": ["jsonrpc"],
+        "properties": {
+            "jsonrpc": {"const": "2.0"},
+            "id": {"type": ["string", "number", "null"]},
+            "method": {"type": "string", "examples": ["tools/list", "tools/call", "initialize"]},
+            "params": {"type": "object", "additionalProperties": true},
+            "result": {"type": "object", "additionalProperties": true},
+            "error": {
+                "type": "object",
+                "required": ["code", "message"],
+                "properties": {"code": {"type": "integer"}, "message": {"type": "string"}},
+            },
+        },
+    })
+}
