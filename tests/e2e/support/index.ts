@@ -1,0 +1,4 @@
+export { Api, check, type Json, type Reply, type RequestOptions, Run } from "./api.ts";
+export { type Received, Receiver } from "./receiver.ts";
+export { freePort, sleep, until } from "./wait.ts";
+export { API_KEY, ROOT, Worker, type WorkerOptions } from "./worker.ts";
