@@ -1,6 +1,7 @@
 //! The `runwarden` command.
 
 mod client;
+mod people;
 mod sse;
 mod terminal;
 mod variables;
@@ -20,11 +21,16 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    #[command(flatten)]
+    People(people::Command),
+}
 
 impl Command {
     async fn execute(self) -> anyhow::Result<u8> {
-        match self {}
+        match self {
+            Self::People(command) => command.execute().await,
+        }
     }
 }
 

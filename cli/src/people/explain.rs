@@ -1,0 +1,257 @@
+//! A run's liveness in one sentence.
+
+use runwarden::protocol::{
+    AgentState, BridgeState, Call, CallState, Clock, Limit, OpenWork, Phase, Record, Status,
+    Timeout, Timestamp, WorkKind,
+};
+
+use super::output::{shorten, span, word};
+
+const NAME_CHARS: usize = 60;
+
+/// A run at one moment.
+pub struct Moment<'a> {
+    pub record: &'a Record,
+    pub unanswered: &'a [Call],
+    pub now: Timestamp,
+}
+
+impl Moment<'_> {
+    /// Such as "Bash open for 12m; last heartbeat 4s ago; warning in 48m".
+    pub fn sentence(&self) -> String {
+        let parts = match self.record.phase {
+            Phase::Queued => vec![Some("Queued behind another run; no clock runs".into())],
+            Phase::Starting => vec![Some("No contact from the agent yet".into()), self.outlook()],
+            Phase::Stopping => vec![
+                Some("Cancelled, and waiting for the agent to stop".into()),
+                self.contact(),
+            ],
+            Phase::Ended => vec![Some(self.outcome()), self.afterlife()],
+            _ => vec![Some(self.work()), self.contact(), self.outlook()],
+        };
+        parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
+    }
+
+    /// The clock that a person should watch, and its deadline.
+    ///
+    /// While heartbeats come, theirs is nearly always due first and never runs out, so this looks
+    /// past it.
+    pub fn clock(&self) -> Option<(Clock, Option<Timestamp>)> {
+        let Record { watchdog, .. } = self.record;
+        let first = watchdog.clock?;
+        if watchdog.warned || first != Clock::Heartbeat || !self.heartbeats_are_coming() {
+            return Some((first, watchdog.deadline));
+        }
+        let quiet = match watchdog.open.as_slice() {
+            [] => Clock::Stall,
+            _ => Clock::Tool,
+        };
+        let quiet = Some((quiet, self.record.updated_at)).filter(|_| self.unanswered.is_empty());
+        let others = [quiet, Some((Clock::Run, self.record.started_at))];
+        let due = |(clock, origin)| Some((clock, self.limit(timeout(clock)?).deadline(origin)?));
+        let others = others.into_iter().flatten().filter_map(due);
+        let (clock, deadline) = others.min_by_key(|(_, deadline)| *deadline)?;
+        // The record's origins can be early, by the time spent queued or starting.
+        Some((clock, watchdog.deadline.max(Some(deadline))))
+    }
+
+    /// The limit as it applies: `tool` is never less than `stall`.
+    pub fn limit(&self, timeout: Timeout) -> Limit {
+        let limit = |timeout| self.record.timeouts.get(timeout);
+        match timeout {
+            Timeout::Tool => limit(Timeout::Tool).max(limit(Timeout::Stall)),
+            other => limit(other),
+        }
+    }
+
+    fn heartbeats_are_coming(&self) -> bool {
+        let last = self.record.agent.last_seen_at.unwrap_or_default();
+        Limit::After(self.now.since(last) * 2) < self.limit(Timeout::Heartbeat)
+    }
+
+    fn work(&self) -> String {
+        if let Some(call) = self.unanswered.first() {
+            return self.call(call);
+        }
+        let quiet = self.age(self.record.updated_at);
+        let open = &self.record.watchdog.open;
+        let tool = open.iter().find(|work| work.kind == WorkKind::Tool);
+        match tool.or(open.last()) {
+            Some(work) => self.open(work),
+            None => format!("Quiet for {quiet} with nothing open"),
+        }
+    }
+
+    pub fn call(&self, call: &Call) -> String {
+        let doing = match call.state {
+            CallState::Approval => "awaiting approval",
+            CallState::Pending => "awaiting the app's answer",
+            _ => "running",
+        };
+        format!("{} {doing} for {}", call.name, self.age(call.created_at))
+    }
+
+    pub fn open(&self, work: &OpenWork) -> String {
+        let name = shorten(&work.name, NAME_CHARS);
+        format!("{name} open for {}", self.age(work.since))
+    }
+
+    fn contact(&self) -> Option<String> {
+        let last = self.record.agent.last_seen_at?;
+        let what = match self.record.agent.state {
+            AgentState::Lost => "agent lost, last heard",
+            _ if last > self.record.updated_at => "last heartbeat",
+            _ => "last contact",
+        };
+        Some(format!("{what} {} ago", self.age(last)))
+    }
+
+    fn outlook(&self) -> Option<String> {
+        let left = |deadline: Timestamp| span(deadline.since(self.now));
+        Some(match (self.clock(), self.record.watchdog.warned) {
+            (Some((clock, Some(deadline))), true) => {
+                format!("warned ({}), fails in {}", word(&clock), left(deadline))
+            }
+            (Some((clock, None)), true) => format!("warned ({}), left to run", word(&clock)),
+            (Some((_, Some(deadline))), false) => format!("warning in {}", left(deadline)),
+            _ if self.unanswered.is_empty() => "no limit applies".into(),
+            _ => "the watchdog is paused".into(),
+        })
+    }
+
+    fn outcome(&self) -> String {
+        let Record { status, error, .. } = self.record;
+        let age = self.age(self.record.finished_at.unwrap_or(self.record.updated_at));
+        match (status, error) {
+            (Status::Aborted, _) => format!("Aborted {age} ago"),
+            (_, Some(error)) => format!("Failed {age} ago ({})", shorten(&error.code, NAME_CHARS)),
+            _ => format!("Completed {age} ago"),
+        }
+    }
+
+    fn afterlife(&self) -> Option<String> {
+        let bridge = &self.record.bridge;
+        let closes_at = bridge
+            .closes_at
+            .filter(|_| bridge.state == BridgeState::Lingering)?;
+        let left = span(closes_at.since(self.now));
+        Some(format!(
+            "the agent may still be there, so its tools work for {left} more"
+        ))
+    }
+
+    pub fn age(&self, of: Timestamp) -> String {
+        span(self.now.since(of))
+    }
+}
+
+/// The limit behind a clock. A rule of the app's own has none.
+pub fn timeout(clock: Clock) -> Option<Timeout> {
+    super::wire(&word(&clock)).ok()
+}
+
+#[cfg(test)]
+pub mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    pub const NOW: Timestamp = Timestamp(100_000_000);
+
+    pub fn at(seconds_from_now: i64) -> u64 {
+        NOW.0.saturating_add_signed(seconds_from_now * 1000)
+    }
+
+    /// An active run with the default limits, and `changes` in place of its keys.
+    pub fn record(changes: Value) -> Record {
+        let mut record = json!({
+            "runId": "r", "threadId": "t", "status": "running", "phase": "active",
+            "startedAt": at(-1800), "updatedAt": at(-720), "lastSeq": 3, "metadata": {},
+            "timeouts": {}, "onStall": "stop", "lateEvents": 0, "waitingCalls": 0,
+            "agent": {"state": "alive", "lastSeenAt": at(-4)}, "bridge": {"state": "open"},
+            "watchdog": watch("heartbeat", 86, false),
+        });
+        for (key, value) in changes.as_object().unwrap() {
+            record[key] = value.clone();
+        }
+        serde_json::from_str(&record.to_string()).unwrap()
+    }
+
+    /// With Bash open.
+    pub fn watch(clock: &str, deadline: i64, warned: bool) -> Value {
+        json!({"clock": clock, "deadline": at(deadline), "warned": warned, "open": [
+            {"kind": "step", "id": "turn", "name": "turn", "since": at(-900)},
+            {"kind": "tool", "id": "c", "name": "Bash", "since": at(-720)},
+        ]})
+    }
+
+    fn nothing_open(clock: &str, deadline: Option<u64>, warned: bool) -> Value {
+        json!({"clock": clock, "deadline": deadline, "warned": warned, "open": []})
+    }
+
+    fn sentence(changes: Value, unanswered: &[Call]) -> String {
+        let (record, now) = (&record(changes), NOW);
+        Moment {
+            record,
+            unanswered,
+            now,
+        }
+        .sentence()
+    }
+
+    #[test]
+    fn each_state_has_its_sentence() {
+        for (changes, expected) in [
+            (
+                json!({}),
+                "Bash open for 12m; last heartbeat 4s ago; warning in 48m",
+            ),
+            (
+                json!({"timeouts": {"run": "40m"}}),
+                "Bash open for 12m; last heartbeat 4s ago; warning in 10m",
+            ),
+            (
+                json!({"timeouts": {"stall": "none"}}),
+                "Bash open for 12m; last heartbeat 4s ago; no limit applies",
+            ),
+            (
+                json!({"agent": {"state": "alive", "lastSeenAt": at(-70)},
+                       "watchdog": watch("heartbeat", 20, false)}),
+                "Bash open for 12m; last heartbeat 1m ago; warning in 20s",
+            ),
+            (
+                json!({"agent": {"state": "lost", "lastSeenAt": at(-120)},
+                       "watchdog": watch("heartbeat", 50, true)}),
+                "Bash open for 12m; agent lost, last heard 2m ago; warned (heartbeat), fails in 50s",
+            ),
+            (
+                json!({"watchdog": nothing_open("stall", None, true)}),
+                "Quiet for 12m with nothing open; last heartbeat 4s ago; warned (stall), left to run",
+            ),
+            (
+                json!({"phase": "starting", "watchdog": nothing_open("connect", Some(at(240)), false)}),
+                "No contact from the agent yet; warning in 4m",
+            ),
+            (
+                json!({"phase": "ended", "status": "failed", "finishedAt": at(-60),
+                       "error": {"code": "stalled", "message": ""},
+                       "bridge": {"state": "lingering", "closesAt": at(3540)}}),
+                "Failed 1m ago (stalled); the agent may still be there, so its tools work for 59m more",
+            ),
+        ] {
+            assert_eq!(sentence(changes, &[]), expected);
+        }
+    }
+
+    #[test]
+    fn an_unanswered_call_pauses_the_watchdog() {
+        let call = json!({
+            "callId": "c", "name": "publish", "args": {}, "state": "approval", "createdAt": at(-180),
+        });
+        let call = serde_json::from_str(&call.to_string()).unwrap();
+        assert_eq!(
+            sentence(json!({}), &[call]),
+            "publish awaiting approval for 3m; last heartbeat 4s ago; the watchdog is paused"
+        );
+    }
+}

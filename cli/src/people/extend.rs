@@ -1,0 +1,135 @@
+//! `runwarden extend`.
+
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use clap::Args;
+use reqwest::Method;
+use runwarden::protocol::{Limit, PatchRun, Record, Status, Timeout};
+
+use super::{
+    Target,
+    explain::{Moment, timeout},
+    now,
+    output::{Reply, word},
+    wire,
+};
+use crate::client::{self, Client};
+
+#[derive(Args)]
+pub struct Extend {
+    #[command(flatten)]
+    target: Target,
+    /// How much more time, such as 90s or 2h; "none" lifts the limit
+    #[arg(default_value = "15m")]
+    by: Limit,
+    /// The limit to raise, such as stall, tool or run [default: the one that `show` counts down]
+    #[arg(long, value_name = "NAME", value_parser = wire::<Timeout>)]
+    clock: Option<Timeout>,
+}
+
+impl Extend {
+    pub async fn execute(self, client: &Client) -> anyhow::Result<()> {
+        let Self { target, by, clock } = self;
+        let record = &target.record(client).await?.value;
+        ensure!(
+            record.status == Status::Running,
+            "the run has ended ({}), so it cannot be extended",
+            word(&record.status)
+        );
+        let before = Moment {
+            record,
+            unanswered: &target.unanswered_calls(client).await?,
+            now: now(),
+        };
+        let timeout = clock
+            .or_else(|| timeout(before.clock()?.0))
+            .with_context(|| {
+                let state = before.sentence();
+                format!("no limit is counting down ({state}); name one with --clock")
+            })?;
+        let limit = raised(&before, timeout, by);
+
+        let mut patch = PatchRun::default();
+        patch.timeouts = Some(Some([(timeout, Some(limit))].into()));
+        let request = target.request(client, Method::PATCH, &[]).json(&patch);
+        let reply: Reply<Record> = client::fetch(request).await?;
+        reply.print(target.json, |record| {
+            let after = Moment { record, ..before };
+            format!("{} is now {limit}. {}", timeout.name(), after.sentence())
+        })
+    }
+}
+
+/// Clocks keep their origin, so one that has run out also needs the time that has passed since.
+fn raised(moment: &Moment, timeout: Timeout, by: Limit) -> Limit {
+    let (Limit::After(limit), Limit::After(by)) = (moment.limit(timeout), by) else {
+        return Limit::Never;
+    };
+    let elapsed = elapsed_if_warned(moment, timeout, limit).unwrap_or_default();
+    let elapsed = Duration::from_secs(elapsed.as_millis().div_ceil(1000) as u64);
+    Limit::After(limit.max(elapsed) + by)
+}
+
+fn elapsed_if_warned(moment: &Moment, raising: Timeout, limit: Duration) -> Option<Duration> {
+    let Moment { record, now, .. } = moment;
+    if !record.watchdog.warned || timeout(record.watchdog.clock?)? != raising {
+        return None;
+    }
+    Some(match raising {
+        Timeout::Stall | Timeout::Tool => now.since(record.updated_at),
+        Timeout::Heartbeat => now.since(record.agent.last_seen_at?),
+        // The record does not say when the run left the queue, but it was warned at its limit.
+        _ => {
+            let warning = moment.limit(Timeout::Warning).duration()?;
+            limit + (*now + warning).since(record.watchdog.deadline?)
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::{
+        super::explain::tests::{NOW, record, watch},
+        *,
+    };
+
+    #[test]
+    fn the_run_gains_the_whole_extension() {
+        let warned =
+            |clock, timeouts| json!({"watchdog": watch(clock, 60, true), "timeouts": timeouts});
+        for (changes, timeout, by, expected) in [
+            (json!({}), Timeout::Tool, "15m", "75m"),
+            (json!({}), Timeout::Tool, "none", "none"),
+            (json!({}), Timeout::Run, "15m", "none"),
+            (
+                json!({"timeouts": {"stall": "2h"}}),
+                Timeout::Tool,
+                "1h",
+                "3h",
+            ),
+            (
+                warned("tool", json!({"tool": "11m"})),
+                Timeout::Tool,
+                "5m",
+                "17m",
+            ),
+            (
+                warned("run", json!({"run": "20m"})),
+                Timeout::Run,
+                "5m",
+                "26m",
+            ),
+        ] {
+            let moment = Moment {
+                record: &record(changes),
+                unanswered: &[],
+                now: NOW,
+            };
+            let limit = raised(&moment, timeout, by.parse().unwrap());
+            assert_eq!(limit.to_string(), expected);
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! `runwarden ls`.
+
+use clap::Args;
+use reqwest::Method;
+use runwarden::protocol::{Json, Phase, Status, Summary, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    now,
+    output::{Reply, json_line, print, shorten, span, table, word},
+    wire,
+};
+use crate::{
+    client::{self, Client},
+    terminal::say,
+};
+
+const LARGEST_PAGE: usize = 1000;
+const CELL_CHARS: usize = 40;
+
+#[derive(Args)]
+pub struct List {
+    #[command(flatten)]
+    filter: Filter,
+    /// How many runs at most
+    #[arg(long, short = 'n', value_name = "COUNT", default_value = "50")]
+    limit: std::num::NonZeroUsize,
+    /// Print a JSON array, for programs
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Args, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Filter {
+    /// Only running, completed, failed or aborted runs
+    #[arg(long, value_parser = wire::<Status>)]
+    status: Option<Status>,
+    /// Only queued, starting, active, stopping or ended runs
+    #[arg(long, value_parser = wire::<Phase>)]
+    phase: Option<Phase>,
+    /// Only runs with a call that waits for approval or an answer
+    #[arg(long)]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    waiting: bool,
+    /// Only the runs of this thread
+    #[arg(long = "thread", value_name = "ID")]
+    thread_id: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Page {
+    runs: Vec<Reply<Summary>>,
+    cursor: Option<String>,
+}
+
+impl List {
+    pub async fn execute(self, client: &Client) -> anyhow::Result<()> {
+        let Page { runs, cursor } = self.fetch(client).await?;
+        if self.json {
+            let runs: Vec<_> = runs.iter().map(|run| &run.json).collect();
+            return print(&json_line(Json::of(&runs).as_str()));
+        }
+        if runs.is_empty() {
+            say("no runs");
+            return Ok(());
+        }
+        let now = now();
+        let head = ["RUN", "STATUS", "PHASE", "AGE", "THREAD", "NOTE"].map(String::from);
+        let rows = runs.iter().map(|run| row(&run.value, now));
+        print(&table(&[head].into_iter().chain(rows).collect::<Vec<_>>()))?;
+        if cursor.is_some() {
+            say("there are older runs; raise --limit to see them");
+        }
+        Ok(())
+    }
+
+    async fn fetch(&self, client: &Client) -> anyhow::Result<Page> {
+        let (mut runs, mut cursor) = (Vec::new(), None);
+        loop {
+            let room = self.limit.get() - runs.len();
+            let request = client
+                .request(Method::GET, &["runs"])
+                .query(&self.filter)
+                .query(&[("limit", room.min(LARGEST_PAGE))])
+                .query(cursor.map(|cursor| ("cursor", cursor)).as_slice());
+            let page: Page = client::fetch(request).await?;
+            runs.extend(page.runs);
+            cursor = page.cursor;
+            if cursor.is_none() || runs.len() >= self.limit.get() {
+                return Ok(Page { runs, cursor });
+            }
+        }
+    }
+}
+
+fn row(run: &Summary, now: Timestamp) -> [String; 6] {
+    let notes = [
+        run.warned.then(|| "WARNED".to_owned()),
+        (run.waiting_calls > 0).then(|| format!("{} WAITING", run.waiting_calls)),
+        run.error.as_ref().map(|e| shorten(&e.code, CELL_CHARS)),
+    ];
+    [
+        run.run_id.to_string(),
+        word(&run.status),
+        word(&run.phase),
+        span(now.since(run.started_at)),
+        shorten(&run.thread_id, CELL_CHARS),
+        notes.into_iter().flatten().collect::<Vec<_>>().join(", "),
+    ]
+}
