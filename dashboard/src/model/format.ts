@@ -1,0 +1,72 @@
+import type { Limit } from "../api/types.ts";
+
+export const SECOND = 1000;
+export const MINUTE = 60 * SECOND;
+export const HOUR = 60 * MINUTE;
+export const DAY = 24 * HOUR;
+
+const UNITS = new Map([
+  ["d", DAY],
+  ["h", HOUR],
+  ["m", MINUTE],
+  ["s", SECOND],
+  ["ms", 1],
+]);
+
+/** A duration in its largest unit, and in the next too where that tells something. */
+export function span(duration: number): string {
+  const both = (large: string, small: string): string => {
+    const [size = 1, step = 1] = [UNITS.get(large), UNITS.get(small)];
+    const rest = Math.floor((duration % size) / step);
+    return `${Math.floor(duration / size)}${large}${rest ? ` ${rest}${small}` : ""}`;
+  };
+  if (duration >= DAY) return both("d", "h");
+  if (duration >= HOUR) return both("h", "m");
+  if (duration >= 5 * MINUTE) return `${Math.floor(duration / MINUTE)}m`;
+  if (duration >= MINUTE) return both("m", "s");
+  return `${Math.floor(Math.max(duration, 0) / SECOND)}s`;
+}
+
+/** How long something took, which may be under a second. */
+export function took(duration: number): string {
+  return duration < SECOND ? `${duration}ms` : span(duration);
+}
+
+/** A record's limit in milliseconds; `Infinity` for "none". */
+export function millis(limit: Limit): number {
+  const parts = [...limit.matchAll(/(\d+)(ms|[smhd])/g)];
+  if (parts.length === 0) return Infinity;
+  return parts.reduce((sum, [, n, unit = ""]) => sum + Number(n) * (UNITS.get(unit) ?? 0), 0);
+}
+
+const TIME = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
+const DATE = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
+
+export function timeOfDay(at: number): string {
+  return TIME.format(at);
+}
+
+export function dateAndTime(at: number): string {
+  return DATE.format(at);
+}
+
+export function count(n: number, noun: string): string {
+  return `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
+}
+
+export function shorten(text: string, most: number): string {
+  return text.length > most ? `${text.slice(0, most).toWellFormed()}…` : text;
+}
+
+/** Text without colour codes, and with the characters that would hide or reorder it spelled out. */
+export function visible(text: string): string {
+  return (
+    text
+      // biome-ignore lint/suspicious/noControlCharactersInRegex: it is what a colour code starts with
+      .replace(/\x1b\[[\d;]*m|\r(?=\n)/g, "")
+      .replace(
+        /[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu,
+        (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`,
+      )
+  );
+}

@@ -1,0 +1,31 @@
+// JSON whose 64-bit numbers are shown as they were sent: someone may approve a call by its id.
+
+type Reviver = (key: string, value: unknown, context?: { source?: string }) => unknown;
+
+const { rawJSON } = JSON as { rawJSON?: (text: string) => unknown };
+
+const keepDigits: Reviver = (_key, value, context) =>
+  rawJSON && context?.source && typeof value === "number" && Math.abs(value) >= 2 ** 53
+    ? rawJSON(context.source)
+    : value;
+
+/** `undefined` if the text is not JSON. */
+export function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text, /\d{16}/.test(text) ? keepDigits : undefined);
+  } catch {
+    return undefined;
+  }
+}
+
+export type Fields = { readonly [key: string]: unknown };
+
+export function fields(value: unknown): Fields {
+  return typeof value === "object" && value !== null ? (value as Fields) : {};
+}
+
+/** A string as it is, nothing as "", and anything else as JSON. */
+export function plain(value: unknown, indent?: number): string {
+  if (typeof value === "string") return value;
+  return value === undefined || value === null ? "" : JSON.stringify(value, null, indent);
+}

@@ -1,0 +1,162 @@
+// What a record says about whether its run is working, quiet, hung or dead.
+import type { Call, Clock, Run, Summary, Timeouts } from "../api/types.ts";
+import { count, millis, SECOND, shorten, span, visible } from "./format.ts";
+
+/** A run at one moment. */
+export interface Moment {
+  run: Run;
+  unanswered: Call[];
+  now: number;
+}
+
+export type Tone = "good" | "calm" | "ask" | "warn" | "bad" | "idle";
+
+export interface Verdict {
+  label: string;
+  tone: Tone;
+}
+
+export interface Countdown {
+  clock: Clock;
+  deadline: number | null;
+}
+
+const QUIET_AFTER = 10 * SECOND;
+const NAME_LENGTH = 60;
+
+/** All that a summary can tell. */
+export function standing(run: Summary): Verdict {
+  if (run.status === "completed") return { label: "Completed", tone: "good" };
+  if (run.status === "failed") return { label: "Failed", tone: "bad" };
+  if (run.status === "aborted") return { label: "Aborted", tone: "idle" };
+  if (run.phase === "stopping") return { label: "Stopping", tone: "idle" };
+  if (run.warned) return { label: "Warned", tone: "warn" };
+  if (run.waitingCalls > 0) return { label: "Waiting", tone: "ask" };
+  if (run.phase === "queued") return { label: "Queued", tone: "idle" };
+  return { label: run.phase === "starting" ? "Starting" : "Running", tone: "calm" };
+}
+
+export function verdict({ run, now }: Moment): Verdict {
+  const { clock, warned } = run.watchdog;
+  const known = standing({ ...run, warned });
+  if (known.label === "Warned") {
+    if (run.agent.state === "lost") return { label: "Looks dead", tone: "bad" };
+    if (clock === "connect") return { label: "Never connected", tone: "bad" };
+    if (clock === "stall" || clock === "tool") return { label: "Looks hung", tone: "warn" };
+    if (clock === "run") return { label: "Out of time", tone: "warn" };
+  }
+  if (known.label !== "Running") return known;
+  return now - run.updatedAt < Math.min(QUIET_AFTER, limit(run, "stall") / 2)
+    ? { label: "Working", tone: "good" }
+    : { label: "Quiet", tone: "calm" };
+}
+
+/** A limit as it applies, in milliseconds: `tool` is never less than `stall`. */
+export function limit(run: Run, name: keyof Timeouts): number {
+  return Math.max(millis(run.timeouts[name]), name === "tool" ? limit(run, "stall") : 0);
+}
+
+export function heartbeatsAreComing({ run, now }: Moment): boolean {
+  return (now - (run.agent.lastSeenAt ?? 0)) * 2 < limit(run, "heartbeat");
+}
+
+/**
+ * The clock that a person should watch. While heartbeats come, theirs is nearly always due first
+ * and never runs out, so this looks past it.
+ */
+export function countdown(moment: Moment): Countdown | undefined {
+  const { run } = moment;
+  const { clock, deadline, warned, open } = run.watchdog;
+  if (clock === null) return undefined;
+  if (warned || clock !== "heartbeat" || !heartbeatsAreComing(moment)) return { clock, deadline };
+
+  const quiet = open.length > 0 ? "tool" : "stall";
+  const quietDue = isPaused(moment) ? Infinity : run.updatedAt + limit(run, quiet);
+  const runDue = run.startedAt + limit(run, "run");
+  // The record's origins can be early, by the time spent queued or starting.
+  const due = Math.max(Math.min(quietDue, runDue), deadline ?? 0);
+  return due === Infinity ? undefined : { clock: runDue < quietDue ? "run" : quiet, deadline: due };
+}
+
+export function isPaused({ run, unanswered }: Moment): boolean {
+  return unanswered.length > 0 || run.waitingCalls > 0;
+}
+
+/** The limit that gives a run `by` more. A clock that has run out needs the time since, too. */
+export function raised({ run, now }: Moment, name: keyof Timeouts, by: number): string {
+  const { clock, deadline, warned } = run.watchdog;
+  const current = limit(run, name);
+  let elapsed = 0;
+  if (warned && clock === name) {
+    if (name === "stall" || name === "tool") elapsed = now - run.updatedAt;
+    else if (name === "heartbeat") elapsed = now - (run.agent.lastSeenAt ?? now);
+    else if (deadline !== null) elapsed = current + now + limit(run, "warning") - deadline;
+  }
+  const total = Math.max(current, elapsed) + by;
+  return total === Infinity ? "none" : `${Math.ceil(total / SECOND)}s`;
+}
+
+/** Such as "Bash open for 12m; last heartbeat 4s ago; warning in 48m." */
+export function sentence(moment: Moment): string {
+  return `${visible(clauses(moment).filter(Boolean).join("; "))}.`;
+}
+
+function clauses(moment: Moment): (string | undefined)[] {
+  switch (moment.run.phase) {
+    case "queued":
+      return ["Queued behind another run", "no clock runs"];
+    case "starting":
+      return ["No contact from the agent yet", outlook(moment)];
+    case "stopping":
+      return ["Cancelled, and waiting for the agent to stop", contact(moment)];
+    case "ended":
+      return [outcome(moment), afterlife(moment)];
+    default:
+      return [work(moment), contact(moment), outlook(moment)];
+  }
+}
+
+export function doing(call: Call): string {
+  if (call.state === "approval") return "awaiting approval";
+  return call.state === "pending" ? "awaiting the app's answer" : "running";
+}
+
+function work({ run, unanswered: [call], now }: Moment): string {
+  if (call) return `${call.name} ${doing(call)} for ${span(now - call.createdAt)}`;
+  if (run.waitingCalls > 0) return `${count(run.waitingCalls, "call")} waiting`;
+  const { open } = run.watchdog;
+  const item = open.find(({ kind }) => kind === "tool") ?? open.at(-1);
+  if (item) return `${shorten(item.name, NAME_LENGTH)} open for ${span(now - item.since)}`;
+  return `Last activity ${span(now - run.updatedAt)} ago, with nothing open`;
+}
+
+export function contactKind(run: Run): string {
+  if (run.agent.state === "lost") return "agent lost, last heard";
+  return (run.agent.lastSeenAt ?? 0) > run.updatedAt ? "last heartbeat" : "last contact";
+}
+
+function contact({ run, now }: Moment): string | undefined {
+  const { lastSeenAt } = run.agent;
+  return lastSeenAt === undefined ? undefined : `${contactKind(run)} ${span(now - lastSeenAt)} ago`;
+}
+
+function outlook(moment: Moment): string {
+  const next = countdown(moment);
+  const left = next?.deadline ? span(next.deadline - moment.now) : undefined;
+  if (next && moment.run.watchdog.warned) {
+    return `warned (${next.clock}), ${left ? `fails in ${left}` : "left to run"}`;
+  }
+  if (left) return `warning in ${left}`;
+  return isPaused(moment) ? "the watchdog is paused" : "no limit applies";
+}
+
+function outcome({ run, now }: Moment): string {
+  const end = run.finishedAt ?? run.updatedAt;
+  const when = `Ended ${span(now - end)} ago, after ${span(end - run.startedAt)}`;
+  return run.error ? `${when} (${shorten(run.error.code, NAME_LENGTH)})` : when;
+}
+
+function afterlife({ run: { bridge }, now }: Moment): string | undefined {
+  if (bridge.state !== "lingering" || bridge.closesAt === undefined) return undefined;
+  return `the agent may still be there, so its tools work for ${span(bridge.closesAt - now)} more`;
+}

@@ -1,0 +1,36 @@
+// Routes live in the hash: `/runs/…` is the API, and a hash is never sent to a server.
+import { useEffect, useState } from "preact/hooks";
+
+export interface Route {
+  /** Absent on the list. */
+  runId?: string;
+  query: URLSearchParams;
+}
+
+function current(): Route {
+  const [, path = "", query] = /^#?([^?]*)\??(.*)$/s.exec(location.hash) ?? [];
+  return {
+    runId: /^\/runs\/([\w~-][\w.~-]*)\/?$/.exec(path)?.[1],
+    query: new URLSearchParams(query),
+  };
+}
+
+export function useRoute(): Route {
+  const [route, setRoute] = useState(current);
+  useEffect(() => {
+    const update = (): void => setRoute(current());
+    addEventListener("hashchange", update);
+    update();
+    return () => removeEventListener("hashchange", update);
+  }, []);
+  return route;
+}
+
+export function listHref(query: { [name: string]: string } = {}): string {
+  const search = new URLSearchParams(Object.entries(query).filter(([, value]) => value));
+  return search.size > 0 ? `#/?${search}` : "#/";
+}
+
+export function runHref(runId: string, token?: string): string {
+  return `#/runs/${runId}${token ? `?${new URLSearchParams({ token })}` : ""}`;
+}

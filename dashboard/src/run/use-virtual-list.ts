@@ -1,0 +1,76 @@
+import {
+  elementScroll,
+  observeElementOffset,
+  observeElementRect,
+  Virtualizer,
+} from "@tanstack/virtual-core";
+import type { RefObject } from "preact";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+
+const NEAR_THE_END = 8;
+const estimateSize = (): number => 28;
+
+interface VirtualList {
+  scroller: RefObject<HTMLElement | null>;
+  list: Virtualizer<HTMLElement, HTMLElement>;
+  /** Whether the view stays at the end as rows come. Scrolling up stops that. */
+  following: boolean;
+  follow: (following: boolean) => void;
+  show: (index: number) => void;
+}
+
+/** Keeps only the rows that are on screen in the page. */
+export function useVirtualList(count: number): VirtualList {
+  const scroller = useRef<HTMLElement>(null);
+  const following = useRef(true);
+  const [, setVersion] = useState(0);
+  const redraw = (): void => setVersion((version) => version + 1);
+  const options = {
+    count,
+    estimateSize,
+    overscan: 12,
+    getScrollElement: () => scroller.current,
+    observeElementRect,
+    observeElementOffset,
+    scrollToFn: elementScroll,
+    onChange: redraw,
+  };
+  const [list] = useState(() => new Virtualizer<HTMLElement, HTMLElement>(options));
+  list.setOptions(options);
+
+  function follow(on: boolean): void {
+    following.current = on;
+    redraw();
+  }
+
+  // Where this last put the view. Only the reader moves it up from there.
+  const placed = useRef(0);
+  function noticeScrolling(element: HTMLElement): void {
+    const atEnd = element.scrollHeight - element.scrollTop - element.clientHeight <= NEAR_THE_END;
+    const [up, down] = [element.scrollTop < placed.current, element.scrollTop > placed.current];
+    if (following.current ? up && !atEnd : down && atEnd) follow(!following.current);
+    placed.current = element.scrollTop;
+  }
+
+  useLayoutEffect(() => {
+    const element = scroller.current;
+    element?.addEventListener("scroll", () => noticeScrolling(element), { passive: true });
+    return list._didMount();
+  }, [list]);
+
+  useLayoutEffect(() => {
+    list._willUpdate();
+    const element = scroller.current;
+    if (!element || !following.current) return;
+    element.scrollTop = element.scrollHeight;
+    placed.current = element.scrollTop;
+  });
+
+  function show(index: number): void {
+    follow(false);
+    list.scrollToIndex(index, { align: "center" });
+    scroller.current?.scrollIntoView({ block: "nearest" });
+  }
+
+  return { scroller, list, following: following.current, follow, show };
+}

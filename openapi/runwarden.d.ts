@@ -1,0 +1,446 @@
+// Generated from the OpenAPI document by openapi/types.ts. Do not edit.
+
+/** An event's position in its run's log, counted from 0 without gaps. */
+export type Seq = number;
+/**
+ * Where a run is in its life.
+ *
+ * - `queued`: Waiting for its thread. No clock runs.
+ * - `starting`: Out of the queue, with no contact yet.
+ * - `active`: The agent has made contact.
+ * - `stopping`: Cancelled, and waiting for the agent to go.
+ * - `ended`: It has its outcome.
+ */
+export type Phase = "queued" | "starting" | "active" | "stopping" | "ended";
+/**
+ * A run's outcome so far. It never changes once it has left `running`.
+ *
+ * - `running`: It has not ended.
+ * - `completed`: The agent succeeded.
+ * - `failed`: The agent or the coordinator failed it.
+ * - `aborted`: It was cancelled.
+ */
+export type Status = "running" | "completed" | "failed" | "aborted";
+/** Milliseconds since the Unix epoch. */
+export type Timestamp = number;
+/** A signal, by name or by number. */
+export type Signal = string | number;
+/**
+ * Whether the agent is there.
+ *
+ * - `unknown`: It has made no contact.
+ * - `alive`: It has made contact, and has not been missed.
+ * - `lost`: Its heartbeats stopped.
+ * - `exited`: It reported its exit.
+ */
+export type AgentState = "unknown" | "alive" | "lost" | "exited";
+/**
+ * Whether the bridge is open.
+ *
+ * - `open`: The run is live.
+ * - `lingering`: The run has ended and the agent may still be there, so tools still work.
+ * - `closed`: Tool calls fail, saying why.
+ */
+export type BridgeState = "open" | "lingering" | "closed";
+/**
+ * What an expired `stall` or `tool` clock does.
+ *
+ * - `stop`: Fails the run and asks the agent to stop.
+ * - `detach`: Fails the run and lets the agent finish.
+ * - `warn`: Warns once per silence and never fails the run.
+ */
+export type OnStall = "stop" | "detach" | "warn";
+/** Names a run. It is opaque and URL-safe. */
+export type RunId = string;
+/** A limit: a positive duration with a unit, such as "90s" or "1h 30m", or "none". */
+export type Limit = string;
+/**
+ * A clock that can fail a run.
+ *
+ * - `connect`: Leaving the queue until first contact.
+ * - `stall`: No activity, with nothing open.
+ * - `tool`: No activity, with a tool call or step open.
+ * - `heartbeat`: No contact of any kind, once the agent has sent a heartbeat.
+ * - `run`: Leaving the queue until the end.
+ * - `custom`: A rule of the app's own watchdog.
+ */
+export type Clock = "connect" | "stall" | "tool" | "heartbeat" | "run" | "custom";
+/**
+ * The kinds of work that can be open.
+ *
+ * - `tool`: Open from `TOOL_CALL_START` until `TOOL_CALL_RESULT`.
+ * - `step`: Open from `STEP_STARTED` until `STEP_FINISHED`.
+ */
+export type WorkKind = "tool" | "step";
+/**
+ * Where a call is in its life.
+ *
+ * - `approval`: Waiting for `{approve}`.
+ * - `pending`: Waiting for the app's answer.
+ * - `running`: Executing.
+ * - `done`: It has a result.
+ * - `failed`: It has an error.
+ */
+export type CallState = "approval" | "pending" | "running" | "done" | "failed";
+/**
+ * What a new run does when its thread has a live run, or an agent not yet out of the way.
+ *
+ * - `queue`: Waits its turn.
+ * - `reject`: Is refused with 409.
+ * - `interrupt`: Cancels the others, then starts.
+ * - `parallel`: Starts beside them.
+ */
+export type IfBusy = "queue" | "reject" | "interrupt" | "parallel";
+/**
+ * Who answers a run's own tool.
+ *
+ * - `http`: The coordinator POSTs the call to `TOOLS_URL` or the `TOOLS` binding.
+ * - `app`: The call waits for an answer through the calls route.
+ */
+export type Via = "http" | "app";
+
+/** The reply to an append, a heartbeat or an exit. */
+export interface Ack {
+  /** The run's `heartbeat` limit, which a `PATCH` can change; `null` for none. */
+  heartbeatMs: number | null;
+  lastSeq: Seq;
+  /** How many of the agent's events are stored: the next batch's `offset`. */
+  offset: number;
+  phase: Phase;
+  status: Status;
+  /** Set when the agent should stop. */
+  stop: Stop | null;
+}
+/** Asks the agent to stop. */
+export interface Stop {
+  /** How long the agent gets between SIGTERM and SIGKILL. */
+  graceMs: number;
+  /** The cancel's reason or the error's code. */
+  reason: string;
+}
+/** What is known of the agent's process. */
+export interface Agent {
+  exit?: AgentExit;
+  lastSeenAt?: Timestamp;
+  state: AgentState;
+}
+/** How the agent exited. */
+export interface AgentExit {
+  at: Timestamp;
+  /** Its exit code. */
+  code?: number;
+  error?: RunError;
+  signal?: Signal;
+}
+/** Why a run did not complete. */
+export interface RunError {
+  /** The cause, for programs. */
+  code: string;
+  /** The cause, for people. */
+  message: string;
+}
+/** The body of `POST /runs/:id/calls/:callId`: one of `approve`, `result`, `content` and `error`. */
+export interface Answer {
+  /** Approves or denies a call that waits for approval. */
+  approve?: boolean | null;
+  /** The result, as an array of MCP content blocks. */
+  content?: unknown[] | null;
+  /** Fails the call: text, or an object with a `message`. */
+  error?: unknown;
+  /** With `approve: false`: what the agent is told. */
+  reason?: string | null;
+  /** The result: any JSON. */
+  result?: unknown;
+}
+/** The reply to `GET /_agent/:id`. */
+export interface Assignment {
+  /** The `messages` that the run was created with. */
+  messages: unknown;
+  run: Record;
+}
+/** Everything that the coordinator knows about a run, apart from its log and calls. */
+export interface Record {
+  agent: Agent;
+  bridge: Bridge;
+  error?: RunError;
+  finishedAt?: Timestamp;
+  lastSeq: Seq;
+  /** How many events the agent sent after the end. */
+  lateEvents: number;
+  /** The app's own data. */
+  metadata: unknown;
+  onStall: OnStall;
+  phase: Phase;
+  /** The terminal event's `result`, if it is 64 KiB or less. */
+  result?: unknown;
+  runId: RunId;
+  startedAt: Timestamp;
+  status: Status;
+  /** The conversation or workspace that it belongs to. */
+  threadId: string;
+  timeouts: Timeouts;
+  updatedAt: Timestamp;
+  /** The terminal event's `usage`, if it is 64 KiB or less. */
+  usage?: unknown;
+  /** How many calls wait for approval or for the app's answer. */
+  waitingCalls: number;
+  watchdog: Watch;
+}
+/** Whether host tools work. */
+export interface Bridge {
+  closesAt?: Timestamp;
+  state: BridgeState;
+}
+/** The effective value of every limit. */
+export interface Timeouts {
+  answer: Limit;
+  connect: Limit;
+  grace: Limit;
+  heartbeat: Limit;
+  hostTool: Limit;
+  linger: Limit;
+  run: Limit;
+  stall: Limit;
+  tool: Limit;
+  warning: Limit;
+}
+/** What the watchdog is waiting for. */
+export interface Watch {
+  /** The warned clock, else the one due first; `null` while none runs. */
+  clock: Clock | null;
+  /** When that clock runs out or, once warned, when the run will fail; `null` for never. */
+  deadline: Timestamp | null;
+  /** The tool calls and steps that are open, oldest first. */
+  open: OpenWork[];
+  /** Whether a warning stands. */
+  warned: boolean;
+}
+/** A tool call or step that has started and not finished. */
+export interface OpenWork {
+  /** The `toolCallId` or `stepName`. */
+  id: string;
+  kind: WorkKind;
+  /** The `toolCallName` or `stepName`. */
+  name: string;
+  since: Timestamp;
+}
+/** One call of a host tool. */
+export interface Call {
+  /** Its arguments: an object. */
+  args: unknown;
+  /** Names the call. No other call of any run has it. */
+  callId: string;
+  createdAt: Timestamp;
+  /** Why it failed. */
+  error?: string;
+  /** The tool. */
+  name: string;
+  /** Its result, or its MCP content blocks. */
+  result?: unknown;
+  state: CallState;
+}
+/** The reply to `GET /runs/:id/calls`. */
+export interface CallPage {
+  /** Oldest first. */
+  calls: Call[];
+  /** Gives the next page; `null` on the last. */
+  cursor: string | null;
+}
+/** The body of `POST /runs/:id/cancel`. */
+export interface Cancel {
+  /** Ends the run, closes the bridge and shuts the log at once. */
+  force?: boolean | null;
+  /** Shown to the agent and kept in the record's `error`. */
+  reason?: string | null;
+}
+/** The body of `POST /runs`. */
+export interface CreateRun {
+  /** What to do if the thread is busy. */
+  ifBusy?: IfBusy | null;
+  /** `false` keeps the run from the runner, for an agent that you start yourself. */
+  launch?: boolean | null;
+  /** An array of messages for the agent. */
+  messages?: unknown[] | null;
+  /** An object of the app's own, passed to the runner, tools and webhooks. */
+  metadata?: {
+    [k: string]: unknown;
+  } | null;
+  /** What an expired `stall` or `tool` clock does. */
+  onStall?: OnStall | null;
+  /** The conversation or workspace. By default, a new one. */
+  threadId?: string | null;
+  /** Limits that replace the app's. */
+  timeouts?: TimeoutChanges | null;
+  /** Host tools of this run, beside the app's Rust ones. */
+  tools?: Tool[] | null;
+}
+/** Limits to set. `null` inherits the app's value. `warning`, `grace` and `linger` cannot be "none". */
+export interface TimeoutChanges {
+  answer?: Limit | null;
+  connect?: Limit | null;
+  grace?: Limit | null;
+  heartbeat?: Limit | null;
+  hostTool?: Limit | null;
+  linger?: Limit | null;
+  run?: Limit | null;
+  stall?: Limit | null;
+  tool?: Limit | null;
+  warning?: Limit | null;
+}
+/** A tool that the bridge offers to the agent. */
+export interface Tool {
+  /** Whether each call first waits for approval. */
+  approval?: boolean | null;
+  /** What the model is told about it. */
+  description?: string | null;
+  /** Whether a call that a restart cut off may be executed again. */
+  idempotent?: boolean | null;
+  /** The JSON Schema of its arguments, of type `object`. The bridge does not enforce it. */
+  inputSchema?: {
+    [k: string]: unknown;
+  } | null;
+  /** 1 to 128 letters, digits, `_`, `-` or `.`. */
+  name: string;
+  /** Replaces `hostTool` while a call is running, and `answer` while it is pending. */
+  timeout?: Limit | null;
+  /** Who answers it. A Rust host tool ignores this. */
+  via?: Via | null;
+}
+/** The reply to `POST /runs`. */
+export interface Created {
+  /** Opens `agentUrl`. */
+  agentToken: string;
+  /** The base of the agent's routes: `…/_agent/:id`. */
+  agentUrl: string;
+  /** Opens `bridgeUrl` and `/tool-exec/:id`. */
+  bridgeToken: string;
+  /** The MCP endpoint: `…/_bridge/:id`. */
+  bridgeUrl: string;
+  runId: RunId;
+  /** Its thread. */
+  threadId: string;
+  /** Reads the record, the log and the calls. */
+  viewerToken: string;
+}
+/** One event of the log, in a page or a tail. */
+export interface Entry {
+  at: Timestamp;
+  /** The event as it was sent: an object with a string `type`. */
+  chunk: {
+    type: string;
+    [k: string]: unknown;
+  };
+  seq: Seq;
+}
+/** The body of every 4xx and 5xx reply, except MCP's own errors. */
+export interface ErrorReply {
+  /** The kind of error, in `snake_case`. */
+  code: string;
+  /** What was wrong, naming the field or line. */
+  error: string;
+  /** With `offset_gap`: the offset that the coordinator expects next. */
+  offset?: number;
+}
+/** The reply to `GET /runs/:id/events`. */
+export interface EventPage {
+  /** Oldest first. */
+  events: Entry[];
+  /** Whether more are already stored. */
+  more: boolean;
+}
+/** The body of `POST /_agent/:id/exit`: the agent is gone. */
+export interface Exit {
+  /** Its exit code. */
+  code?: number | null;
+  /** Fails a run that has not ended, whatever the code. */
+  error?: RunErrorInput | null;
+  /** How many events the agent sent. The exit is refused while any are missing. */
+  offset?: number | null;
+  /** The signal that ended it. */
+  signal?: Signal | null;
+}
+/** Why a run did not complete. */
+export interface RunErrorInput {
+  /** The cause, for programs. */
+  code?: string;
+  /** The cause, for people. */
+  message: string;
+}
+/** The body of `PATCH /runs/:id`. */
+export interface PatchRun {
+  /** A new `onStall`. `null` returns to the app's value. */
+  onStall?: OnStall | null;
+  /** Limits to merge into the run's. `null` returns all of them to the app's values. */
+  timeouts?: TimeoutChanges | null;
+}
+/** The reply to `GET /runs`. */
+export interface RunPage {
+  /** Gives the next page; `null` on the last. */
+  cursor: string | null;
+  /** Newest first. */
+  runs: Summary[];
+}
+/** A run as a list shows it. */
+export interface Summary {
+  error?: RunError;
+  finishedAt?: Timestamp;
+  phase: Phase;
+  runId: RunId;
+  startedAt: Timestamp;
+  status: Status;
+  /** The conversation or workspace that it belongs to. */
+  threadId: string;
+  updatedAt: Timestamp;
+  /** How many calls wait for approval or for the app's answer. */
+  waitingCalls: number;
+  /** Whether a warning stands. */
+  warned: boolean;
+}
+/** The reply to `GET /config`: the app's effective settings. It holds no secret. */
+export interface Settings {
+  /** The browser origins that get CORS. */
+  allowedOrigins: string[];
+  /** `"key"`, or `"none"` where the app's routes are open. */
+  auth: string;
+  /** The size of a run's log at most. */
+  maxLogBytes: number;
+  onStall: OnStall;
+  /** The base of the URLs that agents are given; `null` for the request's origin. */
+  publicUrl: string | null;
+  retention: Limit;
+  /** Where runs are launched: a URL's origin, `"binding"` or `null`. */
+  runner: string | null;
+  /** `"push"` or `"stream"`. */
+  runnerMode: string;
+  timeouts: Timeouts;
+  /** Where HTTP tools are called: a URL's origin, `"binding"` or `null`. */
+  tools: string | null;
+  /** What is wrong with the deployment's variables, and what applies instead. */
+  warnings: string[];
+  /** Where webhooks go: a URL's origin or `null`. */
+  webhook: string | null;
+}
+/** The last frame of a tail. Its `type` is `"status"`. */
+export interface StatusFrame {
+  record: Record;
+  type: "status";
+}
+/** The body of `POST /tool-exec/:id`. */
+export interface ToolExec {
+  /** Its arguments: an object. */
+  args?: {
+    [k: string]: unknown;
+  };
+  /** The tool. */
+  name: string;
+}
+/** The reply to `POST /tool-exec/:id`. */
+export interface ToolResult {
+  /** The call's result, or its MCP content blocks. */
+  result: unknown;
+}
+/** The reply to `GET /runs/:id/viewer-token`. */
+export interface ViewerToken {
+  /** Reads the record, the log and the calls. */
+  viewerToken: string;
+}
