@@ -1,1 +1,3 @@
 //! The ready Worker: the default watchdog and no Rust host tools.
+
+runwarden::export! {}

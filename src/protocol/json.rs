@@ -11,7 +11,11 @@ pub struct Json(Arc<RawValue>);
 impl Json {
     /// The JSON form of `value`, or `null` if it has none, as for a map whose keys are not text.
     pub fn of<T: Serialize + ?Sized>(value: &T) -> Self {
-        serde_json::value::to_raw_value(value).map_or_else(|_| Self::default(), Self::from_raw)
+        Self::try_of(value).unwrap_or_default()
+    }
+
+    pub(crate) fn try_of<T: Serialize + ?Sized>(value: &T) -> serde_json::Result<Self> {
+        serde_json::value::to_raw_value(value).map(Self::from_raw)
     }
 
     /// The JSON text.

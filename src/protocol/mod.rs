@@ -22,6 +22,8 @@ pub use call::*;
 pub use error::*;
 pub use id::*;
 pub use json::Json;
+#[cfg(any(test, feature = "cloudflare"))]
+pub(crate) use json::{minify, one_line, pieces};
 pub use outgoing::*;
 pub use record::*;
 pub use signature::*;

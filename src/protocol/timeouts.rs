@@ -94,71 +94,16 @@ impl Timeouts {
         limit.unwrap_or_else(|| timeout.default_limit())
     }
 
-    pub(crate) fn from_fn(limit: impl Fn(Timeout) -> Limit) -> Self {
-        Self(
-            Timeout::ALL
-                .into_iter()
-                .map(|t| (t.name().into(), limit(t)))
-                .collect(),
-        )
+    pub(crate) fn new(limits: [(Timeout, Limit); 10]) -> Self {
+        let mut named = BTreeMap::new();
+        named.extend(limits.map(|(timeout, limit)| (timeout.name().into(), limit)));
+        Self(named)
     }
 }
 
 impl Default for Timeouts {
     fn default() -> Self {
-        Self::from_fn(Timeout::default_limit)
-    }
-}
-
-#[cfg(feature = "schema")]
-pub(crate) use schema::Changes;
-
-#[cfg(feature = "schema")]
-mod schema {
-    use std::borrow::Cow;
-
-    use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-    use serde_json::Value;
-
-    use super::{Limit, Timeout, Timeouts};
-
-    /// Stands for [`super::TimeoutChanges`], whose derived schema would not name its keys.
-    pub(crate) struct Changes;
-
-    impl JsonSchema for Changes {
-        fn schema_name() -> Cow<'static, str> {
-            "TimeoutChanges".into()
-        }
-
-        fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-            json_schema!({
-                "description": "Limits to set. `null` inherits the app's value. \
-                    `warning`, `grace` and `linger` cannot be \"none\".",
-                "type": "object",
-                "properties": for_each_limit(&generator.subschema_for::<Option<Limit>>()),
-                "additionalProperties": false,
-            })
-        }
-    }
-
-    impl JsonSchema for Timeouts {
-        fn schema_name() -> Cow<'static, str> {
-            "Timeouts".into()
-        }
-
-        fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-            json_schema!({
-                "description": "The effective value of every limit.",
-                "type": "object",
-                "properties": for_each_limit(&generator.subschema_for::<Limit>()),
-                "required": Timeout::ALL.map(Timeout::name),
-            })
-        }
-    }
-
-    fn for_each_limit(schema: &Schema) -> Value {
-        let property = |timeout: Timeout| (timeout.name(), schema.as_value().clone());
-        Timeout::ALL.into_iter().map(property).collect()
+        Self::new(Timeout::ALL.map(|timeout| (timeout, timeout.default_limit())))
     }
 }
 

@@ -1,0 +1,177 @@
+//! Reads bodies within limits of size, time and memory.
+
+use std::{cell::RefCell, ops::Deref, time::Duration};
+
+use wasm_bindgen::JsCast;
+use worker::js_sys::Uint8Array;
+
+use super::{
+    js::{self, Chunk, Message, Reader},
+    time::{now, within},
+};
+use crate::{
+    fault::{Code, Fault, Result},
+    protocol::{Timestamp, limits},
+};
+
+/// Bodies up to this size are not counted against the budget.
+const SMALL: usize = 128 << 10;
+/// The large bodies that an isolate reads at once. Each is in memory up to four times over on its
+/// way to storage, and all of an isolate's objects share 128 MB.
+const BUDGET: usize = 2 * limits::BODY_BYTES + (1 << 20);
+const READ_LIMIT: Duration = Duration::from_secs(120);
+const DRAIN_LIMIT: Duration = Duration::from_secs(1);
+
+thread_local! {
+    static LEASES: RefCell<Vec<(Lease, usize)>> = const { RefCell::new(Vec::new()) };
+}
+
+/// A share of the budget. It also lapses by itself: when the runtime abandons a request, its
+/// future is never dropped.
+#[derive(Clone, Copy, PartialEq)]
+struct Lease {
+    number: u64,
+    until: Timestamp,
+}
+
+#[derive(Default)]
+struct Reservation(Option<Lease>);
+
+impl Reservation {
+    fn grow_to(&mut self, bytes: usize) -> Result<()> {
+        if bytes <= SMALL {
+            return Ok(());
+        }
+        LEASES.with_borrow_mut(|leases| {
+            let now = now();
+            leases.retain(|(lease, _)| lease.until > now && Some(*lease) != self.0);
+            if leases.iter().map(|(_, bytes)| bytes).sum::<usize>() + bytes > BUDGET {
+                return Err(Code::Unavailable
+                    .because("too many large requests are being read at once; try again"));
+            }
+            let number = leases
+                .iter()
+                .map(|(lease, _)| lease.number + 1)
+                .max()
+                .unwrap_or(0);
+            leases.push((
+                *self.0.insert(Lease {
+                    number,
+                    until: now + READ_LIMIT,
+                }),
+                bytes,
+            ));
+            Ok(())
+        })
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        if let Some(own) = self.0 {
+            LEASES.with_borrow_mut(|leases| leases.retain(|(lease, _)| *lease != own));
+        }
+    }
+}
+
+/// Drop it before any long wait: it holds part of the budget.
+pub struct Body {
+    bytes: Vec<u8>,
+    _reservation: Reservation,
+}
+
+impl Deref for Body {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+pub async fn of_request(request: &Message, content_length: Option<String>) -> Result<Body> {
+    let mut reservation = Reservation::default();
+    let mut admit = |bytes: usize| {
+        if bytes > limits::BODY_BYTES {
+            return Err(Fault::too_large("the request's body", limits::BODY_BYTES));
+        }
+        reservation.grow_to(bytes)
+    };
+    let length = content_length.and_then(|length| length.parse::<u64>().ok());
+    let read = async {
+        let Some(length) = length else {
+            return read(request, &mut admit).await;
+        };
+        // The runtime holds a body to its declared length, so it can be read in one piece.
+        admit(usize::try_from(length).unwrap_or(usize::MAX))?;
+        let bytes = Uint8Array::new(&js::settle(request.array_buffer()).await?);
+        admit(bytes.length() as usize).map(|()| bytes.to_vec())
+    };
+    let too_slow = || Code::RequestTimeout.because("the request's body took over 2m to arrive");
+    let bytes = within(READ_LIMIT, read).await.ok_or_else(too_slow)??;
+    Ok(Body {
+        bytes,
+        _reservation: reservation,
+    })
+}
+
+/// Reads a whole body, asking `admit` about its size so far.
+pub async fn read(
+    message: &Message,
+    admit: &mut dyn FnMut(usize) -> Result<()>,
+) -> Result<Vec<u8>> {
+    let mut chunks = Chunks::of(message)?;
+    // The chunks stay outside wasm's memory, which never shrinks, until their total is known.
+    let (mut parts, mut length) = (Vec::new(), 0);
+    while let Some(chunk) = chunks.next().await? {
+        length += chunk.length() as usize;
+        if let Err(fault) = admit(length) {
+            chunks.discard().await;
+            return Err(fault);
+        }
+        parts.push(chunk);
+    }
+    let mut bytes = Vec::with_capacity(length);
+    parts.iter().for_each(|part| bytes.extend(part.to_vec()));
+    Ok(bytes)
+}
+
+/// Reads and drops a body that nothing has read. A reply that comes while the client is still
+/// sending often reaches it as a broken connection instead.
+pub async fn drain(request: &Message) {
+    if !request.body_used()
+        && let Ok(chunks) = Chunks::of(request)
+    {
+        chunks.discard().await;
+    }
+}
+
+/// A body, piece by piece. Unlike `worker`'s stream, it tells a broken body from a complete one.
+pub struct Chunks(Option<Reader>);
+
+impl Chunks {
+    pub fn of(message: &Message) -> Result<Self> {
+        Ok(Self(message.body().map(|body| body.reader()).transpose()?))
+    }
+
+    pub async fn next(&mut self) -> Result<Option<Uint8Array>> {
+        let Some(reader) = &self.0 else {
+            return Ok(None);
+        };
+        Ok(js::settle(reader.read())
+            .await?
+            .unchecked_into::<Chunk>()
+            .value())
+    }
+
+    async fn discard(mut self) {
+        let mut room = 4 * limits::BODY_BYTES;
+        let discard = async {
+            while room > 0
+                && let Ok(Some(chunk)) = self.next().await
+            {
+                room = room.saturating_sub(chunk.length() as usize);
+            }
+        };
+        within(DRAIN_LIMIT, discard).await;
+    }
+}

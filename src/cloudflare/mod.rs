@@ -1,0 +1,29 @@
+//! The coordinator's only I/O and its only clock.
+
+mod body;
+mod environment;
+mod export;
+mod http;
+mod index;
+mod js;
+mod object;
+mod outgoing;
+mod query;
+mod route;
+mod router;
+mod sql;
+mod sse;
+mod time;
+
+pub use index::Index;
+pub use object::Coordinator;
+pub use router::serve;
+
+use crate::fault::{Code, Result};
+
+fn random<const N: usize>() -> Result<[u8; N]> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes)
+        .map_err(|error| Code::Unavailable.because(format!("no randomness: {error}")))?;
+    Ok(bytes)
+}

@@ -1,0 +1,269 @@
+//! `/_bridge` and `/tool-exec`: makes calls, and holds the request until they are answered.
+
+use std::{future::poll_fn, pin::pin, rc::Rc, task::Poll, time::Duration};
+
+use futures::FutureExt;
+use worker::Response;
+
+use super::{IDEMPOTENCY_KEY, Object, listeners::Listener};
+use crate::{
+    bridge::{
+        Outcome, check_args,
+        mcp::{self, Action, Caller},
+    },
+    cloudflare::{
+        http::{Request, no_content, reply, reply_json},
+        sse::{self, Broken, COMMENT, EventStream},
+        time::{sleep, unless, within},
+    },
+    config::origin_of,
+    fault::{Code, Fault, Result},
+    json,
+    protocol::{Json, RunId, ToolExec, ToolResult},
+    run::Run,
+    text::quote,
+    thread::Joined,
+};
+
+/// A call that takes longer is answered as a stream, so that the client sees signs of life.
+const QUICK: Duration = Duration::from_secs(1);
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
+
+/// The replies to one POST: those that are ready, and the calls that are not.
+#[derive(Default)]
+struct Replies {
+    ready: Vec<String>,
+    waiting: Vec<(Caller, Listener)>,
+    has_key: bool,
+}
+
+impl Object {
+    pub(super) async fn mcp(self: &Rc<Self>, request: &Request, id: &RunId) -> Result<Response> {
+        self.check_origin(request, id)?;
+        let key = request.name_header(IDEMPOTENCY_KEY)?;
+        let body = request.body().await?;
+        let catalog = self.read(|thread, _| thread.catalog(id))?;
+        let mcp::Exchange { actions, is_batch } =
+            mcp::read(&body, &|name| request.header(name), &catalog);
+        drop(body);
+        // A call counts by itself, in the transaction that stores it.
+        if !actions
+            .iter()
+            .any(|action| matches!(action, Action::Call { .. }))
+        {
+            self.note_request(id)?;
+        }
+        let (mut status, mut replies) = (
+            200,
+            Replies {
+                has_key: key.is_some(),
+                ..Replies::default()
+            },
+        );
+        for (index, action) in actions.into_iter().enumerate() {
+            // One key covers a whole batch, so each call's place in it is added.
+            let key = key.as_ref().map(|key| {
+                if is_batch {
+                    format!("{key}\n{index}")
+                } else {
+                    key.clone()
+                }
+            });
+            match self.act(id, action, key.as_deref(), &mut replies) {
+                Ok(own) if !is_batch => status = own,
+                Ok(_) => {}
+                Err((_, fault)) if !is_batch && matches!(fault.status(), 413 | 503) => {
+                    return Err(fault);
+                }
+                Err((caller, fault)) => replies.ready.push(caller.fault(&fault)),
+            }
+        }
+        let accepts_stream = request
+            .header("accept")
+            .is_none_or(|accept| accept.contains("event-stream") || accept.contains("/*"));
+        if accepts_stream && within(QUICK, replies.all()).await.is_none() {
+            let abandoned = request.abandoned();
+            return Ok(sse::reply(async move |stream: &EventStream| {
+                let sent = unless(abandoned, replies.stream(stream))
+                    .await
+                    .unwrap_or(Err(Broken));
+                sent.inspect_err(|_| replies.abandon())
+            }));
+        }
+        if unless(request.abandoned(), replies.all()).await.is_none() {
+            replies.abandon();
+        }
+        Ok(match replies.ready.pop() {
+            None => no_content(202),
+            Some(last) if is_batch => {
+                reply_json(200, json::array(replies.ready.into_iter().chain([last])))
+            }
+            Some(only) => reply_json(status, only),
+        })
+    }
+
+    pub(super) async fn tool_exec(
+        self: &Rc<Self>,
+        request: &Request,
+        id: &RunId,
+    ) -> Result<Response> {
+        self.check_origin(request, id)?;
+        let key = request.name_header(IDEMPOTENCY_KEY)?;
+        let read = |body: &[u8]| {
+            let ToolExec { name, args } = json::request(body)?;
+            Ok((name, check_args(args.as_ref().map(Json::as_str))?))
+        };
+        let (name, args) = read(&request.body().await?)
+            .or_else(|fault: Fault| self.note_request(id).and(Err(fault)))?;
+        let outcome = match self
+            .update(|thread, now| thread.handle_call(id, &name, args, key.as_deref(), now))?
+        {
+            Joined::Answered(outcome) => outcome,
+            Joined::Waiting(call) => {
+                let answer = unless(request.abandoned(), Listener::new(self, id, call, None)).await;
+                answer.ok_or_else(|| Code::Unavailable.because("the caller has gone"))?
+            }
+        };
+        match outcome {
+            Outcome::Result(result) | Outcome::Content(result) => {
+                Ok(reply(200, &ToolResult { result }))
+            }
+            Outcome::Error(error) => Err(Code::ToolFailed.because(error)),
+        }
+    }
+
+    /// Carries out one message, and gives the status that it would have alone.
+    fn act(
+        self: &Rc<Self>,
+        id: &RunId,
+        action: Action,
+        key: Option<&str>,
+        replies: &mut Replies,
+    ) -> Result<u16, (Caller, Fault)> {
+        match action {
+            Action::Ignore => {}
+            Action::Refuse(caller, fault) => return Err((caller, fault)),
+            Action::Reply(status, reply) => {
+                replies.ready.push(reply);
+                return Ok(status);
+            }
+            Action::Cancel(request_id) => {
+                let call = match key {
+                    Some(key) => self
+                        .read(|thread, _| thread.call_with_key(id, key))
+                        .ok()
+                        .flatten()
+                        .map(|call| call.number),
+                    None => {
+                        request_id.and_then(|request_id| self.listeners.call_of(id, &request_id))
+                    }
+                };
+                call.into_iter().for_each(|call| self.cancel_call(id, call));
+            }
+            Action::Call { caller, name, args } => {
+                match self.update(|thread, now| thread.handle_call(id, &name, args, key, now)) {
+                    Err(fault) => return Err((caller, fault)),
+                    Ok(Joined::Answered(outcome)) => replies.ready.push(caller.answer(&outcome)),
+                    Ok(Joined::Waiting(call)) => {
+                        let listener =
+                            Listener::new(self, id, call, key.is_none().then(|| caller.id.clone()));
+                        replies.waiting.push((caller, listener));
+                    }
+                }
+            }
+        }
+        Ok(200)
+    }
+
+    fn note_request(self: &Rc<Self>, id: &RunId) -> Result<()> {
+        self.apply(id, |run, step| {
+            Run::handle_bridge_request(run, step);
+            Ok(())
+        })
+    }
+
+    /// MCP's guard against DNS rebinding. The request's own host cannot vouch for its origin.
+    fn check_origin(&self, request: &Request, id: &RunId) -> Result<()> {
+        let Some(origin) = request.header("origin") else {
+            return Ok(());
+        };
+        let config = &self.app.config;
+        let own = self.read(|thread, _| Ok(origin_of(&thread.run(id)?.url(config, "_bridge"))))?;
+        if config.allows_origin(&origin) || own.is_some_and(|own| own.eq_ignore_ascii_case(&origin))
+        {
+            return Ok(());
+        }
+        Err(Code::ForbiddenOrigin.because(format!(
+            "the origin {} is not in ALLOWED_ORIGINS",
+            quote(&origin)
+        )))
+    }
+}
+
+impl Replies {
+    /// Waits for one more call's answer.
+    async fn next(&mut self) {
+        poll_fn(|context| {
+            let before = self.waiting.len();
+            self.waiting.retain_mut(|(caller, listener)| {
+                let Poll::Ready(outcome) = listener.poll_unpin(context) else {
+                    return true;
+                };
+                self.ready.push(caller.answer(&outcome));
+                false
+            });
+            if self.waiting.len() < before {
+                Poll::Ready(())
+            } else {
+                Poll::Pending
+            }
+        })
+        .await;
+    }
+
+    async fn all(&mut self) {
+        while !self.waiting.is_empty() {
+            self.next().await;
+        }
+    }
+
+    async fn stream(&mut self, stream: &EventStream) -> Result<(), Broken> {
+        let message = |json: String| format!("event: message\n{}", sse::data(&json));
+        for count in 1.. {
+            let progress = self
+                .waiting
+                .iter()
+                .filter_map(|(caller, _)| caller.progress(count))
+                .map(message);
+            stream
+                .send(
+                    progress
+                        .reduce(|all, one| all + &one)
+                        .unwrap_or_else(|| COMMENT.to_owned()),
+                )
+                .await?;
+            let mut interval = pin!(sleep(PROGRESS_INTERVAL));
+            loop {
+                for reply in std::mem::take(&mut self.ready) {
+                    stream.send(message(reply)).await?;
+                }
+                if self.waiting.is_empty() {
+                    return Ok(());
+                }
+                if unless(&mut interval, self.next()).await.is_none() {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Only in the stateless revision does leaving cancel a call, and never one with a key.
+    fn abandon(&mut self) {
+        for (caller, listener) in self.waiting.drain(..) {
+            if caller.is_stateless && !self.has_key {
+                listener.cancel();
+            }
+        }
+    }
+}

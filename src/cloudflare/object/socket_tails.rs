@@ -1,0 +1,216 @@
+//! WebSocket tails. One is replayed in full as it opens, so from then on it only ever needs the
+//! events just stored, and nothing about it changes from one event to the next.
+
+use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
+
+use worker::Response;
+
+use super::{
+    Object,
+    sockets::{NORMAL, Role, TRY_AGAIN, Tail, assign, tail_tag},
+};
+use crate::{
+    cloudflare::{
+        http::Request,
+        js::{self, Socket},
+        query::{self, LARGEST, Query},
+        time::now,
+    },
+    fault::{Code, Result},
+    json,
+    log::{Entry, Row},
+    protocol::{RunId, Seq, StatusFrame, limits},
+    run::Run,
+};
+
+/// What one socket is sent before it must reconnect. The runtime does not say how much a client
+/// has taken, so everything sent counts as outstanding; reconnecting is the client's proof.
+const SOCKET_BYTES: u64 = 24 << 20;
+/// About what `{seq, at, chunk}` adds to an event.
+const FRAME_BYTES: u64 = 44;
+const REPLAY_STEP_BYTES: usize = 512 << 10;
+
+type Tails = Rc<[(Socket, Tail)]>;
+
+/// Each run's tails, so that an append need not ask the runtime for them.
+#[derive(Default)]
+pub struct Cache(RefCell<BTreeMap<RunId, Tails>>);
+
+impl Cache {
+    pub fn forget(&self, id: &RunId) {
+        self.0.borrow_mut().remove(id);
+    }
+}
+
+impl Object {
+    pub(super) fn tail(
+        self: &Rc<Self>,
+        request: &Request,
+        query: &Query,
+        id: &RunId,
+    ) -> Result<Response> {
+        let last_event = request
+            .header("last-event-id")
+            .map(|text| query::number("Last-Event-ID", &text, -1..=LARGEST));
+        let (last_event, late) = (
+            last_event.transpose()?.map(Seq),
+            query.flag("late")?.unwrap_or(false),
+        );
+        let after = last_event.unwrap_or(query.last_seq()?);
+        let run = self.read(|thread, _| Ok(thread.run(id)?.into_owned()))?;
+        self.check_tail_room(id)?;
+        if request.wants_socket() {
+            self.socket_tail(&run, after, late)
+        } else {
+            self.sse_tail(&run, after, late, last_event.is_some())
+        }
+    }
+
+    pub(super) fn check_tail_room(&self, id: &RunId) -> Result<()> {
+        if self.open_sockets(&tail_tag(id)).len() + self.sse_tails.count(id) < limits::TAILS {
+            return Ok(());
+        }
+        Err(Code::TooManyTails.because(format!(
+            "the run is at its limit of {} tails",
+            limits::TAILS
+        )))
+    }
+
+    pub(super) fn broadcast(&self, id: &RunId, rows: &[Row]) {
+        let tails = self.tails(id);
+        if tails.is_empty() {
+            return;
+        }
+        let extent = self.read(|thread, _| {
+            thread
+                .run(id)
+                .map(|run| (run.last_seq(false), run.last_seq(true), weight(&run)))
+        });
+        for row in rows {
+            let frames = frames(row.entries());
+            for (socket, tail) in tails.iter() {
+                let Ok((last, last_late, _)) = extent else {
+                    continue;
+                };
+                let wanted = (0..).map(|index| row.first.plus(index)).zip(&frames);
+                let last = if tail.late { last_late } else { last };
+                let _ = wanted
+                    .filter(|(seq, _)| *seq > tail.after && *seq <= last)
+                    .try_for_each(|(_, frame)| socket.send(frame));
+            }
+        }
+        for (socket, _) in tails
+            .iter()
+            .filter(|(_, tail)| !matches!(extent, Ok((.., weight)) if weight <= tail.allowance))
+        {
+            ask_to_resume(socket);
+            self.socket_tails.forget(id);
+        }
+    }
+
+    /// Closes the tails that are over. `run` is `None` if it has been deleted.
+    pub(super) fn finish_tails(&self, id: &RunId, run: Option<&Run>) {
+        for (socket, tail) in self.tails(id).iter() {
+            match run {
+                Some(run) if run.ends_tails(tail.late) => self.finish_tail(socket, run),
+                Some(_) => {}
+                None => drop(socket.close(NORMAL, "the run was deleted")),
+            }
+        }
+        self.socket_tails.forget(id);
+    }
+
+    pub(super) fn status_frame(&self, run: &Run) -> String {
+        json::to_string(&StatusFrame {
+            record: run.record(&self.app.config, now()),
+        })
+    }
+
+    fn socket_tail(&self, run: &Run, after: Seq, late: bool) -> Result<Response> {
+        let (socket, response) = self.accept(&tail_tag(run.id()))?;
+        match self.replay(&socket, run, after, late) {
+            Ok(Some(_)) if run.ends_tails(late) => self.finish_tail(&socket, run),
+            Ok(Some(sent)) => {
+                let allowance = weight(run) + SOCKET_BYTES.saturating_sub(sent);
+                assign(
+                    &socket,
+                    &Role::Tail(Tail {
+                        run: run.id().clone(),
+                        after,
+                        late,
+                        allowance,
+                    }),
+                )?;
+                self.socket_tails.forget(run.id());
+            }
+            Ok(None) | Err(_) => ask_to_resume(&socket),
+        }
+        Ok(response)
+    }
+
+    /// How many bytes it took to catch up, or `None` if the socket may not be sent that many.
+    fn replay(
+        &self,
+        socket: &Socket,
+        run: &Run,
+        mut after: Seq,
+        late: bool,
+    ) -> Result<Option<u64>> {
+        let mut sent = 0;
+        while after < run.last_seq(late) {
+            if sent >= SOCKET_BYTES {
+                return Ok(None);
+            }
+            let stretch =
+                self.read(|thread, _| thread.stretch(run, after, late, REPLAY_STEP_BYTES))?;
+            let entries = stretch.entries().inspect(|entry| {
+                after = entry.seq;
+                sent += entry.chunk.len() as u64 + FRAME_BYTES;
+            });
+            frames(entries)
+                .iter()
+                .try_for_each(|frame| socket.send(frame))?;
+        }
+        Ok(Some(sent))
+    }
+
+    fn finish_tail(&self, socket: &Socket, run: &Run) {
+        socket.send_text(&self.status_frame(run));
+        let _ = socket.close(NORMAL, "");
+    }
+
+    fn tails(&self, id: &RunId) -> Tails {
+        let mut cache = self.socket_tails.0.borrow_mut();
+        if let Some(tails) = cache.get(id) {
+            return Rc::clone(tails);
+        }
+        let tails =
+            self.open_sockets(&tail_tag(id))
+                .into_iter()
+                .filter_map(|socket| match Role::of(&socket)? {
+                    Role::Tail(tail) => Some((socket, tail)),
+                    Role::Link(_) => None,
+                });
+        Rc::clone(cache.entry(id.clone()).or_insert(tails.collect()))
+    }
+}
+
+/// The bytes that a tail of the whole log would be sent.
+fn weight(run: &Run) -> u64 {
+    run.progress.bytes + FRAME_BYTES * run.progress.last_seq.plus(1).0.unsigned_abs()
+}
+
+fn frames<'a>(entries: impl Iterator<Item = Entry<'a>>) -> Vec<wasm_bindgen::JsValue> {
+    let mut text = String::new();
+    for entry in entries {
+        if !text.is_empty() {
+            text.push('\n');
+        }
+        entry.write_to(&mut text);
+    }
+    js::lines(&text)
+}
+
+fn ask_to_resume(socket: &Socket) {
+    let _ = socket.close(TRY_AGAIN, "reconnect with lastSeq");
+}

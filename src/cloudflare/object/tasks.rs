@@ -1,0 +1,225 @@
+//! Carries out the work that a thread asks for, in the background, and reports back.
+
+use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Duration};
+
+use futures::future::{AbortHandle, Abortable, join_all};
+use wasm_bindgen::JsCast;
+use worker::wasm_bindgen_futures::spawn_local;
+
+use super::{Object, hooks::Attempt};
+use crate::{
+    bridge::{Executor, Outcome},
+    cloudflare::{
+        js::{self, Message},
+        outgoing::{self, limited},
+        time::sleep,
+    },
+    fault::Fault,
+    json,
+    protocol::{Json, Record, RunId, ToolCall, limits},
+    run::{CallNumber, Task},
+    thread::{DELIVERY_LIMIT, Mail, MailId, Recipient},
+};
+
+/// How long an HTTP tool has to give its answer or its 202.
+const HTTP_TOOL_LIMIT: Duration = Duration::from_secs(100);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Call(CallNumber),
+    Stream,
+}
+
+/// The tasks that can be ended early.
+#[derive(Default)]
+pub struct Running(RefCell<BTreeMap<(RunId, Kind), AbortHandle>>);
+
+impl Running {
+    /// The output of `work`, or `None` if it is aborted.
+    pub async fn abortable<T>(
+        &self,
+        id: &RunId,
+        kind: Kind,
+        work: impl Future<Output = T>,
+    ) -> Option<T> {
+        let (handle, registration) = AbortHandle::new_pair();
+        self.0.borrow_mut().insert((id.clone(), kind), handle);
+        let output = Abortable::new(work, registration).await.ok();
+        self.0.borrow_mut().remove(&(id.clone(), kind));
+        output
+    }
+
+    pub fn abort(&self, id: &RunId, kind: Kind) {
+        if let Some(handle) = self.0.borrow().get(&(id.clone(), kind)) {
+            handle.abort();
+        }
+    }
+}
+
+impl Object {
+    pub(super) fn start(self: &Rc<Self>, id: RunId, task: Task) {
+        let this = Rc::clone(self);
+        match task {
+            Task::Launch { attempt } => spawn_local(async move { this.launch(&id, attempt).await }),
+            Task::Execute {
+                call,
+                executor,
+                args,
+            } => spawn_local(async move { this.execute(&id, call, executor, args).await }),
+            Task::Consult { error, due } => spawn_local(async move {
+                let ruling = this
+                    .hook(&id, |this, record| this.hooks.consult(record, error))
+                    .await;
+                let _ = this.hear_links();
+                this.notify(&id, |run, step| run.handle_ruling(due, ruling, step));
+            }),
+            Task::CleanUp {
+                attempt,
+                thread_idle,
+            } => spawn_local(async move {
+                let result = this
+                    .hook(&id, |this, record| this.hooks.clean_up(record, thread_idle))
+                    .await;
+                this.notify(&id, |run, step| {
+                    run.handle_cleaned_up(attempt, result, step)
+                });
+            }),
+        }
+    }
+
+    pub(super) fn deliver(self: &Rc<Self>, recipient: Recipient, mail: Vec<(MailId, Mail)>) {
+        let this = Rc::clone(self);
+        spawn_local(async move {
+            let results = match recipient {
+                Recipient::Index => {
+                    vec![limited(DELIVERY_LIMIT, this.tell_index(&mail)).await; mail.len()]
+                }
+                Recipient::Webhook => {
+                    join_all(
+                        mail.iter()
+                            .map(|(_, mail)| limited(DELIVERY_LIMIT, this.send_webhook(mail))),
+                    )
+                    .await
+                }
+            };
+            let results = mail
+                .into_iter()
+                .zip(results)
+                .map(|((id, mail), result)| (id, mail, result))
+                .collect();
+            // If this cannot be stored, the mail is sent again.
+            let _ = this.update(|thread, now| thread.handle_delivered(recipient, results, now));
+        });
+    }
+
+    async fn hook<T>(
+        &self,
+        id: &RunId,
+        call: impl for<'a> FnOnce(&'a Self, &'a Record) -> Attempt<'a, T>,
+    ) -> Result<T, String> {
+        // A panic hangs whatever is running, so the alarm or request behind this finishes first.
+        sleep(Duration::ZERO).await;
+        let record = self
+            .read(|thread, now| thread.record(id, now))
+            .map_err(|fault| fault.message)?;
+        limited(self.app.judge.hook_limit(), async {
+            call(self, &record).await.map_err(|error| error.to_string())
+        })
+        .await
+    }
+
+    async fn execute(
+        self: &Rc<Self>,
+        id: &RunId,
+        number: CallNumber,
+        executor: Executor,
+        args: Option<Json>,
+    ) {
+        let answer = match self.read(|thread, _| thread.tool_call(id, number, args)) {
+            Ok(None) => return,
+            Ok(Some(call)) => {
+                self.running
+                    .abortable(id, Kind::Call(number), self.call_tool(&call, executor))
+                    .await
+            }
+            Err(fault) => Some(Err(format!("the tool was not executed: {}", fault.message))),
+        };
+        match answer
+            .map(|answer| answer.unwrap_or_else(|error| Some(Outcome::Error(error).or_error())))
+        {
+            Some(Some(outcome)) => {
+                self.notify(id, |run, step| run.handle_outcome(number, outcome, step))
+            }
+            Some(None) => self.notify(id, |run, step| run.handle_deferred(number, step)),
+            None => {}
+        }
+    }
+
+    /// `None` if the app will answer through the calls route.
+    async fn call_tool(
+        &self,
+        call: &ToolCall,
+        executor: Executor,
+    ) -> Result<Option<Outcome>, String> {
+        if executor == Executor::Rust {
+            return self
+                .tools
+                .execute(call)
+                .await
+                .map(|output| Some(output.0))
+                .map_err(|error| error.to_string());
+        }
+        let exchange = async {
+            let reply = outgoing::post(
+                &self.env,
+                self.app.config.tools.as_ref(),
+                &call.call_id,
+                json::to_string(call),
+            )
+            .await?;
+            match reply.message.status() {
+                200 => Ok(Some(Outcome::of_reply(
+                    &reply
+                        .body(limits::BODY_BYTES)
+                        .await
+                        .map_err(|fault| fault.message)?,
+                ))),
+                202 => Ok(None),
+                status => Err(format!("it answered HTTP {status}")),
+            }
+        };
+        limited(HTTP_TOOL_LIMIT, exchange)
+            .await
+            .map_err(|why| format!("the request to the tool failed: {why}"))
+    }
+
+    async fn send_webhook(&self, mail: &Mail) -> Result<(), String> {
+        let reply = outgoing::post(
+            &self.env,
+            self.app.config.webhook.as_ref(),
+            &mail.name,
+            mail.body.clone(),
+        )
+        .await?;
+        succeeded(&reply.message)
+    }
+
+    async fn tell_index(&self, mail: &[(MailId, Mail)]) -> Result<(), String> {
+        let body = json::array(mail.iter().map(|(_, mail)| mail.body.clone()));
+        let init = js::object(&[("method", &"POST".into()), ("body", &body.into())]);
+        let stub = self.env.index().map_err(|fault| fault.message)?;
+        let reply = js::settle(stub.fetch(&"http://index/".into(), &init)).await;
+        succeeded(
+            reply
+                .map_err(|error| Fault::from(error).message)?
+                .unchecked_ref(),
+        )
+    }
+}
+
+fn succeeded(reply: &Message) -> Result<(), String> {
+    match reply.status() {
+        200..300 => Ok(()),
+        status => Err(format!("it answered HTTP {status}")),
+    }
+}

@@ -1,0 +1,131 @@
+//! Which route a method and a path name.
+
+use crate::{
+    access::Audience,
+    fault::{Code, Result},
+    text::quote,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route<'a> {
+    Home,
+    Health,
+    OpenApi,
+    Config,
+    Create,
+    AgUi,
+    List,
+    /// The run's id is as given, and may be no id at all.
+    Run(&'a str, RunRoute<'a>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RunRoute<'a> {
+    Record,
+    ViewerToken,
+    Patch,
+    Cancel,
+    Delete,
+    Events,
+    Stream,
+    Calls,
+    Answer(&'a str),
+    Assignment,
+    Append,
+    Heartbeat,
+    Exit,
+    Link,
+    Mcp,
+    ToolExec,
+}
+
+impl<'a> Route<'a> {
+    pub fn parse(method: &str, path: &'a str) -> Result<Self> {
+        let routes = Self::at(path);
+        match routes.iter().find(|(allowed, _)| *allowed == method) {
+            Some((_, route)) => Ok(*route),
+            None if routes.is_empty() => {
+                Err(Code::NotFound.because(format!("there is no route {}", quote(path))))
+            }
+            None => {
+                Err(Code::MethodNotAllowed
+                    .because(format!("this route takes {}", Self::methods(path))))
+            }
+        }
+    }
+
+    /// The value of an `Allow` header.
+    pub fn methods(path: &'a str) -> String {
+        Self::at(path)
+            .iter()
+            .map(|(method, _)| *method)
+            .collect::<Vec<_>>()
+            .join(", ")
+    }
+
+    fn at(path: &'a str) -> Vec<(&'static str, Self)> {
+        use RunRoute::*;
+        let readable = |route| vec![("GET", route), ("HEAD", route)];
+        let one = |method, id, route| vec![(method, Self::Run(id, route))];
+        let segments: Vec<_> = path
+            .strip_suffix('/')
+            .unwrap_or(path)
+            .split('/')
+            .skip(1)
+            .collect();
+        match *segments.as_slice() {
+            [] => readable(Self::Home),
+            ["health"] => readable(Self::Health),
+            ["openapi.json"] => readable(Self::OpenApi),
+            ["config"] => vec![("GET", Self::Config)],
+            ["ag-ui"] => vec![("POST", Self::AgUi)],
+            ["runs"] => vec![("GET", Self::List), ("POST", Self::Create)],
+            ["runs", id] => [
+                one("GET", id, Record),
+                one("PATCH", id, Patch),
+                one("DELETE", id, Delete),
+            ]
+            .concat(),
+            ["runs", id, "viewer-token"] => one("GET", id, ViewerToken),
+            ["runs", id, "cancel"] => one("POST", id, Cancel),
+            ["runs", id, "events"] => one("GET", id, Events),
+            ["runs", id, "stream"] => one("GET", id, Stream),
+            ["runs", id, "calls"] => one("GET", id, Calls),
+            ["runs", id, "calls", call] => one("POST", id, Answer(call)),
+            ["_agent", id] => one("GET", id, Assignment),
+            ["_agent", id, "events"] => one("POST", id, Append),
+            ["_agent", id, "heartbeat"] => one("POST", id, Heartbeat),
+            ["_agent", id, "exit"] => one("POST", id, Exit),
+            ["_agent", id, "link"] => one("GET", id, Link),
+            ["_bridge", id] => one("POST", id, Mcp),
+            ["tool-exec", id] => one("POST", id, ToolExec),
+            _ => Vec::new(),
+        }
+    }
+}
+
+impl RunRoute<'_> {
+    pub fn audience(self) -> Audience {
+        match self {
+            Self::Record | Self::Events | Self::Stream | Self::Calls => Audience::AppOrViewer,
+            Self::ViewerToken | Self::Patch | Self::Cancel | Self::Delete | Self::Answer(_) => {
+                Audience::App
+            }
+            Self::Assignment | Self::Append | Self::Heartbeat | Self::Exit | Self::Link => {
+                Audience::Agent
+            }
+            Self::Mcp | Self::ToolExec => Audience::Bridge,
+        }
+    }
+
+    /// The query keys that it reads.
+    pub fn query_keys(self) -> &'static [&'static str] {
+        match self {
+            Self::Events => &["lastSeq", "limit", "late"],
+            Self::Stream => &["lastSeq", "late"],
+            Self::Calls => &["state", "cursor"],
+            Self::Append => &["offset"],
+            _ => &[],
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! The Worker's `fetch` handler: it finds the object that a request is for.
+//!
+//! A request about a run is passed on untouched, since only the run's object knows its tokens.
+
+use wasm_bindgen::{JsCast, JsValue};
+use worker::{ResponseBuilder, js_sys::Uint8Array, web_sys};
+
+use super::{
+    environment::Env,
+    http::{Request, no_content, reply, reply_json, with_headers},
+    js::{self, Fetcher, Message, ResponseCopy},
+    object::{IDEMPOTENCY_KEY, THREAD_HEADER, new_run},
+    random,
+    route::Route,
+};
+use crate::{
+    access::{Audience, admit, object_name},
+    config::Config,
+    fault::{Code, Fault, Result},
+    protocol::RunId,
+    text::hex,
+};
+
+const OPENAPI: &str = include_str!("../../docs/openapi.json");
+const HOME: &str =
+    "Runwarden. This deployment has no dashboard; /openapi.json describes the API.\n";
+
+/// Answers any request to the Worker.
+pub async fn serve(request: web_sys::Request, env: worker::Env) -> web_sys::Response {
+    let (request, env) = (Request::new(&request), Env::new(env));
+    let origin = request
+        .header("origin")
+        .filter(|origin| Config::read(&env).allows_origin(origin));
+    let response = match route(&request, &env).await {
+        Ok(Handled::Forwarded(response)) => response,
+        Ok(Handled::Here(response)) => message(request.reply(Ok(response)).await),
+        Err(fault) => message(request.reply(Err(fault)).await),
+    };
+    let with_cors = origin.and_then(|origin| with_cors(&request, &response, &origin).ok());
+    with_cors.unwrap_or(response).unchecked_into()
+}
+
+enum Handled {
+    Here(worker::Response),
+    Forwarded(Message),
+}
+
+async fn route(request: &Request, env: &Env) -> Result<Handled> {
+    if request.method == "OPTIONS" && request.header("access-control-request-method").is_some() {
+        return Ok(Handled::Here(no_content(204)));
+    }
+    let admit_without_run = |audience| {
+        let config = Config::read(env);
+        admit(audience, &request.credentials(), &config.auth, None).map(|()| config)
+    };
+    Ok(Handled::Here(match request.route()? {
+        Route::Home => with_headers(
+            ResponseBuilder::new().fixed(HOME.into()),
+            [("content-type", "text/plain")],
+        ),
+        Route::Health => reply_json(200, r#"{"ok":true}"#.to_owned()),
+        Route::OpenApi => reply_json(200, OPENAPI.to_owned()),
+        Route::Config => {
+            let config = admit_without_run(Audience::App)?;
+            request.query().allow(&[])?;
+            reply(200, &config.settings())
+        }
+        Route::List => {
+            admit_without_run(Audience::App)?;
+            let query = request.query();
+            query.filter()?;
+            let thread = query.text("threadId").map(object_name);
+            return forward(request, &|| {
+                thread
+                    .as_ref()
+                    .map_or_else(|| env.index(), |name| env.thread(name))
+            })
+            .await;
+        }
+        Route::Create | Route::AgUi => {
+            admit_without_run(Audience::App)?;
+            return create(request, env).await;
+        }
+        Route::Run(id, route) => {
+            let Some(id) = RunId::parse(id) else {
+                admit_without_run(route.audience())?;
+                return Err(Fault::no_run());
+            };
+            return forward(request, &|| env.thread(id.object_name())).await;
+        }
+    }))
+}
+
+/// The body names the thread, so it is read and checked here. A bad one wakes no object.
+async fn create(request: &Request, env: &Env) -> Result<Handled> {
+    if request.query().text("threadId").is_some() {
+        return Err(Fault::invalid(
+            "threadId: it belongs in the body, not in the query",
+        ));
+    }
+    request.query().allow(&[])?;
+    let body = request.body().await?;
+    let thread_id = new_run(request, &body)?.request.thread_id;
+    let new_thread = format!("thread_{}", hex(&random::<16>()?));
+    let key = request.header(IDEMPOTENCY_KEY).unwrap_or_default();
+    let headers = js::object(&[
+        (THREAD_HEADER, &new_thread.as_str().into()),
+        (IDEMPOTENCY_KEY, &key.into()),
+    ]);
+    let init = js::object(&[
+        ("method", &"POST".into()),
+        ("headers", &headers),
+        ("body", &Uint8Array::from(&*body)),
+    ]);
+    drop(body);
+    let stub = env.thread(&object_name(&thread_id.unwrap_or(new_thread)))?;
+    let response = js::settle(stub.fetch(&request.url.as_str().into(), &init)).await;
+    response
+        .map(|response| Handled::Forwarded(response.unchecked_into()))
+        .map_err(unreachable)
+}
+
+async fn forward(request: &Request, stub: &dyn Fn() -> Result<Fetcher>) -> Result<Handled> {
+    let send = async || {
+        Ok::<_, Fault>(js::settle(stub()?.fetch(&request.message, &JsValue::UNDEFINED)).await)
+    };
+    let mut response = send().await?;
+    // Only a read is safe to repeat, and only on a new stub.
+    if let Err(error) = &response
+        && request.method == "GET"
+        && js::property(error, "retryable").is_truthy()
+        && !js::property(error, "overloaded").is_truthy()
+    {
+        response = send().await?;
+    }
+    response
+        .map(|response| Handled::Forwarded(response.unchecked_into()))
+        .map_err(unreachable)
+}
+
+fn unreachable(error: JsValue) -> Fault {
+    Code::Unavailable.because(format!(
+        "the object could not be reached: {}",
+        Fault::from(error).message
+    ))
+}
+
+fn message(response: worker::Response) -> Message {
+    web_sys::Response::from(response).unchecked_into()
+}
+
+fn with_cors(request: &Request, response: &Message, origin: &str) -> Result<Message, JsValue> {
+    // A forwarded reply's headers cannot be changed, and a copy's can.
+    let response: Message = ResponseCopy::new(response.body(), response)?.unchecked_into();
+    let headers = response.headers();
+    headers.append("access-control-allow-origin", origin)?;
+    headers.append("vary", "Origin")?;
+    headers.append(
+        "access-control-expose-headers",
+        "Runwarden-Run-Id, Retry-After",
+    )?;
+    if request.method == "OPTIONS" {
+        let wanted = request.header("access-control-request-headers");
+        headers.append("access-control-allow-methods", "GET, POST, PATCH, DELETE")?;
+        headers.append(
+            "access-control-allow-headers",
+            wanted.as_deref().unwrap_or("authorization, content-type"),
+        )?;
+        headers.append("access-control-max-age", "600")?;
+    }
+    Ok(response)
+}

@@ -1,0 +1,46 @@
+//! How things are addressed in `migrations/thread`. Keys are put together in SQL, where integers
+//! have 64 bits.
+
+use super::Value;
+use crate::{
+    run::{CallNumber, RunKey},
+    store::Document,
+};
+
+/// Larger arguments and outcomes go to `documents`, so that a call's row holds both.
+pub const INLINE_BYTES: usize = 256 << 10;
+
+/// A place in `documents`.
+#[derive(Clone, Copy)]
+pub enum Slot {
+    Run(Document),
+    Args(CallNumber),
+    Outcome(CallNumber),
+}
+
+impl From<Slot> for Value {
+    fn from(slot: Slot) -> Self {
+        Self::from(match slot {
+            Slot::Run(Document::Input) => 0,
+            Slot::Run(Document::Tools) => 1,
+            Slot::Args(call) => 2 * u64::from(call.0),
+            Slot::Outcome(call) => 2 * u64::from(call.0) + 1,
+        })
+    }
+}
+
+impl From<RunKey> for Value {
+    fn from(key: RunKey) -> Self {
+        u64::from(key.0).into()
+    }
+}
+
+impl From<CallNumber> for Value {
+    fn from(number: CallNumber) -> Self {
+        u64::from(number.0).into()
+    }
+}
+
+pub fn call_key(run: RunKey, key: &str) -> Value {
+    format!("{} {key}", run.0).as_str().into()
+}

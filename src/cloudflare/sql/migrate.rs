@@ -1,0 +1,57 @@
+//! Brings a database up to this build's schema.
+
+use super::Database;
+use crate::fault::{Code, Result};
+
+/// A released migration is never edited: add the next one.
+pub const THREAD_MIGRATIONS: &[&str] = &[include_str!("../../../migrations/thread/0001_init.sql")];
+pub const INDEX_MIGRATIONS: &[&str] = &[include_str!("../../../migrations/index/0001_init.sql")];
+
+impl Database {
+    /// Whether there are tables. The first call migrates them, or refuses a newer schema.
+    pub fn exists(&self) -> Result<bool> {
+        if let Some(exists) = self.exists.get() {
+            return Ok(exists);
+        }
+        let exists = !self
+            .select(
+                "SELECT 1 FROM sqlite_master WHERE name = 'schema_version'",
+                &[],
+            )?
+            .is_empty();
+        if exists {
+            let stored = self.select("SELECT version FROM schema_version", &[])?;
+            self.upgrade(stored.first().map_or(Ok(0), |row| row.number(0))? as usize)?;
+        }
+        self.exists.set(Some(exists));
+        Ok(exists)
+    }
+
+    pub(super) fn create(&self) -> Result<()> {
+        // Durable Objects do not allow `PRAGMA user_version`.
+        self.run(
+            "CREATE TABLE schema_version (id INTEGER PRIMARY KEY, version INTEGER NOT NULL)",
+            &[],
+        )?;
+        self.apply(self.migrations)
+    }
+
+    fn upgrade(&self, stored: usize) -> Result<()> {
+        match self.migrations.get(stored..) {
+            Some([]) => Ok(()),
+            Some(missing) => self.atomically(&mut || self.apply(missing)),
+            None => Err(Code::SchemaTooNew.because(format!(
+                "the stored schema is version {stored}, newer than this build's {}; deploy the newer release again",
+                self.migrations.len()
+            ))),
+        }
+    }
+
+    fn apply(&self, migrations: &[&str]) -> Result<()> {
+        migrations.iter().try_for_each(|sql| self.run(sql, &[]))?;
+        self.run(
+            "INSERT OR REPLACE INTO schema_version VALUES (1, ?)",
+            &[(self.migrations.len() as u64).into()],
+        )
+    }
+}

@@ -1,0 +1,263 @@
+//! A thread's [`Store`] in SQLite.
+
+use super::{
+    Database, Record, Value,
+    keys::{Slot, call_key},
+};
+use crate::{
+    bridge::StoredCall,
+    fault::{Fault, Result},
+    log::Row,
+    protocol::{CallState, RunId, Seq, Status, Timestamp},
+    run::{CallNumber, Progress, Run, RunKey},
+    store::{Document, Expiring, Store, Write},
+    thread::{Mail, MailId, Recipient},
+};
+
+/// A run's row, and the progress on its log's last row.
+macro_rules! select_runs {
+    ($condition:literal) => {
+        concat!(
+            "SELECT key, spec, state, progress, (SELECT progress FROM log \
+             WHERE log.id >= (key << 36) AND log.id < ((key + 1) << 36) ORDER BY log.id DESC LIMIT 1) \
+             FROM runs WHERE ",
+            $condition
+        )
+    };
+}
+
+impl Store for Database {
+    fn commit(&self, writes: &[Write<'_>]) -> Result<()> {
+        self.transaction(&mut || writes.iter().try_for_each(|write| self.write(write)))
+    }
+
+    fn purge(&self, run: RunKey) -> Result<()> {
+        self.transaction(&mut || self.purge_step(run))
+    }
+
+    fn size(&self) -> Result<u64> {
+        Ok(if self.exists()? {
+            self.sql.size()? as u64
+        } else {
+            0
+        })
+    }
+
+    fn last_key(&self) -> Result<Option<RunKey>> {
+        self.first("SELECT key FROM runs ORDER BY key DESC LIMIT 1", &[])?
+            .as_ref()
+            .map(run_key)
+            .transpose()
+    }
+
+    fn unsettled_runs(&self) -> Result<Vec<Run>> {
+        self.query(select_runs!("closed_at IS NULL"), &[])?
+            .iter()
+            .map(run)
+            .collect()
+    }
+
+    fn run(&self, id: &RunId) -> Result<Option<Run>> {
+        self.first(select_runs!("runs.id = ?"), &[id.as_str().into()])?
+            .as_ref()
+            .map(run)
+            .transpose()
+    }
+
+    fn settled_runs(
+        &self,
+        before: RunKey,
+        status: Option<Status>,
+        limit: usize,
+    ) -> Result<Vec<RunId>> {
+        let rows = self.query(
+            "SELECT id FROM runs NOT INDEXED WHERE key < ?1 AND closed_at > 0 AND (?2 IS NULL OR status = ?2) \
+             ORDER BY key DESC LIMIT ?3",
+            &[before.into(), status.as_ref().map(Value::word).into(), (limit as u64).into()],
+        )?;
+        rows.iter().map(|row| row.text(0).map(RunId)).collect()
+    }
+
+    fn next_to_expire(&self) -> Result<Option<Expiring>> {
+        let sql = "SELECT key, id, closed_at FROM runs WHERE closed_at IS NOT NULL ORDER BY closed_at LIMIT 1";
+        let Some(row) = self.first(sql, &[])? else {
+            return Ok(None);
+        };
+        Ok(Some(if row.is_null(1) {
+            Expiring::Forgotten(run_key(&row)?)
+        } else {
+            Expiring::Settled {
+                id: RunId(row.text(1)?),
+                closed_at: Timestamp(row.number(2)?),
+            }
+        }))
+    }
+
+    fn rows(&self, run: RunKey, from: Seq, bytes: usize) -> Result<Vec<Row>> {
+        let (first, last) = self.span(run, from, bytes)?;
+        let parts = self.query(
+            "SELECT (id >> 4) & 0xffffffff, count, at, lines FROM log \
+             WHERE id BETWEEN (?1 << 36) | (?2 << 4) AND (?1 << 36) | (?3 << 4) | 15 ORDER BY id",
+            &[run.into(), first.into(), last.into()],
+        )?;
+        let mut rows = Vec::new();
+        let mut parts = parts.iter().peekable();
+        while let Some(part) = parts.next() {
+            let first = part.number(0)?;
+            let mut lines = part.bytes(3);
+            while let Some(more) = parts.next_if(|next| next.number(0) == Ok(first)) {
+                lines.extend(more.bytes(3));
+            }
+            rows.push(Row {
+                first: Seq(first as i64),
+                count: part.number(1)? as usize,
+                at: Timestamp(part.number(2)?),
+                lines: String::from_utf8(lines).map_err(Fault::unreadable)?,
+            });
+        }
+        Ok(rows)
+    }
+
+    fn document(&self, run: RunKey, name: Document) -> Result<Option<String>> {
+        self.read_document(run, Slot::Run(name))
+    }
+
+    fn call(&self, run: RunKey, number: CallNumber) -> Result<Option<StoredCall>> {
+        let sql = "SELECT key, name, json_quote(state), created_at, args, outcome FROM calls WHERE id = (? << 32) | ?";
+        let Some(row) = self.first(sql, &[run.into(), number.into()])? else {
+            return Ok(None);
+        };
+        let text = |column, slot| {
+            if row.is_null(column) {
+                return self.read_document(run, slot);
+            }
+            String::from_utf8(row.bytes(column))
+                .map(Some)
+                .map_err(Fault::unreadable)
+        };
+        let args = text(4, Slot::Args(number))?.unwrap_or_default();
+        let outcome = text(5, Slot::Outcome(number))?;
+        Ok(Some(StoredCall {
+            number,
+            key: row
+                .text(0)
+                .ok()
+                .and_then(|key| Some(key.split_once(' ')?.1.to_owned())),
+            name: row.text(1)?,
+            state: row.json(2)?,
+            created_at: Timestamp(row.number(3)?),
+            args: serde_json::from_str(&args).map_err(Fault::unreadable)?,
+            outcome: outcome
+                .as_deref()
+                .map(serde_json::from_str)
+                .transpose()
+                .map_err(Fault::unreadable)?,
+        }))
+    }
+
+    fn call_with_key(&self, run: RunKey, key: &str) -> Result<Option<CallNumber>> {
+        let row = self.first(
+            "SELECT id & 0xffffffff FROM calls WHERE key = ?",
+            &[call_key(run, key)],
+        )?;
+        row.as_ref().map(call_number).transpose()
+    }
+
+    fn calls(
+        &self,
+        run: RunKey,
+        after: CallNumber,
+        state: Option<CallState>,
+        limit: usize,
+    ) -> Result<Vec<CallNumber>> {
+        let rows = self.query(
+            "SELECT id & 0xffffffff FROM calls WHERE id > (?1 << 32) | ?2 AND id < ((?1 + 1) << 32) \
+             AND (?3 IS NULL OR state = ?3) ORDER BY id LIMIT ?4",
+            &[run.into(), after.into(), state.as_ref().map(Value::word).into(), (limit as u64).into()],
+        )?;
+        rows.iter().map(call_number).collect()
+    }
+
+    fn mail(&self, recipient: Recipient, limit: usize) -> Result<Vec<(MailId, Mail)>> {
+        let rows = self.query(
+            "SELECT id, due, attempts, posted_at, run_id, name, body FROM outbox WHERE recipient = ? ORDER BY due LIMIT ?",
+            &[recipient.name().into(), (limit as u64).into()],
+        )?;
+        let mail = rows.iter().map(|row| {
+            let mail = Mail {
+                recipient,
+                due: Timestamp(row.number(1)?),
+                attempts: row.number(2)? as u32,
+                posted_at: Timestamp(row.number(3)?),
+                run_id: RunId(row.text(4)?),
+                name: row.text(5)?,
+                body: row.text(6)?,
+            };
+            Ok((MailId(row.number(0)?), mail))
+        });
+        mail.collect()
+    }
+}
+
+impl Database {
+    /// The first `seq` of the first and of the last row to read. Sizes are looked up first, since
+    /// a cursor that is left half read keeps its statement open.
+    fn span(&self, run: RunKey, from: Seq, bytes: usize) -> Result<(u64, u64)> {
+        /// Few rows are smaller, so looking at more than this allows would mostly be wasted.
+        const SMALL_ROW_BYTES: usize = 256;
+        const MOST_ROWS: usize = 1000;
+
+        let span = self.first(
+            "SELECT min(seq), max(seq) FROM (\
+               SELECT (id >> 4) & 0xffffffff AS seq, sum(size) OVER (ORDER BY id) - size AS before FROM (\
+                 SELECT id, length(lines) AS size FROM log \
+                 WHERE id >= (SELECT max(id) FROM log WHERE id <= (?1 << 36) | (?2 << 4)) AND id < ((?1 + 1) << 36) \
+                 ORDER BY id LIMIT ?3)) \
+             WHERE before <= ?4",
+            &[
+                run.into(),
+                from.0.unsigned_abs().into(),
+                ((bytes / SMALL_ROW_BYTES).clamp(1, MOST_ROWS) as u64).into(),
+                (bytes as u64).into(),
+            ],
+        )?;
+        let span = span.ok_or_else(|| Fault::unreadable("the log is missing"))?;
+        Ok((span.number(0)?, span.number(1)?))
+    }
+
+    fn read_document(&self, run: RunKey, slot: Slot) -> Result<Option<String>> {
+        let parts = self.query(
+            "SELECT bytes FROM documents WHERE id BETWEEN (?1 << 36) | (?2 << 4) AND (?1 << 36) | (?2 << 4) | 15 ORDER BY id",
+            &[run.into(), slot.into()],
+        )?;
+        let bytes = parts
+            .iter()
+            .map(|part| part.bytes(0))
+            .reduce(|mut whole, part| {
+                whole.extend(part);
+                whole
+            });
+        bytes
+            .map(String::from_utf8)
+            .transpose()
+            .map_err(Fault::unreadable)
+    }
+}
+
+fn run(row: &Record) -> Result<Run> {
+    let from_log = (!row.is_null(4)).then(|| row.json(4)).transpose()?;
+    Ok(Run::restore(
+        run_key(row)?,
+        row.json(1)?,
+        row.json(2)?,
+        row.json::<Progress>(3)?.latest(from_log),
+    ))
+}
+
+fn run_key(row: &Record) -> Result<RunKey> {
+    row.number(0).map(|key| RunKey(key as u32))
+}
+
+fn call_number(row: &Record) -> Result<CallNumber> {
+    row.number(0).map(|number| CallNumber(number as u32))
+}

@@ -1,0 +1,154 @@
+//! A thread's writes.
+
+use super::{
+    Database, Value,
+    keys::{INLINE_BYTES, Slot, call_key},
+};
+use crate::{
+    fault::Result,
+    json,
+    log::{ROW_BYTES, Row},
+    run::{Progress, Run, RunKey},
+    store::Write,
+};
+
+/// The rows of each table that one step of a purge removes, and the bits below the run in its key.
+/// Log rows are usually small, and documents are large.
+const PURGES: [(&str, u8, u16); 3] = [("log", 36, 200), ("calls", 32, 200), ("documents", 36, 20)];
+
+impl Database {
+    pub(super) fn write(&self, write: &Write<'_>) -> Result<()> {
+        match *write {
+            Write::InsertRun(run) => self.run(
+                "INSERT INTO runs (key, id, progress, state, spec) VALUES (?, ?, ?, ?, ?)",
+                &[run.key.into(), run.id().as_str().into(), Value::json(&run.progress), Value::json(&run.state), Value::json(&*run.spec)],
+            ),
+            Write::UpdateRun(run) => self.update_run(run),
+            Write::ForgetRun(key) => self.run("UPDATE runs SET id = NULL, closed_at = 0 WHERE key = ?", &[key.into()]),
+            Write::Document(key, name, text) => self.write_document(key, Slot::Run(name), text),
+            Write::Log(key, row, progress) => self.write_row(key, row, progress),
+            Write::InsertCall(key, call) => self.run(
+                "INSERT INTO calls (id, key, name, state, created_at, args) VALUES ((? << 32) | ?, ?, ?, ?, ?, ?)",
+                &[
+                    key.into(),
+                    call.number.into(),
+                    call.key.as_ref().map(|text| call_key(key, text)).into(),
+                    call.name.as_str().into(),
+                    Value::word(&call.state),
+                    call.created_at.0.into(),
+                    self.inline(key, Slot::Args(call.number), call.args.as_str())?,
+                ],
+            ),
+            Write::UpdateCall(key, number, state, outcome) => {
+                let outcome = outcome.map(|outcome| self.inline(key, Slot::Outcome(number), &json::to_string(outcome)));
+                self.run(
+                    "UPDATE calls SET state = ?, outcome = ? WHERE id = (? << 32) | ?",
+                    &[Value::word(&state), outcome.transpose()?.into(), key.into(), number.into()],
+                )
+            }
+            Write::InsertMail(mail) => self.run(
+                "INSERT INTO outbox (recipient, due, attempts, posted_at, run_id, name, body) VALUES (?, ?, 0, ?, ?, ?, ?)",
+                &[
+                    mail.recipient.name().into(),
+                    mail.due.0.into(),
+                    mail.posted_at.0.into(),
+                    mail.run_id.as_str().into(),
+                    mail.name.as_str().into(),
+                    mail.body.as_str().into(),
+                ],
+            ),
+            Write::RetryMail(id, mail) => self.run(
+                "UPDATE outbox SET due = ?, attempts = ? WHERE id = ?",
+                &[mail.due.0.into(), u64::from(mail.attempts).into(), id.0.into()],
+            ),
+            Write::DeleteMail(id) => self.run("DELETE FROM outbox WHERE id = ?", &[id.0.into()]),
+        }
+    }
+
+    pub(super) fn purge_step(&self, run: RunKey) -> Result<()> {
+        for (table, bits, limit) in PURGES {
+            let rows = format!(
+                "SELECT id FROM {table} WHERE id >= (?1 << {bits}) AND id < ((?1 + 1) << {bits})"
+            );
+            self.run(
+                &format!("DELETE FROM {table} WHERE id IN ({rows} LIMIT {limit})"),
+                &[run.into()],
+            )?;
+            if self
+                .first(&format!("{rows} LIMIT 1"), &[run.into()])?
+                .is_some()
+            {
+                return Ok(());
+            }
+        }
+        self.run("DELETE FROM runs WHERE key = ?", &[run.into()])
+    }
+
+    fn update_run(&self, run: &Run) -> Result<()> {
+        self.run(
+            "UPDATE runs SET progress = ?, state = ? WHERE key = ?",
+            &[
+                Value::json(&run.progress),
+                Value::json(&run.state),
+                run.key.into(),
+            ],
+        )?;
+        // Apart, because assigning to an indexed column costs a row even if its value stays.
+        let Some(closed_at) = run.settled_at() else {
+            return Ok(());
+        };
+        self.run(
+            "UPDATE runs SET closed_at = ?, status = ? WHERE key = ? AND closed_at IS NULL",
+            &[
+                closed_at.0.into(),
+                Value::word(&run.status()),
+                run.key.into(),
+            ],
+        )
+    }
+
+    fn write_row(&self, run: RunKey, row: &Row, progress: Option<&Progress>) -> Result<()> {
+        let mut parts = (0_u64..)
+            .zip(row.lines.as_bytes().chunks(ROW_BYTES))
+            .peekable();
+        while let Some((part, lines)) = parts.next() {
+            self.run(
+                "INSERT INTO log VALUES ((? << 36) | (? << 4) | ?, ?, ?, ?, ?)",
+                &[
+                    run.into(),
+                    row.first.0.unsigned_abs().into(),
+                    part.into(),
+                    row.at.0.into(),
+                    (row.count as u64).into(),
+                    progress
+                        .filter(|_| parts.peek().is_none())
+                        .map(Value::json)
+                        .into(),
+                    lines.into(),
+                ],
+            )?;
+        }
+        Ok(())
+    }
+
+    /// The value for a column of `calls`: the text, or NULL with the text put in `documents`.
+    fn inline(&self, run: RunKey, slot: Slot, text: &str) -> Result<Value> {
+        if text.len() > INLINE_BYTES {
+            self.write_document(run, slot, text)?;
+        }
+        Ok((text.len() <= INLINE_BYTES)
+            .then_some(text.as_bytes())
+            .into())
+    }
+
+    fn write_document(&self, run: RunKey, slot: Slot, text: &str) -> Result<()> {
+        (0_u64..)
+            .zip(text.as_bytes().chunks(ROW_BYTES))
+            .try_for_each(|(part, bytes)| {
+                self.run(
+                    "INSERT INTO documents VALUES ((? << 36) | (? << 4) | ?, ?)",
+                    &[run.into(), slot.into(), part.into(), bytes.into()],
+                )
+            })
+    }
+}

@@ -1,0 +1,113 @@
+//! Presents any log as one well-formed AG-UI run.
+
+use crate::{
+    json::{self, Object},
+    protocol::Record,
+};
+
+/// Events that open something which AG-UI clients want closed before `RUN_FINISHED`: the opening
+/// type, the closing type, and the member that names it.
+const PAIRS: [(&str, &str, &str); 5] = [
+    ("TEXT_MESSAGE_START", "TEXT_MESSAGE_END", "messageId"),
+    (
+        "REASONING_MESSAGE_START",
+        "REASONING_MESSAGE_END",
+        "messageId",
+    ),
+    ("REASONING_START", "REASONING_END", "messageId"),
+    ("TOOL_CALL_START", "TOOL_CALL_END", "toolCallId"),
+    ("STEP_STARTED", "STEP_FINISHED", "stepName"),
+];
+const MOST_OPEN: usize = 1024;
+const LONGEST_ID: usize = 1024;
+
+/// Speaks in the client's own thread and run ids.
+pub(crate) struct Presenter {
+    thread_id: String,
+    run_id: String,
+    /// The event that would close each thing that is open.
+    closers: Vec<String>,
+}
+
+impl Presenter {
+    pub fn new(thread_id: String, run_id: String) -> Self {
+        Self {
+            thread_id,
+            run_id,
+            closers: Vec::new(),
+        }
+    }
+
+    pub fn start(&self) -> String {
+        self.lifecycle("RUN_STARTED").finish()
+    }
+
+    /// Whether an event before the terminal one goes to the client.
+    pub fn passes(&mut self, chunk: &str) -> bool {
+        let [kind] = json::members(chunk, ["type"]);
+        let kind = kind.and_then(json::string).unwrap_or_default();
+        let pair = PAIRS
+            .iter()
+            .find(|(open, close, _)| *open == kind || *close == kind);
+        if let Some(&(open, close, key)) = pair
+            && let [Some(id)] = json::members(chunk, [key])
+            && id.len() <= LONGEST_ID
+        {
+            let closer = Object::new()
+                .with("type", close)
+                .with(key, &*json::plain(id))
+                .finish();
+            self.closers.retain(|other| *other != closer);
+            if kind == open && self.closers.len() < MOST_OPEN {
+                self.closers.push(closer);
+            }
+        }
+        !matches!(&*kind, "RUN_STARTED" | "RUN_FINISHED" | "RUN_ERROR")
+    }
+
+    /// The last events, given the log's terminal event and the ended run.
+    pub fn finish(&mut self, terminal: &str, record: &Record) -> Vec<String> {
+        let (mut events, mut last) = match &record.error {
+            Some(error) => {
+                let event = Object::new().with("type", "RUN_ERROR");
+                (
+                    Vec::new(),
+                    event
+                        .with("message", &error.message)
+                        .with("code", &error.code),
+                )
+            }
+            None => (
+                self.closers.drain(..).rev().collect(),
+                self.lifecycle("RUN_FINISHED"),
+            ),
+        };
+        // Each is passed on only in the shape that AG-UI gives it.
+        let [result, outcome, usage] = json::members(terminal, ["result", "outcome", "usage"]);
+        let completed = record.error.is_none();
+        for (key, value) in [
+            (
+                "result",
+                result.filter(|result| completed && *result != "null"),
+            ),
+            (
+                "outcome",
+                outcome.filter(|outcome| completed && outcome.starts_with('{')),
+            ),
+            ("usage", usage.filter(|usage| usage.starts_with('['))),
+        ] {
+            if let Some(value) = value {
+                last = last.with_json(key, value);
+            }
+        }
+        events.push(last.finish());
+        events
+    }
+
+    fn lifecycle(&self, kind: &str) -> Object {
+        Object::new()
+            .with("type", kind)
+            .with("threadId", &self.thread_id)
+            .with("runId", &self.run_id)
+    }
+}

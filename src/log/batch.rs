@@ -1,0 +1,122 @@
+//! Splits a body into events, without copying or changing them.
+
+use serde::{Deserialize, Deserializer, de::DeserializeSeed};
+
+use crate::{
+    fault::{Code, Fault, Result},
+    json::{self, Pick},
+    protocol::limits,
+    text::quote,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Event<'a> {
+    /// Valid JSON: an object with a string `type`.
+    pub text: &'a str,
+    pub kind: Kind,
+}
+
+/// What an event means to the coordinator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Output,
+    /// From the supervisor rather than the agent: a heartbeat, not activity.
+    Supervisor,
+    ToolStart,
+    ToolChunk,
+    ToolResult,
+    StepStart,
+    StepFinish,
+    RunFinished,
+    RunError,
+}
+
+/// Reads JSON objects one after another, or one array of them. Any bad event refuses them all.
+pub(crate) fn parse_batch(body: &[u8]) -> Result<Vec<Event<'_>>> {
+    let body = json::utf8(body).map_err(|fault| Code::InvalidEvent.because(fault.message))?;
+    let not_json = |error: serde_json::Error| {
+        let cause = error.to_string();
+        Code::InvalidEvent.because(format!(
+            "line {}: not a JSON object: {}",
+            error.line(),
+            crate::text::cut(&cause, 256)
+        ))
+    };
+    let mut events = Vec::new();
+    let mut push = |text, head: Option<Head<'_>>| -> Result<()> {
+        let kind = classify(text, head).map_err(|fault| locate(fault, body, text, events.len()))?;
+        events.push(Event { text, kind });
+        Ok(())
+    };
+    if body.trim_ascii_start().starts_with('[') {
+        for text in json::items(body).map_err(not_json)? {
+            push(text, serde_json::from_str(text).ok())?;
+        }
+    } else {
+        let mut heads = serde_json::Deserializer::from_str(body).into_iter::<Head<'_>>();
+        let mut start = 0;
+        while let Some(head) = heads.next() {
+            let end = heads.byte_offset();
+            let text = body.get(start..end).unwrap_or_default().trim_ascii_start();
+            push(text, Some(head.map_err(not_json)?))?;
+            start = end;
+        }
+    }
+    Ok(events)
+}
+
+/// An event's `type` and `name`, as JSON text.
+struct Head<'a>([Option<&'a str>; 2]);
+
+impl<'de> Deserialize<'de> for Head<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut found = [None; 2];
+        Pick {
+            names: &["type", "name"],
+            found: &mut found,
+        }
+        .deserialize(deserializer)?;
+        Ok(Self(found))
+    }
+}
+
+fn classify(text: &str, head: Option<Head<'_>>) -> Result<Kind> {
+    if text.len() > limits::EVENT_BYTES {
+        return Err(Fault::too_large("the event", limits::EVENT_BYTES));
+    }
+    json::check_nesting(text).map_err(|fault| Code::InvalidEvent.because(fault.message))?;
+    let [kind, name] = head.map(|head| head.0).unwrap_or_default();
+    let kind = kind.and_then(json::string).ok_or_else(|| {
+        Code::InvalidEvent.because("an event must be a JSON object with a string `type`")
+    })?;
+    Ok(match &*kind {
+        "TOOL_CALL_START" => Kind::ToolStart,
+        "TOOL_CALL_CHUNK" => Kind::ToolChunk,
+        "TOOL_CALL_RESULT" => Kind::ToolResult,
+        "STEP_STARTED" => Kind::StepStart,
+        "STEP_FINISHED" => Kind::StepFinish,
+        "RUN_FINISHED" => Kind::RunFinished,
+        "RUN_ERROR" => Kind::RunError,
+        "CUSTOM" => match name.and_then(json::string) {
+            Some(name) if name.starts_with("runwarden.") => {
+                return Err(Code::InvalidEvent.because(format!(
+                    "the name {} is reserved: `runwarden.` events are the coordinator's",
+                    quote(&name)
+                )));
+            }
+            Some(name) if name.starts_with("supervisor.") => Kind::Supervisor,
+            _ => Kind::Output,
+        },
+        _ => Kind::Output,
+    })
+}
+
+fn locate(fault: Fault, body: &str, event: &str, index: usize) -> Fault {
+    let offset = event.as_ptr().addr().saturating_sub(body.as_ptr().addr());
+    let line = json::line_at(body.as_bytes(), offset);
+    fault.code.because(format!(
+        "line {line}, event {}: {}",
+        index + 1,
+        fault.message
+    ))
+}

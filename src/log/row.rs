@@ -1,0 +1,53 @@
+//! Events as they are stored, many to a row.
+
+use std::fmt::Write;
+
+use crate::protocol::{Seq, Timestamp};
+
+/// The events in one row at most. Cloudflare allows a row 2 MB; the rest is room for its progress.
+pub(crate) const ROW_BYTES: usize = 1_800_000;
+
+/// Consecutive events that were stored together. A single event may be over [`ROW_BYTES`]:
+/// storage then splits it.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Row {
+    pub first: Seq,
+    pub count: usize,
+    pub at: Timestamp,
+    /// One event a line, each followed by a line feed.
+    pub lines: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Entry<'a> {
+    pub seq: Seq,
+    pub at: Timestamp,
+    pub chunk: &'a str,
+}
+
+impl Row {
+    pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
+        let mut start = 0;
+        memchr::memchr_iter(b'\n', self.lines.as_bytes())
+            .enumerate()
+            .map(move |(index, end)| {
+                let chunk = self.lines.get(start..end).unwrap_or_default();
+                start = end + 1;
+                Entry {
+                    seq: self.first.plus(index),
+                    at: self.at,
+                    chunk,
+                }
+            })
+    }
+}
+
+impl Entry<'_> {
+    /// Appends the entry as it goes to viewers: `{seq, at, chunk}`.
+    pub fn write_to(&self, out: &mut String) {
+        // Writing to a string cannot fail.
+        let _ = write!(out, r#"{{"seq":{},"at":{},"chunk":"#, self.seq.0, self.at.0);
+        out.push_str(self.chunk);
+        out.push('}');
+    }
+}

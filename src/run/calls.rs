@@ -1,0 +1,384 @@
+//! Bridge calls, from being made to being answered.
+
+use std::time::Duration;
+
+use super::{CallNumber, Change, Listeners, OpenCall, Run, Step, Task, earliest};
+use crate::{
+    bridge::{Executor, Outcome, StoredCall},
+    config::Config,
+    fault::{Code, Result},
+    json::Object,
+    protocol::{CallState, Json, Limit, Timeout, Timestamp, Tool, limits},
+    text::cut,
+};
+
+/// What a closing bridge gives calls that are executing.
+const DRAIN: Duration = Duration::from_secs(2);
+/// Bounds the restarts that an idempotent tool can cause by panicking.
+const MOST_EXECUTIONS: u8 = 10;
+/// The error's part in a `runwarden.call` event. The call itself keeps all of it.
+const LOGGED_ERROR_BYTES: usize = 2048;
+
+/// What the app says about a call.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Decision {
+    Approve,
+    Deny(Option<String>),
+    Answer(Outcome),
+}
+
+impl Run {
+    pub fn call_id(&self, number: CallNumber) -> String {
+        format!("call_{}_{}", self.spec.nonce, number.0)
+    }
+
+    pub fn parse_call_id(&self, id: &str) -> Option<CallNumber> {
+        let number = CallNumber(id.rsplit('_').next()?.parse().ok()?);
+        let was_made = (CallNumber(1)..=self.state.last_call).contains(&number);
+        (was_made && self.call_id(number) == id).then_some(number)
+    }
+
+    pub fn waiting_calls(&self) -> usize {
+        self.state
+            .calls
+            .iter()
+            .filter(|call| call.state != CallState::Running)
+            .count()
+    }
+
+    /// Whether a waiting call has nobody connected to it. How long for is kept in memory only.
+    pub fn has_unattended_call(&self) -> bool {
+        self.memory
+            .listeners
+            .values()
+            .any(|listeners| matches!(listeners, Listeners::NoneSince(_)))
+    }
+
+    /// Any authenticated request on the bridge.
+    pub fn handle_bridge_request(&mut self, step: &mut Step<'_>) {
+        if self.state.closure.is_none() {
+            self.note_contact(step.now);
+            self.note_activity(step.now);
+        }
+    }
+
+    /// Makes a call, with its caller connected to it.
+    pub fn handle_call(
+        &mut self,
+        (tool, executor): (&Tool, Executor),
+        args: Json,
+        key: Option<&str>,
+        step: &mut Step<'_>,
+    ) -> Result<CallNumber> {
+        if let Some(closure) = &self.state.closure {
+            return Err(Code::Closed.because(closed(&closure.reason)));
+        }
+        if self.state.calls.len() >= limits::UNANSWERED_CALLS {
+            let limit = limits::UNANSWERED_CALLS;
+            return Err(Code::TooManyCalls.because(format!(
+                "the run is at its limit of {limit} unanswered calls"
+            )));
+        }
+        let number = CallNumber(self.state.last_call.0 + 1);
+        let state = if tool.approval == Some(true) {
+            CallState::Approval
+        } else {
+            executor.first_state()
+        };
+        self.state.last_call = number;
+        self.state.calls.push(OpenCall {
+            number,
+            name: tool.name.clone(),
+            state,
+            since: step.now,
+            executor,
+            timeout: tool.timeout,
+            idempotent: tool.idempotent == Some(true),
+            executions: 0,
+        });
+        self.memory
+            .listeners
+            .insert(number, Listeners::Connected(1));
+        self.announce(number, &tool.name, state, None, step);
+        if state == CallState::Running {
+            self.execute(number, Some(args.clone()), step);
+        }
+        step.effects.changes.push(Change::CallMade(StoredCall {
+            number,
+            key: key.map(str::to_owned),
+            name: tool.name.clone(),
+            args,
+            state,
+            created_at: step.now,
+            outcome: None,
+        }));
+        Ok(number)
+    }
+
+    pub fn handle_listener_joined(&mut self, number: CallNumber) {
+        if let Some(listeners) = self.memory.listeners.get_mut(&number) {
+            *listeners = Listeners::Connected(match *listeners {
+                Listeners::Connected(count) => count + 1,
+                Listeners::NoneSince(_) => 1,
+            });
+        }
+    }
+
+    pub fn handle_listener_left(&mut self, number: CallNumber, now: Timestamp) {
+        if let Some(listeners) = self.memory.listeners.get_mut(&number) {
+            *listeners = match *listeners {
+                Listeners::Connected(count) if count > 1 => Listeners::Connected(count - 1),
+                _ => Listeners::NoneSince(now),
+            };
+        }
+    }
+
+    pub fn handle_decision(
+        &mut self,
+        number: CallNumber,
+        decision: Decision,
+        step: &mut Step<'_>,
+    ) -> Result<()> {
+        let call = self
+            .open_call(number)
+            .map(|call| (call.state, call.executor));
+        match (call, decision) {
+            (Some((CallState::Approval, executor)), Decision::Approve) => {
+                self.move_call(number, executor.first_state(), step);
+            }
+            (Some((CallState::Approval, _)), Decision::Deny(reason)) => {
+                let reason = reason
+                    .map(|reason| format!(": {reason}"))
+                    .unwrap_or_default();
+                self.handle_outcome(
+                    number,
+                    Outcome::Error(format!("the call was denied{reason}")),
+                    step,
+                );
+            }
+            (
+                Some((CallState::Pending, _) | (CallState::Running, Executor::Http)),
+                Decision::Answer(outcome),
+            ) => {
+                self.handle_outcome(number, outcome, step);
+            }
+            (call, _) => {
+                return Err(Code::NotWaiting.because(match call {
+                    None => "the call already has its answer",
+                    Some((CallState::Approval, _)) => {
+                        "the call is waiting for `approve`, not for an answer"
+                    }
+                    Some((CallState::Pending, _)) => {
+                        "the call is waiting for an answer, not for `approve`"
+                    }
+                    Some(_) => "the call is executing",
+                }));
+            }
+        }
+        Ok(())
+    }
+
+    /// An HTTP tool said that the app will answer through the calls route.
+    pub fn handle_deferred(&mut self, number: CallNumber, step: &mut Step<'_>) {
+        if self
+            .open_call(number)
+            .is_some_and(|call| call.state == CallState::Running)
+        {
+            self.move_call(number, CallState::Pending, step);
+        }
+    }
+
+    /// Answers a call, unless it has an answer: the first wins.
+    pub fn handle_outcome(&mut self, number: CallNumber, outcome: Outcome, step: &mut Step<'_>) {
+        let Some(position) = self
+            .state
+            .calls
+            .iter()
+            .position(|call| call.number == number)
+        else {
+            return;
+        };
+        let call = self.state.calls.remove(position);
+        self.memory.listeners.remove(&number);
+        self.state.last_answer_at = Some(step.now);
+        self.note_activity(step.now);
+        let state = if outcome.error().is_some() {
+            CallState::Failed
+        } else {
+            CallState::Done
+        };
+        self.announce(number, &call.name, state, outcome.error(), step);
+        step.effects
+            .changes
+            .push(Change::CallMoved(number, state, Some(outcome)));
+    }
+
+    pub(super) fn calls_deadline(&self, config: &Config) -> Option<Timestamp> {
+        let expiries = self
+            .state
+            .calls
+            .iter()
+            .map(|call| self.expiry(call, config).map(|(at, _)| at));
+        let drained = self
+            .state
+            .closure
+            .as_ref()
+            .filter(|_| !self.is_closed())
+            .map(|closure| closure.at + DRAIN);
+        earliest(expiries.chain([drained]))
+    }
+
+    pub(super) fn expire_calls(&mut self, step: &mut Step<'_>) {
+        for call in self.state.calls.clone() {
+            if let Some((at, expiry)) = self.expiry(&call, step.config)
+                && at <= step.now
+            {
+                self.handle_outcome(call.number, Outcome::Error(expiry.message()), step);
+            }
+        }
+    }
+
+    /// Fails the calls of a closed bridge, once those that are executing have had their time.
+    pub(super) fn drain_calls(&mut self, step: &mut Step<'_>) {
+        let Some(closure) = self.state.closure.clone() else {
+            return;
+        };
+        for call in self.state.calls.clone() {
+            if call.state != CallState::Running || closure.at + DRAIN <= step.now {
+                self.handle_outcome(call.number, Outcome::Error(closed(&closure.reason)), step);
+            }
+        }
+    }
+
+    pub(super) fn recover_calls(&mut self, step: &mut Step<'_>) {
+        for call in self.state.calls.clone() {
+            self.memory
+                .listeners
+                .insert(call.number, Listeners::NoneSince(step.now));
+            if call.state != CallState::Running {
+                continue;
+            }
+            if call.idempotent && call.executions < MOST_EXECUTIONS && self.state.closure.is_none()
+            {
+                self.execute(call.number, None, step);
+            } else {
+                let why = "the coordinator restarted while the tool was executing, so its outcome is unknown";
+                self.handle_outcome(call.number, Outcome::Error(why.to_owned()), step);
+            }
+        }
+    }
+
+    fn expiry(&self, call: &OpenCall, config: &Config) -> Option<(Timestamp, Expiry)> {
+        let limit = |timeout| self.limit(config, timeout);
+        let (own_limit, expiry): (_, fn(Limit) -> Expiry) = match call.state {
+            CallState::Running => (
+                call.timeout.unwrap_or(limit(Timeout::HostTool)),
+                Expiry::Executing,
+            ),
+            CallState::Pending => (
+                call.timeout.unwrap_or(limit(Timeout::Answer)),
+                Expiry::Unanswered,
+            ),
+            _ => (limit(Timeout::Answer), Expiry::Unapproved),
+        };
+        let timed_out = own_limit
+            .deadline(call.since)
+            .map(|at| (at, expiry(own_limit)));
+        let abandoned = match self.memory.listeners.get(&call.number) {
+            Some(Listeners::NoneSince(since)) if call.state != CallState::Running => {
+                let stall = limit(Timeout::Stall);
+                stall
+                    .deadline(*since)
+                    .map(|at| (at, Expiry::Abandoned(stall)))
+            }
+            _ => None,
+        };
+        timed_out
+            .into_iter()
+            .chain(abandoned)
+            .min_by_key(|(at, _)| *at)
+    }
+
+    fn open_call(&mut self, number: CallNumber) -> Option<&mut OpenCall> {
+        self.state
+            .calls
+            .iter_mut()
+            .find(|call| call.number == number)
+    }
+
+    fn move_call(&mut self, number: CallNumber, state: CallState, step: &mut Step<'_>) {
+        let Some(call) = self.open_call(number) else {
+            return;
+        };
+        call.state = state;
+        call.since = step.now;
+        let name = call.name.clone();
+        self.announce(number, &name, state, None, step);
+        step.effects
+            .changes
+            .push(Change::CallMoved(number, state, None));
+        if state == CallState::Running {
+            self.execute(number, None, step);
+        }
+    }
+
+    fn execute(&mut self, number: CallNumber, args: Option<Json>, step: &mut Step<'_>) {
+        let Some(call) = self.open_call(number) else {
+            return;
+        };
+        call.executions += 1;
+        call.since = step.now;
+        step.effects.tasks.push(Task::Execute {
+            call: number,
+            executor: call.executor,
+            args,
+        });
+    }
+
+    fn announce(
+        &mut self,
+        number: CallNumber,
+        name: &str,
+        state: CallState,
+        error: Option<&str>,
+        step: &mut Step<'_>,
+    ) {
+        let value = Object::new()
+            .with("callId", &self.call_id(number))
+            .with("name", name)
+            .with("state", &state)
+            .with_some("error", error.map(|error| cut(error, LOGGED_ERROR_BYTES)));
+        self.write_custom("runwarden.call", &value.finish(), step);
+    }
+}
+
+fn closed(reason: &str) -> String {
+    format!("the bridge is closed: {reason}")
+}
+
+/// Which limit ends a call.
+enum Expiry {
+    Executing(Limit),
+    Unanswered(Limit),
+    Unapproved(Limit),
+    Abandoned(Limit),
+}
+
+impl Expiry {
+    fn message(&self) -> String {
+        match self {
+            Self::Executing(limit) => {
+                format!("the tool timed out after {limit}; it may still have had an effect")
+            }
+            Self::Unanswered(limit) => {
+                format!("the call timed out: the app gave no answer within {limit}")
+            }
+            Self::Unapproved(limit) => {
+                format!("the call timed out: nobody approved it within {limit}")
+            }
+            Self::Abandoned(limit) => {
+                format!("the call was cancelled: nobody was connected to it for {limit}")
+            }
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! Delivers webhooks and index entries at least once, off every run's critical path.
+
+use std::time::Duration;
+
+use super::{Signal, Thread, reports::line};
+use crate::{
+    fault::Result,
+    protocol::{RunId, Timestamp},
+    retry::{RETRY_WINDOW, backoff},
+    run::earliest,
+    store::{Store, Write},
+};
+
+/// How long a recipient has to answer.
+pub(crate) const DELIVERY_LIMIT: Duration = Duration::from_secs(15);
+/// When the alarm looks at mail in flight, in case a restart has cut its delivery off.
+const RECHECK: Duration = Duration::from_secs(20);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct MailId(pub u64);
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Mail {
+    pub recipient: Recipient,
+    pub run_id: RunId,
+    /// The `webhook-id`: the same on every attempt.
+    pub name: String,
+    pub body: String,
+    pub posted_at: Timestamp,
+    pub attempts: u32,
+    pub due: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Recipient {
+    Webhook,
+    Index,
+}
+
+impl Recipient {
+    const ALL: [Self; 2] = [Self::Webhook, Self::Index];
+
+    /// Its name in storage and in the operator's log.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Webhook => "webhook",
+            Self::Index => "index",
+        }
+    }
+
+    /// Only six requests may wait for headers at once, and tools and launches need theirs. The
+    /// index takes its whole batch in one.
+    fn batch(self) -> usize {
+        match self {
+            Self::Webhook => 2,
+            Self::Index => 100,
+        }
+    }
+
+    fn longest_wait(self) -> Duration {
+        Duration::from_secs(match self {
+            Self::Webhook => 3600,
+            Self::Index => 60,
+        })
+    }
+}
+
+/// What memory knows of the mail in storage.
+#[derive(Default)]
+pub(super) struct Outbox {
+    webhook: Mailbox,
+    index: Mailbox,
+}
+
+#[derive(Default)]
+struct Mailbox {
+    /// No mail is due before this.
+    due: Option<Timestamp>,
+    in_flight: bool,
+}
+
+impl Outbox {
+    pub fn load(store: &impl Store) -> Result<Self> {
+        let mut outbox = Self::default();
+        for recipient in Recipient::ALL {
+            outbox.mailbox(recipient).due =
+                store.mail(recipient, 1)?.first().map(|(_, mail)| mail.due);
+        }
+        Ok(outbox)
+    }
+
+    pub fn posted(&mut self, mail: &[Mail]) {
+        for mail in mail {
+            let mailbox = self.mailbox(mail.recipient);
+            mailbox.due = earliest([mailbox.due, Some(mail.due)]);
+        }
+    }
+
+    pub fn deadline(&self, now: Timestamp) -> Option<Timestamp> {
+        earliest([&self.webhook, &self.index].map(|mailbox| {
+            if mailbox.in_flight {
+                Some(now + RECHECK)
+            } else {
+                mailbox.due
+            }
+        }))
+    }
+
+    fn mailbox(&mut self, recipient: Recipient) -> &mut Mailbox {
+        match recipient {
+            Recipient::Webhook => &mut self.webhook,
+            Recipient::Index => &mut self.index,
+        }
+    }
+}
+
+impl<S: Store> Thread<S> {
+    pub fn handle_delivered(
+        &mut self,
+        recipient: Recipient,
+        mut results: Vec<(MailId, Mail, Result<(), String>)>,
+        now: Timestamp,
+    ) -> Result<()> {
+        self.now = self.now.max(now);
+        self.outbox.mailbox(recipient).in_flight = false;
+        let mut writes = Vec::new();
+        for (id, mail, result) in &mut results {
+            let Err(why) = result else {
+                writes.push(Write::DeleteMail(*id));
+                continue;
+            };
+            mail.attempts = mail.attempts.saturating_add(1);
+            mail.due = now + backoff(mail.attempts, recipient.longest_wait());
+            // The index is never given up on: it would be wrong for ever.
+            let gives_up =
+                recipient == Recipient::Webhook && now.since(mail.posted_at) >= RETRY_WINDOW;
+            let report = line("delivery.failed", &mail.run_id)
+                .with("target", recipient.name())
+                .with("attempt", &mail.attempts)
+                .with("error", why)
+                .with("retrying", &!gives_up);
+            self.signals.push(Signal::Report(report.finish()));
+            writes.push(if gives_up {
+                Write::DeleteMail(*id)
+            } else {
+                Write::RetryMail(*id, mail)
+            });
+        }
+        self.store.commit(&writes)?;
+        self.dispatch()?;
+        self.notice_if_empty();
+        Ok(())
+    }
+
+    pub(super) fn dispatch(&mut self) -> Result<()> {
+        for recipient in Recipient::ALL {
+            let mailbox = self.outbox.mailbox(recipient);
+            if mailbox.in_flight || mailbox.due.is_none_or(|due| due > self.now) {
+                continue;
+            }
+            let mut mail = self.store.mail(recipient, recipient.batch())?;
+            mailbox.due = mail.first().map(|(_, mail)| mail.due);
+            mail.retain(|(_, mail)| mail.due <= self.now);
+            if !mail.is_empty() {
+                mailbox.in_flight = true;
+                self.signals.push(Signal::Deliver(recipient, mail));
+            }
+        }
+        Ok(())
+    }
+}

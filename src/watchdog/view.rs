@@ -1,0 +1,189 @@
+//! What a watchdog sees of a run, and the default policy.
+
+use super::Verdict;
+use crate::{
+    config::Config,
+    protocol::{
+        Clock, Json, Limit, OpenWork, Phase, RunError, RunId, Seq, Timeout, Timestamp, WorkKind,
+    },
+    run::{Run, Stage},
+    text::quote,
+};
+
+/// A read-only view of a run, for [`Watchdog::judge`](super::Watchdog::judge).
+pub struct RunView<'a> {
+    pub(crate) run: &'a Run,
+    pub(crate) config: &'a Config,
+}
+
+impl RunView<'_> {
+    /// The run.
+    pub fn run_id(&self) -> &RunId {
+        self.run.id()
+    }
+
+    /// Its thread.
+    pub fn thread_id(&self) -> &str {
+        &self.run.spec.thread_id
+    }
+
+    /// The app's own data.
+    pub fn metadata(&self) -> &Json {
+        &self.run.spec.metadata
+    }
+
+    /// `Starting` or `Active`: no other run is judged.
+    pub fn phase(&self) -> Phase {
+        self.run.phase()
+    }
+
+    /// When it was created.
+    pub fn started_at(&self) -> Timestamp {
+        self.run.spec.started_at
+    }
+
+    /// Its last activity.
+    pub fn updated_at(&self) -> Timestamp {
+        self.run.progress.updated_at
+    }
+
+    /// The agent's last contact of any kind.
+    pub fn last_seen_at(&self) -> Option<Timestamp> {
+        self.run.last_seen_at()
+    }
+
+    /// Its last event.
+    pub fn last_seq(&self) -> Seq {
+        self.run.progress.last_seq
+    }
+
+    /// Its open tool calls and steps, oldest first.
+    pub fn open(&self) -> &[OpenWork] {
+        self.run.progress.work.listed()
+    }
+
+    /// How many of its bridge calls have no answer yet.
+    pub fn unanswered_calls(&self) -> usize {
+        self.run.state.calls.len()
+    }
+
+    /// The effective value of one of its limits.
+    pub fn limit(&self, timeout: Timeout) -> Limit {
+        self.run.limit(self.config, timeout)
+    }
+
+    /// What the default watchdog says: the clock that is due first decides.
+    pub fn default_verdict(&self, now: Timestamp) -> Verdict {
+        match self.first_due() {
+            None => Verdict::Wait,
+            Some((_, deadline)) if deadline > now => Verdict::LookAgain(deadline),
+            Some((clock, _)) => Verdict::Overdue(clock, self.error(clock)),
+        }
+    }
+
+    /// The running clock that is due first, and when.
+    pub(crate) fn first_due(&self) -> Option<(Clock, Timestamp)> {
+        let clocks = [
+            Clock::Connect,
+            Clock::Heartbeat,
+            Clock::Stall,
+            Clock::Tool,
+            Clock::Run,
+        ];
+        let running = clocks.into_iter().filter_map(|clock| {
+            let deadline = self.deadline(clock)?;
+            Some((clock, self.run.state.watch.postponed(clock, deadline)?))
+        });
+        running.min_by_key(|(_, deadline)| *deadline)
+    }
+
+    /// When a clock runs out, if it is running.
+    pub(crate) fn deadline(&self, clock: Clock) -> Option<Timestamp> {
+        let run = self.run;
+        let origin = match (clock, &run.state.stage) {
+            (Clock::Connect, Stage::Starting { since })
+            | (Clock::Run, Stage::Starting { since } | Stage::Active { since, .. }) => *since,
+            (Clock::Heartbeat, Stage::Active { .. })
+                if run.state.agent.beats && !run.is_streaming() =>
+            {
+                run.unheard_since()?
+            }
+            (Clock::Stall | Clock::Tool, Stage::Active { contact_at, .. })
+                if run.state.calls.is_empty()
+                    && run.progress.work.is_open() == (clock == Clock::Tool) =>
+            {
+                run.progress.updated_at.max(*contact_at)
+            }
+            _ => return None,
+        };
+        self.clock_limit(clock).deadline(origin)
+    }
+
+    fn clock_limit(&self, clock: Clock) -> Limit {
+        match clock {
+            Clock::Connect => self.limit(Timeout::Connect),
+            Clock::Stall => self.limit(Timeout::Stall),
+            Clock::Tool => self.limit(Timeout::Tool).max(self.limit(Timeout::Stall)),
+            Clock::Heartbeat => self.limit(Timeout::Heartbeat),
+            Clock::Run => self.limit(Timeout::Run),
+            Clock::Custom => Limit::Never,
+        }
+    }
+
+    fn error(&self, clock: Clock) -> RunError {
+        let limit = self.clock_limit(clock);
+        let (code, message) = match clock {
+            Clock::Connect => {
+                let launch = self
+                    .run
+                    .state
+                    .launch
+                    .trouble()
+                    .map(|why| format!("; the last launch: {why}"));
+                let launch = launch.unwrap_or_default();
+                (
+                    "connect_timeout",
+                    format!("no agent made contact within {limit} (the connect limit){launch}"),
+                )
+            }
+            Clock::Stall => (
+                "stalled",
+                format!("no activity for {limit} (the stall limit), with nothing open"),
+            ),
+            Clock::Tool => (
+                "tool_timeout",
+                format!(
+                    "no activity for {limit} (the tool limit), with {} open",
+                    self.open_names()
+                ),
+            ),
+            Clock::Heartbeat => (
+                "agent_lost",
+                format!("no contact from the agent for {limit} (the heartbeat limit)"),
+            ),
+            Clock::Run | Clock::Custom => (
+                "run_timeout",
+                format!("the run has gone on for over {limit} (the run limit)"),
+            ),
+        };
+        RunError::new(code, message)
+    }
+
+    /// Names the newest few, since those are what the agent is stuck in.
+    fn open_names(&self) -> String {
+        let names = self.open().iter().rev().take(3).map(|work| {
+            let kind = if work.kind == WorkKind::Tool {
+                "tool"
+            } else {
+                "step"
+            };
+            format!("{kind} {}", quote(&work.name))
+        });
+        let names: Vec<_> = names.collect();
+        if names.is_empty() {
+            "work".to_owned()
+        } else {
+            names.join(", ")
+        }
+    }
+}
