@@ -1,8 +1,21 @@
 //! The `runwarden` command.
 
 mod client;
+mod config;
+mod files;
+mod json;
+mod link;
+mod names;
+mod output;
 mod people;
+mod process;
+mod relay;
+mod run;
+mod send;
+mod serve;
+mod spool;
 mod sse;
+mod sync;
 mod terminal;
 mod variables;
 
@@ -22,6 +35,14 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Supervise a command or an agent CLI as one run
+    Run(Box<run::Args>),
+    /// Take signed launches from the coordinator, and supervise an agent for each
+    Serve(serve::Args),
+    /// Send a spool that was kept because the coordinator was away
+    Send(send::Args),
+    #[command(hide = true)]
+    Supervise,
     #[command(flatten)]
     People(people::Command),
 }
@@ -29,6 +50,10 @@ enum Command {
 impl Command {
     async fn execute(self) -> anyhow::Result<u8> {
         match self {
+            Self::Run(args) => args.execute().await,
+            Self::Serve(args) => args.execute().await,
+            Self::Send(args) => args.execute().await,
+            Self::Supervise => serve::carry_out().await,
             Self::People(command) => command.execute().await,
         }
     }

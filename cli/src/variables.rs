@@ -8,6 +8,19 @@ pub const RUN_ID: &str = "RUNWARDEN_RUN_ID";
 pub const AGENT_TOKEN: &str = "RUNWARDEN_AGENT_TOKEN";
 pub const BRIDGE_TOKEN: &str = "RUNWARDEN_BRIDGE_TOKEN";
 pub const RUNNER_SECRET: &str = "RUNNER_SECRET";
+/// What no child inherits.
+pub const WITHHELD: [&str; 6] = [
+    URL,
+    API_KEY,
+    RUN_ID,
+    AGENT_TOKEN,
+    BRIDGE_TOKEN,
+    RUNNER_SECRET,
+];
+pub const METADATA: &str = "RUNWARDEN_METADATA";
+
+/// The code of the warning about a bad value.
+pub const INVALID: &str = "variable.invalid";
 
 pub const SETUP_TIMEOUT: Seconds = Seconds::new("SETUP_TIMEOUT_SECONDS", 300);
 pub const MCP_INSTALL_TIMEOUT: Seconds = Seconds::new("MCP_PACKAGE_INSTALL_TIMEOUT_SECONDS", 180);

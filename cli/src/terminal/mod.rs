@@ -1,10 +1,12 @@
 //! Text for a person's terminal.
 
 mod render;
+mod screen;
 
 use std::{borrow::Cow, fmt::Display, io::Write};
 
 pub use render::Renderer;
+pub use screen::Screen;
 
 /// Prints one line of this program's own on stderr. A closed stderr is no error.
 pub fn say(message: impl Display) {

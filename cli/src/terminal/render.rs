@@ -1,8 +1,7 @@
 //! AG-UI events as readable text.
 
-use serde_json::Value;
-
 use super::{one_line, safe};
+use crate::json::Node;
 
 const RESULT_LINES: usize = 6;
 const LINE_CHARS: usize = 200;
@@ -19,37 +18,45 @@ pub struct Renderer {
 impl Renderer {
     /// Adds the readable form of one event, given as JSON, to `out`. It may leave a line unfinished.
     pub fn render(&mut self, event: &str, out: &mut String) {
-        let Ok(event) = serde_json::from_str::<Value>(event) else {
+        let keys = [
+            "type",
+            "messageId",
+            "toolCallId",
+            "toolCallName",
+            "delta",
+            "name",
+            "value",
+        ];
+        let Some([kind, message, tool, tool_name, delta, name, value]) =
+            Node::pick_from(event, keys)
+        else {
             return self.line(&clip(event), out);
         };
-        let text = |key: &str| event[key].as_str().unwrap_or_default();
-        match text("type") {
+        let text = |key| Node::parse(event).unwrap_or_default().get(key).text();
+        match &*kind.text() {
             "TEXT_MESSAGE_CONTENT" | "TEXT_MESSAGE_CHUNK" => {
-                self.delta(text("messageId"), "", text("delta"), out);
+                self.delta(&message.text(), "", &delta.text(), out);
             }
             "REASONING_MESSAGE_CONTENT" | "REASONING_MESSAGE_CHUNK" => {
-                self.delta(text("messageId"), "(thinking) ", text("delta"), out);
+                self.delta(&message.text(), "(thinking) ", &delta.text(), out);
             }
             "TOOL_CALL_START" | "TOOL_CALL_CHUNK" | "TOOL_CALL_ARGS" => {
-                if let Some(name) = event["toolCallName"].as_str() {
+                if let Some(name) = tool_name.string() {
                     self.finish(out);
-                    out.push_str(&format!("→ {} ", clip(name)));
-                    self.open = Some(text("toolCallId").to_owned());
+                    out.push_str(&format!("→ {} ", clip(&name)));
+                    self.open = Some(tool.text().into_owned());
                     self.args_shown = 0;
                 }
-                if self.continues(text("toolCallId")) {
-                    self.args(text("delta"), out);
+                if self.continues(&tool.text()) {
+                    self.args(&delta.text(), out);
                 }
             }
-            "TOOL_CALL_RESULT" => self.result(&plain(&event["content"]), out),
+            "TOOL_CALL_RESULT" => self.result(&text("content"), out),
             "TEXT_MESSAGE_END" | "REASONING_MESSAGE_END" | "TOOL_CALL_END" => self.finish(out),
-            "STEP_STARTED" => self.line(&format!("▸ {}", clip(text("stepName"))), out),
+            "STEP_STARTED" => self.line(&format!("▸ {}", clip(&text("stepName"))), out),
             "RUN_FINISHED" => self.line("✓ finished", out),
-            "RUN_ERROR" => {
-                let code = event["code"].as_str().unwrap_or("error");
-                self.line(&format!("✗ {code}: {}", text("message")), out);
-            }
-            "CUSTOM" => self.custom(text("name"), &event["value"], out),
+            "RUN_ERROR" => self.line(&format!("✗ {}: {}", text("code"), text("message")), out),
+            "CUSTOM" => self.custom(&name.text(), value, out),
             "RUN_STARTED"
             | "STEP_FINISHED"
             | "TEXT_MESSAGE_START"
@@ -115,10 +122,10 @@ impl Renderer {
         }
     }
 
-    fn custom(&mut self, name: &str, value: &Value, out: &mut String) {
-        let text = |key: &str| value[key].as_str().unwrap_or_default();
+    fn custom(&mut self, name: &str, value: Node<'_>, out: &mut String) {
+        let text = |key| value.get(key).text();
         let line = match name {
-            "agent.output" => text("text").to_owned(),
+            "agent.output" => text("text").into_owned(),
             "runwarden.warning" | "supervisor.warning" => {
                 format!("! {}: {}", text("code"), text("message"))
             }
@@ -126,17 +133,9 @@ impl Renderer {
                 let (name, id, state) = (text("name"), text("callId"), text("state"));
                 clip(&format!("· call {name} ({id}): {state} {}", text("error")))
             }
-            _ => clip(&format!("· {name} {}", plain(value))),
+            _ => clip(&format!("· {name} {}", value.text())),
         };
         self.line(&line, out);
-    }
-}
-
-fn plain(value: &Value) -> String {
-    match value {
-        Value::String(text) => text.clone(),
-        Value::Null => String::new(),
-        other => other.to_string(),
     }
 }
 

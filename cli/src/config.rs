@@ -1,0 +1,198 @@
+//! `runwarden.toml`: what to do before the agent, and which agent to start.
+
+use std::{
+    num::NonZeroU16,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, anyhow, bail, ensure};
+use runwarden::protocol::Limit;
+use serde::{Deserialize, Serialize};
+
+use crate::output::Format;
+
+const FOREGROUND_TIMEOUT: Limit = Limit::After(Duration::from_secs(60));
+
+/// A config file as it was when it was read.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Source {
+    path: PathBuf,
+    text: String,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub setup: Option<String>,
+    pub mcp_packages: Vec<String>,
+    pub start: Option<String>,
+    #[serde(rename = "command")]
+    pub commands: Vec<Command>,
+    pub agent: Option<Agent>,
+    /// Where the file is.
+    #[serde(skip)]
+    pub folder: Option<PathBuf>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Command {
+    pub run: String,
+    #[serde(default)]
+    pub background: bool,
+    pub port: Option<NonZeroU16>,
+    timeout: Option<Limit>,
+    #[serde(default)]
+    pub keep: bool,
+}
+
+impl Command {
+    pub fn limit(&self) -> Limit {
+        let default = if self.background {
+            Limit::Never
+        } else {
+            FOREGROUND_TIMEOUT
+        };
+        self.timeout.unwrap_or(default)
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "AgentTable")]
+pub enum Agent {
+    Known {
+        cli: Cli,
+        args: Vec<std::ffi::OsString>,
+    },
+    Program {
+        argv: Vec<std::ffi::OsString>,
+        format: Format,
+    },
+    Shell {
+        line: String,
+        format: Format,
+    },
+}
+
+/// An agent that the supervisor knows how to start.
+#[derive(Clone, Copy, Debug, clap::ValueEnum, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Cli {
+    Claude,
+    Codex,
+    Opencode,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct AgentTable {
+    name: Option<Cli>,
+    args: Option<Vec<String>>,
+    run: Option<String>,
+    format: Option<Format>,
+}
+
+impl TryFrom<AgentTable> for Agent {
+    type Error = anyhow::Error;
+
+    fn try_from(table: AgentTable) -> anyhow::Result<Self> {
+        Ok(match (table.name, table.args, table.run, table.format) {
+            (Some(cli), args, None, None) => Self::Known {
+                cli,
+                args: args.into_iter().flatten().map(Into::into).collect(),
+            },
+            (None, None, Some(line), format) => Self::Shell {
+                line,
+                format: format.unwrap_or_default(),
+            },
+            _ => bail!("[agent] takes either `name` and `args`, or `run` and `format`"),
+        })
+    }
+}
+
+impl Source {
+    pub fn read(path: &Path) -> anyhow::Result<Self> {
+        let text = std::fs::read_to_string(path)
+            .with_context(|| format!("cannot read {}", path.display()))?;
+        let path = std::path::absolute(path)?;
+        Ok(Self { path, text })
+    }
+
+    pub fn parse(&self) -> anyhow::Result<Config> {
+        let path = self.path.display();
+        let mut config: Config = toml::from_str(&self.text).map_err(|error| {
+            let start = error.span().map_or(0, |span| span.start);
+            let line = 1 + self
+                .text
+                .bytes()
+                .take(start)
+                .filter(|byte| *byte == b'\n')
+                .count();
+            anyhow!("{path}, line {line}: {}", error.message())
+        })?;
+        for Command {
+            run,
+            keep,
+            background,
+            ..
+        } in &config.commands
+        {
+            ensure!(
+                *background || !keep,
+                "{path}: the command {run:?} has `keep`, which needs `background = true`"
+            );
+        }
+        config.folder = self.path.parent().map(Path::to_owned);
+        Ok(config)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> anyhow::Result<Config> {
+        let (path, text) = ("/c/runwarden.toml".into(), text.to_owned());
+        Source { path, text }.parse()
+    }
+
+    #[test]
+    fn an_unset_timeout_none_and_a_duration_are_three_things() {
+        for (keys, limit) in [
+            ("", "1m"),
+            ("timeout = 'none'", "none"),
+            ("timeout = '10m'", "10m"),
+            ("background = true", "none"),
+            ("background = true\ntimeout = '60s'", "1m"),
+        ] {
+            let config = parse(&format!("[[command]]\nrun = 'x'\n{keys}")).unwrap();
+            assert_eq!(config.commands[0].limit().to_string(), limit, "{keys}");
+        }
+    }
+
+    #[test]
+    fn a_mistake_is_named_with_its_place() {
+        for (text, expected) in [
+            ("\nsetpu = 'x'", "line 2: unknown field `setpu`"),
+            (
+                "[[command]]\nrun = 'x'\ntimeout = 60",
+                "line 3: invalid type",
+            ),
+            ("[[command]]\nrun = 'x'\ntimeout = '0s'", r#"such as "90s""#),
+            ("[[command]]\nrun = 'x'\nport = 0", "line 3"),
+            (
+                "[[command]]\nrun = 'x'\nkeep = true",
+                "needs `background = true`",
+            ),
+            ("[agent]\nname = 'claude'\nrun = 'x'", "either `name`"),
+            ("setup = ", "line 1"),
+        ] {
+            let error = parse(text).unwrap_err().to_string();
+            assert!(
+                error.contains(expected) && error.starts_with("/c/"),
+                "{error}"
+            );
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! The files in which this program keeps its own state.
+
+use std::{
+    fs::{DirBuilder, File, OpenOptions, TryLockError},
+    io,
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    path::Path,
+};
+
+use anyhow::{Context, ensure};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+/// The version of every stored format. A later release must go on reading this one.
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    #[serde(flatten)]
+    content: T,
+}
+
+/// Makes a folder, and any above it, that only this user can enter.
+pub fn create_folder(path: &Path) -> anyhow::Result<()> {
+    let created = DirBuilder::new().recursive(true).mode(0o700).create(path);
+    created.with_context(|| format!("cannot create {}", path.display()))
+}
+
+/// Opens a file that only this user can read, for reading and appending.
+pub fn append(path: &Path) -> io::Result<File> {
+    OpenOptions::new()
+        .read(true)
+        .append(true)
+        .create(true)
+        .mode(0o600)
+        .open(path)
+}
+
+/// Holds a lock for as long as the file stays open in any process. `None` if another holds it.
+pub fn try_lock(path: &Path) -> anyhow::Result<Option<File>> {
+    let locked = append(path).and_then(|file| match file.try_lock() {
+        Ok(()) => Ok(Some(file)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error),
+    });
+    locked.with_context(|| format!("cannot lock {}", path.display()))
+}
+
+/// Replaces a JSON file in one step, adding its `version`.
+pub fn save(path: &Path, content: &impl Serialize) -> anyhow::Result<()> {
+    let write = || -> anyhow::Result<()> {
+        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+        let json = serde_json::to_vec_pretty(&Versioned {
+            version: VERSION,
+            content,
+        })?;
+        io::Write::write_all(&mut file, &json)?;
+        file.persist(path)?;
+        Ok(())
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn load<T: DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
+    let read = || -> anyhow::Result<T> {
+        let json = std::fs::read(path)?;
+        let Versioned { version, content } =
+            serde_json::from_slice::<Versioned<serde_json::Value>>(&json)?;
+        ensure!(
+            version <= VERSION,
+            "it has version {version}, which needs a newer runwarden"
+        );
+        Ok(serde_json::from_value(content)?)
+    };
+    read().with_context(|| format!("cannot read {}", path.display()))
+}

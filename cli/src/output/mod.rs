@@ -1,0 +1,135 @@
+//! Turns the bytes that a process writes into valid AG-UI events. There is no I/O here.
+
+mod events;
+mod formats;
+mod lines;
+mod shrink;
+#[cfg(test)]
+mod tests;
+mod verdict;
+
+pub use events::{Events, clip, warning};
+pub use formats::Format;
+use formats::{Findings, Translator};
+use lines::{Line, Splitter};
+pub use verdict::Verdict;
+
+/// How much of the end of the output an error quotes.
+const TAIL_BYTES: usize = 2000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+impl Stream {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Stdout => "stdout",
+            Self::Stderr => "stderr",
+        }
+    }
+}
+
+/// Reads the two streams of one process.
+pub struct Reader {
+    splitters: [Splitter; 2],
+    sink: Sink,
+}
+
+struct Sink {
+    translator: Option<Box<dyn Translator>>,
+    findings: Findings,
+    tail: String,
+    /// Whether stdout belongs in `tail` too.
+    quote_stdout: bool,
+}
+
+impl Reader {
+    pub fn for_agent(format: Format) -> Self {
+        Self::new(format.translator(), false)
+    }
+
+    pub fn for_stage() -> Self {
+        Self::new(None, true)
+    }
+
+    fn new(translator: Option<Box<dyn Translator>>, quote_stdout: bool) -> Self {
+        Self {
+            splitters: [Splitter::new(translator.is_some()), Splitter::new(false)],
+            sink: Sink {
+                translator,
+                findings: Findings::default(),
+                tail: String::new(),
+                quote_stdout,
+            },
+        }
+    }
+
+    pub fn push(&mut self, stream: Stream, bytes: &[u8], events: &mut Events) {
+        self.splitters[stream as usize].push(bytes, |line| self.sink.take(stream, line, events));
+    }
+
+    /// Reads what lacks a final newline.
+    pub fn finish(&mut self, events: &mut Events) {
+        for stream in [Stream::Stdout, Stream::Stderr] {
+            self.splitters[stream as usize].finish(|line| self.sink.take(stream, line, events));
+        }
+    }
+
+    /// The agent's last word on how it did.
+    pub fn verdict(&self) -> Option<&Verdict> {
+        self.sink.findings.verdict.as_ref()
+    }
+
+    /// The id that resumes the agent's conversation.
+    pub fn conversation(&self) -> Option<&str> {
+        self.sink.findings.conversation.as_deref()
+    }
+
+    /// The end of an agent's stderr, or of all that a stage wrote.
+    pub fn tail(&self) -> &str {
+        last(&self.sink.tail).trim()
+    }
+}
+
+impl Sink {
+    fn take(&mut self, stream: Stream, line: Line<'_>, events: &mut Events) {
+        match line {
+            Line::Text { text, partial } => self.keep(stream, text, partial, events),
+            Line::Object { text, cut_from } => {
+                if let Some(bytes) = cut_from {
+                    let message = format!("a line of {bytes} bytes was cut to {}", text.len());
+                    events.warn("output.cut", &message);
+                }
+                let translated = self.translator.as_mut().is_some_and(|translator| {
+                    translator
+                        .translate(text, events, &mut self.findings)
+                        .is_some()
+                });
+                if !translated {
+                    self.keep(stream, text, false, events);
+                }
+            }
+        }
+    }
+
+    fn keep(&mut self, stream: Stream, text: &str, partial: bool, events: &mut Events) {
+        if stream == Stream::Stdout && self.translator.is_some() && text.is_empty() {
+            return;
+        }
+        events.output(stream.name(), text, partial);
+        if stream == Stream::Stderr || self.quote_stdout {
+            self.tail.push_str(last(text));
+            self.tail.push_str(if partial { "" } else { "\n" });
+            if self.tail.len() > 4 * TAIL_BYTES {
+                self.tail = last(&self.tail).to_owned();
+            }
+        }
+    }
+}
+
+fn last(text: &str) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(TAIL_BYTES))..]
+}

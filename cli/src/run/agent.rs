@@ -1,0 +1,127 @@
+//! Starts the agent, and follows it until it exits or has evidently finished.
+
+use std::{io::Write, path::Path, process::Stdio, time::Duration};
+
+use runwarden::protocol::Json;
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use super::{
+    Input,
+    ending::{Cause, Failure},
+    prompt,
+    work::{Progress, Work},
+};
+use crate::{
+    config::Agent,
+    files,
+    output::{Format, Reader},
+    process,
+    relay::Relay,
+    sync::until,
+};
+
+/// What `serve` remembers of a thread.
+#[derive(Serialize, Deserialize)]
+pub struct Conversation {
+    /// The agent whose conversation it is.
+    agent: String,
+    id: String,
+}
+
+impl Conversation {
+    /// The id, if this agent can resume it.
+    pub fn id_for(self, agent: &Agent) -> Option<String> {
+        (matches!(agent, Agent::Known { .. }) && self.agent == agent.name()).then_some(self.id)
+    }
+}
+
+pub fn start(work: &mut Work<'_>, relay: &Relay, messages: &Json) -> Result<(), Failure> {
+    let (job, name) = (work.job, work.job.agent.name());
+    let mut spawn = || {
+        let input = match &job.input {
+            Input::Inherited => None,
+            Input::Text(text) => Some(text.clone()),
+            Input::Messages => Some(prompt::from_messages(
+                messages.as_str(),
+                job.resume.is_some(),
+            )),
+        };
+        let mut command = job.agent.command(
+            &job.config,
+            (&relay.url, &relay.token),
+            job.resume.as_deref(),
+        )?;
+        command.stdin(if input.is_some() {
+            Stdio::piped()
+        } else {
+            Stdio::inherit()
+        });
+        process::end_with_parent(&mut command);
+        // Plain text cannot say when work is open, so all of it is.
+        if job.agent.format() == Format::Lines {
+            work.events.start_step(&name);
+        }
+        let agent = work.spawn(&mut command, Reader::for_agent(job.agent.format()), true)?;
+        if let Some((mut stdin, input)) = agent.process.child.stdin.take().zip(input) {
+            std::thread::spawn(move || stdin.write_all(input.as_bytes()));
+        }
+        anyhow::Ok(())
+    };
+    spawn().map_err(|error| Failure::own("spawn_failed", format!("cannot start {name}: {error:#}")))
+}
+
+/// Safe to cancel.
+pub async fn follow(work: &mut Work<'_>, relay: &mut Relay, grace: Duration) -> Cause {
+    let (mut last_output, mut remembered) = (Instant::now(), None);
+    loop {
+        let reader = work.foreground.as_ref().map(|agent| &agent.reader);
+        let has_result = reader.is_some_and(|reader| reader.verdict().is_some());
+        let idle_since = relay
+            .idle_since()
+            .filter(|_| has_result && !work.events.is_busy());
+        let mut exited = false;
+        tokio::select! {
+            biased;
+            () = until(idle_since.map(|since| since.max(last_output) + grace)) => {
+                if let Some(verdict) = work.foreground.as_ref().and_then(|agent| agent.reader.verdict()) {
+                    return Cause::Idle(verdict.clone());
+                }
+            }
+            () = relay.changed() => {}
+            progress = work.progress() => match progress {
+                Progress::Output { made_events: true } => last_output = Instant::now(),
+                Progress::Output { made_events: false } => {}
+                Progress::Exited(_) => {
+                    work.catch_up();
+                    exited = true;
+                }
+            }
+        }
+        if let Some(file) = &work.job.conversation_file {
+            remember(work, file, &mut remembered);
+        }
+        if exited {
+            return Cause::Exited;
+        }
+    }
+}
+
+/// Stores the conversation's id as soon as it is known, so that even a killed run can be resumed.
+fn remember(work: &Work<'_>, file: &Path, remembered: &mut Option<String>) {
+    let id = work
+        .foreground
+        .as_ref()
+        .and_then(|agent| agent.reader.conversation());
+    let Some(id) = id.filter(|id| remembered.as_deref() != Some(id)) else {
+        return;
+    };
+    let (agent, id) = (
+        work.job.agent.name(),
+        remembered.insert(id.to_owned()).clone(),
+    );
+    if let Err(error) = files::save(file, &Conversation { agent, id }) {
+        work.journal
+            .warn("conversation.unsaved", &format!("{error:#}"));
+    }
+}

@@ -1,0 +1,244 @@
+//! `runwarden serve`: takes the coordinator's launches, and starts a supervisor for each.
+
+mod order;
+mod runner;
+
+use std::{
+    net::SocketAddr,
+    num::NonZeroUsize,
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use anyhow::Context;
+use axum::{
+    Router,
+    extract::{Request, State},
+    http::{HeaderMap, Method, StatusCode},
+    response::{IntoResponse, Response},
+};
+pub use order::carry_out;
+use runner::{Admission, Runner};
+use runwarden::protocol::{Launch, SigningSecret};
+use serde_json::json;
+use tokio::{net::TcpListener, time::timeout};
+
+use crate::{
+    client,
+    config::Source,
+    process::{self, Interrupts},
+    run::Tuning,
+    sync::Task,
+    terminal::say,
+    variables,
+};
+
+/// How far a launch's timestamp may be from this machine's clock, as Standard Webhooks suggests.
+const CLOCK_TOLERANCE: Duration = Duration::from_secs(5 * 60);
+/// A launch repeats a run's request, with its tools in two forms.
+const LAUNCH_BYTES: usize = 3 * runwarden::protocol::limits::BODY_BYTES;
+const READ_TIMEOUT: Duration = Duration::from_secs(60);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The agent, and the stages before it. It is read once, at the start
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+    /// The address to listen on
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8788")]
+    listen: SocketAddr,
+    /// Where the threads' folders and the runner's state go
+    #[arg(long, value_name = "FOLDER", default_value = "runwarden-runner")]
+    dir: PathBuf,
+    /// How many runs may go on at once; more are told to come back
+    #[arg(long, value_name = "N", default_value = "4")]
+    max_runs: NonZeroUsize,
+    #[command(flatten)]
+    tuning: Tuning,
+}
+
+struct Server {
+    /// Any of them may sign a launch, so that the secret can be rotated.
+    secrets: Vec<SigningSecret>,
+    runner: Arc<Runner>,
+}
+
+impl Args {
+    pub async fn execute(self) -> anyhow::Result<u8> {
+        process::hide_memory()?;
+        let config = Source::read(&self.config)?;
+        let has_agent = config.parse()?.agent.is_some();
+        anyhow::ensure!(
+            has_agent,
+            "{} has no [agent] table, which serve needs",
+            self.config.display()
+        );
+        let secrets = variables::text(variables::RUNNER_SECRET);
+        let secrets = secrets.with_context(|| {
+            format!(
+                "set {} to the coordinator's secret of that name",
+                variables::RUNNER_SECRET
+            )
+        })?;
+        let secrets = secrets
+            .split(',')
+            .map(str::parse)
+            .collect::<Result<_, _>>()
+            .context(variables::RUNNER_SECRET)?;
+        let runner = Arc::new(Runner::open(
+            &self.dir,
+            config,
+            self.max_runs.get(),
+            self.tuning,
+        )?);
+        let mut interrupts = Interrupts::listen()?;
+        let listener = TcpListener::bind(self.listen).await;
+        let listener = listener.with_context(|| format!("cannot listen on {}", self.listen))?;
+        say(format_args!(
+            "listening on http://{}",
+            listener.local_addr()?
+        ));
+
+        let server = Arc::new(Server {
+            secrets,
+            runner: Arc::clone(&runner),
+        });
+        let app = Router::new().fallback(handle).with_state(server);
+        let _server = Task::spawn(async { axum::serve(listener, app).await });
+        let _resender = Task::spawn(Arc::clone(&runner).resend_spools());
+        interrupts.next().await;
+        loop {
+            tokio::select! {
+                () = runner.stop() => return Ok(0),
+                _ = interrupts.next() => {}
+            }
+        }
+    }
+}
+
+async fn handle(State(server): State<Arc<Server>>, request: Request) -> Response {
+    let (head, body) = request.into_parts();
+    match (head.method, head.uri.path()) {
+        (Method::GET | Method::HEAD, "/health") => reply(StatusCode::OK, &json!({"ok": true})),
+        (Method::POST, _) => match server.launch(&head.headers, body).await {
+            Ok(run_id) => reply(StatusCode::ACCEPTED, &json!({"runId": run_id})),
+            Err(refusal) => refusal.into_response(),
+        },
+        _ => Refusal::new(
+            StatusCode::NOT_FOUND,
+            "not_found",
+            "a runner takes POSTs, and GET /health",
+        )
+        .into_response(),
+    }
+}
+
+impl Server {
+    async fn launch(&self, headers: &HeaderMap, body: axum::body::Body) -> Result<String, Refusal> {
+        let invalid = |why: String| Refusal::new(StatusCode::BAD_REQUEST, "invalid_request", why);
+        let busy = |why: String| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", why);
+        let [id, timestamp, signature] = signed_headers(headers, SystemTime::now())?;
+        let body = timeout(READ_TIMEOUT, axum::body::to_bytes(body, LAUNCH_BYTES)).await;
+        let body = body.map_err(|_| busy("the launch took too long to arrive".to_owned()))?;
+        let body = body.map_err(|error| {
+            Refusal::new(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                "too_large",
+                error.to_string(),
+            )
+        })?;
+        if !self
+            .secrets
+            .iter()
+            .any(|secret| secret.verify(id, timestamp, &body, signature))
+        {
+            return Err(Refusal::unauthorized(
+                "the signature does not match this runner's RUNNER_SECRET",
+            ));
+        }
+        let body = String::from_utf8(body.into()).map_err(|error| invalid(error.to_string()))?;
+        let launch: Launch = serde_json::from_str(&body)
+            .map_err(|error| invalid(format!("not a launch: {error}")))?;
+        for url in [&launch.agent_url, &launch.bridge_url] {
+            client::parse_url(url).map_err(|error| invalid(error.to_string()))?;
+        }
+        match self.runner.admit(&launch, body) {
+            Ok(Admission::Started(handover)) => _ = handover.await,
+            Ok(Admission::Repeat) => {}
+            Ok(Admission::Refused(why)) => return Err(busy(why)),
+            Err(error) => {
+                say(format_args!(
+                    "cannot start run {}: {error:#}",
+                    launch.run_id
+                ));
+                return Err(busy(format!("{error:#}")));
+            }
+        }
+        Ok(launch.run_id.to_string())
+    }
+}
+
+/// The id, timestamp and signature of a request whose timestamp is recent.
+fn signed_headers(headers: &HeaderMap, now: SystemTime) -> Result<[&str; 3], Refusal> {
+    let get = |name: &str| {
+        let value = headers.get(name).and_then(|value| value.to_str().ok());
+        value.ok_or_else(|| Refusal::unauthorized(format!("the header {name} is missing")))
+    };
+    let found @ [_, timestamp, _] = [
+        get("webhook-id")?,
+        get("webhook-timestamp")?,
+        get("webhook-signature")?,
+    ];
+    let now = now
+        .duration_since(SystemTime::UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_secs();
+    match timestamp.parse::<u64>() {
+        Ok(sent) if sent.abs_diff(now) <= CLOCK_TOLERANCE.as_secs() => Ok(found),
+        _ => Err(Refusal::unauthorized(
+            "webhook-timestamp is more than 5 minutes from this runner's clock",
+        )),
+    }
+}
+
+struct Refusal {
+    status: StatusCode,
+    code: &'static str,
+    why: String,
+}
+
+impl Refusal {
+    fn new(status: StatusCode, code: &'static str, why: impl Into<String>) -> Self {
+        Self {
+            status,
+            code,
+            why: why.into(),
+        }
+    }
+
+    fn unauthorized(why: impl Into<String>) -> Self {
+        Self::new(StatusCode::UNAUTHORIZED, "unauthorized", why)
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let retry =
+            (self.status == StatusCode::SERVICE_UNAVAILABLE).then_some([("retry-after", "2")]);
+        (
+            retry,
+            reply(self.status, &json!({"error": self.why, "code": self.code})),
+        )
+            .into_response()
+    }
+}
+
+fn reply(status: StatusCode, body: &serde_json::Value) -> Response {
+    (
+        status,
+        [("content-type", "application/json")],
+        body.to_string(),
+    )
+        .into_response()
+}

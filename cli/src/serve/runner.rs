@@ -1,0 +1,193 @@
+//! The runner's folder, and the supervisors that it has started.
+//!
+//! A run starts once because its supervisor claims it at the coordinator, which refuses any other.
+//! The locks in `runs/` tell which supervisors are alive, those of an earlier `serve` included.
+
+use std::{
+    fs::{self, File},
+    io::Write,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use anyhow::Context;
+use runwarden::protocol::Launch;
+use tokio::task::JoinHandle;
+
+use super::order::{self, Order};
+use crate::{
+    config::Source,
+    files,
+    link::Delivery,
+    names,
+    process::{Process, Reaper},
+    run::{SPOOLS, Tuning},
+    send,
+    spool::Spool,
+    sync::lock,
+    terminal::say,
+    variables,
+};
+
+const RUNS: &str = "runs";
+const RESEND_INTERVAL: Duration = Duration::from_secs(5);
+
+pub struct Runner {
+    folder: PathBuf,
+    program: PathBuf,
+    config: Source,
+    max_runs: usize,
+    tuning: Tuning,
+    reaper: Reaper,
+    supervisors: Mutex<Vec<Process>>,
+    is_stopping: AtomicBool,
+    _lock: File,
+}
+
+pub enum Admission {
+    /// Finishes once the supervisor has its order.
+    Started(JoinHandle<std::io::Result<()>>),
+    /// Its supervisor is already at work.
+    Repeat,
+    Refused(String),
+}
+
+impl Runner {
+    pub fn open(
+        folder: &Path,
+        config: Source,
+        max_runs: usize,
+        tuning: Tuning,
+    ) -> anyhow::Result<Self> {
+        let folder = std::path::absolute(folder)?;
+        for name in [RUNS, SPOOLS, order::CONVERSATIONS] {
+            files::create_folder(&folder.join(name))?;
+        }
+        let lock = files::try_lock(&folder.join("lock"))?;
+        Ok(Self {
+            _lock: lock.with_context(|| {
+                format!("another runwarden serve is using {}", folder.display())
+            })?,
+            folder,
+            program: std::env::current_exe()?,
+            config,
+            max_runs,
+            tuning,
+            reaper: Reaper::start()?,
+            supervisors: Mutex::default(),
+            is_stopping: AtomicBool::new(false),
+        })
+    }
+
+    /// It has no await, so that on the one thread two launches cannot interleave.
+    pub fn admit(&self, launch: &Launch, body: String) -> anyhow::Result<Admission> {
+        let live = self.live_runs()?;
+        let path = self
+            .folder
+            .join(RUNS)
+            .join(names::hash(launch.run_id.as_str()));
+        let Some(run_lock) = files::try_lock(&path)? else {
+            return Ok(Admission::Repeat);
+        };
+        if self.is_stopping.load(Relaxed) {
+            return Ok(Admission::Refused(
+                "this runner is shutting down".to_owned(),
+            ));
+        }
+        if live >= self.max_runs {
+            return Ok(Admission::Refused(format!(
+                "this runner has {live} runs, the limit of --max-runs"
+            )));
+        }
+        let workspace = self
+            .folder
+            .join("threads")
+            .join(names::hash(&launch.thread_id));
+        files::create_folder(&workspace)?;
+        let order = serde_json::to_vec(&Order {
+            launch: body,
+            config: self.config.clone(),
+            state: self.folder.clone(),
+            tuning: self.tuning,
+        })?;
+        let mut command = Command::new(&self.program);
+        command
+            .arg("supervise")
+            .current_dir(&workspace)
+            .env("PWD", &workspace)
+            .env_remove(variables::RUNNER_SECRET);
+        // As the supervisor's stdout, which it leaves unused, the lock lasts exactly as long as it does.
+        command.stdin(Stdio::piped()).stdout(run_lock);
+        let mut supervisor = self.reaper.spawn(&mut command)?;
+        let mut stdin = supervisor
+            .child
+            .stdin
+            .take()
+            .context("the supervisor has no stdin")?;
+        let mut supervisors = lock(&self.supervisors);
+        supervisors.retain(|supervisor| supervisor.status().is_none());
+        supervisors.push(supervisor);
+        Ok(Admission::Started(tokio::task::spawn_blocking(move || {
+            stdin.write_all(&order)
+        })))
+    }
+
+    /// Counts the locks that are held, and deletes the rest.
+    fn live_runs(&self) -> anyhow::Result<usize> {
+        let mut live = 0;
+        for file in fs::read_dir(self.folder.join(RUNS))?.flatten() {
+            match files::try_lock(&file.path())? {
+                Some(_free) => fs::remove_file(file.path())?,
+                None => live += 1,
+            }
+        }
+        Ok(live)
+    }
+
+    /// Sends SIGTERM to the supervisors that this process started, and waits for them.
+    pub async fn stop(&self) {
+        self.is_stopping.store(true, Relaxed);
+        let exits: Vec<_> = lock(&self.supervisors)
+            .iter()
+            .inspect(|supervisor| supervisor.terminate())
+            .map(Process::exited)
+            .collect();
+        futures_util::future::join_all(exits).await;
+    }
+
+    /// Delivers the spools that supervisors kept because the coordinator was away.
+    pub async fn resend_spools(self: Arc<Self>) {
+        let mut hopeless = Vec::new();
+        loop {
+            let folders = fs::read_dir(self.folder.join(SPOOLS))
+                .into_iter()
+                .flatten()
+                .flatten();
+            for folder in folders.map(|folder| folder.path()) {
+                if hopeless.contains(&folder) {
+                    continue;
+                }
+                let Some((spool, token)) = Spool::open_kept(folder.clone()) else {
+                    continue;
+                };
+                match send::deliver(spool, &token, RESEND_INTERVAL)
+                    .await
+                    .map_err(|error| format!("{error:#}"))
+                {
+                    Ok(Delivery::Done) => say(format_args!("sent {}", folder.display())),
+                    Ok(Delivery::Stuck(_)) => {}
+                    Ok(Delivery::Refused(why)) | Err(why) => {
+                        say(format_args!("cannot send {}: {why}", folder.display()));
+                        hopeless.push(folder);
+                    }
+                }
+            }
+            tokio::time::sleep(RESEND_INTERVAL).await;
+        }
+    }
+}

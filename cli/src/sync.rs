@@ -1,0 +1,44 @@
+//! Small tools for tasks that share state.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use tokio::{sync::watch, task::JoinHandle, time::Instant};
+
+/// A spawned task that ends when this is dropped.
+pub struct Task<T>(JoinHandle<T>);
+
+impl<T: Send + 'static> Task<T> {
+    pub fn spawn(work: impl Future<Output = T> + Send + 'static) -> Self {
+        Self(tokio::spawn(work))
+    }
+}
+
+impl<T> Drop for Task<T> {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Waits until the value gives an answer, which it may never do.
+pub async fn when<V, T>(mut value: watch::Receiver<V>, answer: impl Fn(&V) -> Option<T>) -> T {
+    loop {
+        if let Some(found) = answer(&value.borrow_and_update()) {
+            return found;
+        }
+        if value.changed().await.is_err() {
+            std::future::pending::<()>().await;
+        }
+    }
+}
+
+/// Waits until `deadline`, or for ever if there is none.
+pub async fn until(deadline: Option<Instant>) {
+    match deadline {
+        Some(deadline) => tokio::time::sleep_until(deadline).await,
+        None => std::future::pending().await,
+    }
+}
