@@ -1,0 +1,192 @@
+import assert from "node:assert/strict";
+import { readdirSync, statSync } from "node:fs";
+import { test } from "node:test";
+import {
+  gate,
+  isAlive,
+  logged,
+  output,
+  PUBLISH,
+  Sandbox,
+  script,
+  sh,
+  sleep,
+  startProxy,
+  startWorker,
+  supervise,
+  together,
+  until,
+  values,
+  warnings,
+} from "./support/index.js";
+
+const worker = await startWorker();
+const SPOOLS = ".local/state/runwarden/spool";
+const printed = (run, text) => logged(run, (chunk) => chunk.value?.text === text);
+
+/** Counts aloud until it is told to stop, then publishes. */
+const COUNTER = script("ag-ui", async ({ fs, note, sleep, connect, publish, finish }) => {
+  const client = await connect();
+  let count = 0;
+  while (!fs.existsSync("enough")) note(await sleep(10, count++));
+  finish({ count, published: await publish(client) });
+});
+
+async function assertFinishesCounting({ box, cli, run }) {
+  box.write("enough");
+  await run.answer((await run.call("pending")).callId, { result: "yes" });
+  await cli.exits(0);
+  const chunks = await run.chunks({ late: true });
+  const { result } = chunks.findLast((chunk) => chunk.type === "RUN_FINISHED");
+  assert.equal(result.published, "yes");
+  assert.deepEqual(values(chunks, "note"), [...Array(result.count).keys()]);
+}
+
+together("the link", () => {
+  test("a run outlives a coordinator that is down for longer than its limits", async (t) => {
+    const own = await startWorker({}, t);
+    const counting = await supervise(t, own, COUNTER, { body: { tools: [PUBLISH] } });
+    await logged(counting.run, (chunk) => chunk.name === "note");
+    await counting.run.patch({ timeouts: { stall: "3s", heartbeat: "3s", warning: "8s" } });
+    await own.kill();
+    await sleep(13_000);
+    await own.restart();
+    await assertFinishesCounting(counting);
+    assert.equal((await counting.run.record()).status, "completed");
+  });
+
+  test("an agent whose network is gone is lost, and on its return finishes with its tools", async (t) => {
+    const proxy = await startProxy(t, worker);
+    const options = { body: { tools: [PUBLISH] }, env: { RUNWARDEN_URL: proxy.url } };
+    const counting = await supervise(t, worker, COUNTER, options);
+    await logged(counting.run, (chunk) => chunk.name === "note");
+    await counting.run.patch({ timeouts: { heartbeat: "2s", warning: "1s" } });
+    proxy.cut();
+    const { error } = await counting.run.ended();
+    assert.equal(error.code, "agent_lost");
+    proxy.down = false;
+    await assertFinishesCounting(counting);
+    const record = await counting.run.record();
+    assert.deepEqual(record.error, error);
+    assert.ok(record.lateEvents > 0);
+  });
+
+  test("a link that has gone silent is dropped and resumed, with no event twice", async (t) => {
+    const proxy = await startProxy(t, worker);
+    const env = { RUNWARDEN_URL: proxy.url, SSE_INACTIVITY_TIMEOUT_SECONDS: "3" };
+    const counting = await supervise(t, worker, COUNTER, { body: { tools: [PUBLISH] }, env });
+    await logged(counting.run, (chunk) => chunk.name === "note");
+    proxy.mute();
+    await logged(counting.run, (chunk) => chunk.value?.code === "bridge.sse_inactivity_timeout");
+    await assertFinishesCounting(counting);
+  });
+
+  for (const webSockets of [true, false]) {
+    const over = webSockets ? "over the WebSocket" : "over HTTP, where WebSockets are blocked";
+
+    test(`heartbeats follow the run's limit, and a stop arrives, ${over}`, async (t) => {
+      const proxy = await startProxy(t, worker, { webSockets });
+      const body = { timeouts: { heartbeat: "4s", warning: "1s" } };
+      const env = { RUNWARDEN_URL: proxy.url };
+      const { cli, run } = await supervise(t, worker, sh("echo up; sleep 600"), { body, env });
+      await printed(run, "up");
+      proxy.seen.length = 0;
+      await sleep(12_000);
+      assert.deepEqual(values(await run.chunks(), "runwarden.warning"), []);
+      assert.equal(
+        proxy.seen.some((path) => path.endsWith("/heartbeat")),
+        !webSockets,
+      );
+      await run.cancel();
+      await cli.exits(143);
+      assert.equal((await run.record()).status, "aborted");
+    });
+
+    test(`the proxy variables are honoured, except by the agent for the relay, ${over}`, async (t) => {
+      const proxy = await startProxy(t, worker, { webSockets });
+      const env = { HTTP_PROXY: proxy.url, no_proxy: "internal" };
+      const { cli, run } = await supervise(t, worker, sh('echo "$NO_PROXY"; seq 20000'), { env });
+      await cli.exits(0);
+      const lines = output(await run.chunks());
+      assert.deepEqual([lines[0], lines.length], ["internal,127.0.0.1", 20_001]);
+      assert.ok(proxy.seen.includes(`${run.agentUrl}/link`));
+      assert.equal(proxy.seen.includes(`${run.agentUrl}/exit`), !webSockets);
+    });
+  }
+
+  test("an event that the coordinator refuses is replaced, and the rest go on", async (t) => {
+    const body = { error: "not today", code: "invalid_event" };
+    const refuse = (text) => text.includes("poison") && { status: 400, body };
+    const proxy = await startProxy(t, worker, { webSockets: false, refuse });
+    const env = { RUNWARDEN_URL: proxy.url };
+    const { cli, run } = await supervise(t, worker, sh("printf 'a\\nb\\npoison\\nc\\n'"), { env });
+    await cli.exits(0);
+    const chunks = await run.chunks();
+    assert.deepEqual([output(chunks), warnings(chunks)], [["a", "b", "c"], ["event.refused"]]);
+  });
+
+  test("if the coordinator stays away the spool is kept, and the printed command sends it", async (t) => {
+    const proxy = await startProxy(t, worker);
+    const agent = ["--teardown-timeout", "2s", ...sh(`echo before; ${gate("go")}; echo after`)];
+    const { box, cli, run } = await supervise(t, worker, agent, {
+      env: { RUNWARDEN_URL: proxy.url },
+    });
+    await printed(run, "before");
+    proxy.cut();
+    box.write("go");
+    await cli.exits(0);
+    const [, spool] = /teardown\.timeout.*runwarden send '(.*)'/.exec(cli.stderr);
+    assert.equal(statSync(`${spool}/spool.json`).mode & 0o077, 0);
+    await box.start(["send", "--timeout", "1s", spool]).refuses(/the spool is kept/);
+    proxy.down = false;
+    await box.start(["send", spool]).exits(0);
+    assert.equal((await run.record()).status, "completed");
+    assert.deepEqual(output(await run.chunks()), ["before", "after"]);
+    assert.deepEqual(readdirSync(box.path(SPOOLS)), []);
+  });
+
+  test("a killed supervisor takes its agent along, and leaves a spool that can be sent", async (t) => {
+    const proxy = await startProxy(t, worker);
+    const agent = sh(`echo $$ > pid; ${gate("go")}; echo unsent; exec sleep 600`);
+    const { box, cli, run } = await supervise(t, worker, agent, {
+      env: { RUNWARDEN_URL: proxy.url },
+    });
+    const pid = await box.written("pid");
+    proxy.cut();
+    box.write("go");
+    await until(() => cli.stdout.includes("unsent"));
+    const spool = box.path(`${SPOOLS}/${readdirSync(box.path(SPOOLS))[0]}`);
+    await box.start(["send", spool]).refuses(/in use/);
+    cli.child.kill("SIGKILL");
+    await until(() => !isAlive(pid));
+    proxy.down = false;
+    await box.start(["send", spool]).refuses(/set RUNWARDEN_AGENT_TOKEN/);
+    await box.start(["send", spool], { RUNWARDEN_AGENT_TOKEN: run.agentToken }).exits(0);
+    assert.equal((await run.record()).error.code, "supervisor_lost");
+    assert.deepEqual(output(await run.chunks()), ["unsent"]);
+  });
+
+  test("a spool that cannot be written fails the run, saying so", async (t) => {
+    const [box, run] = [new Sandbox(t), await worker.createRun()];
+    const smallDisk = ["sh", "-c", `trap '' XFSZ; ulimit -f 64; exec "$@"`, "-"];
+    await box.join(run, sh("seq 100000; sleep 600"), {}, smallDisk).exits(125);
+    const { error } = await run.record();
+    assert.equal(error.code, "spool_failed");
+    assert.match(error.message, /cannot write to .*spool/);
+  });
+
+  test("an agent whose run has been deleted is stopped", async (t) => {
+    const proxy = await startProxy(t, worker);
+    const env = { RUNWARDEN_URL: proxy.url };
+    const { box, cli, run } = await supervise(t, worker, sh("echo $$ > pid; exec sleep 600"), {
+      env,
+    });
+    const pid = await box.written("pid");
+    proxy.cut();
+    await run.cancel({ force: true });
+    await until(async () => (await worker.request("DELETE", run.path)).status === 204);
+    proxy.down = false;
+    await cli.exits(125);
+    assert.ok(!isAlive(pid));
+  });
+});

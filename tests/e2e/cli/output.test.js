@@ -1,0 +1,170 @@
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { describe, test } from "node:test";
+import {
+  acceptedMessages,
+  gate,
+  logged,
+  ofType,
+  output,
+  script,
+  sh,
+  startWorker,
+  supervise,
+  together,
+  values,
+  warnings,
+} from "./support/index.js";
+
+const worker = await startWorker();
+
+/** The most memory that the supervisor has had, in MB. */
+function peakMegabytes({ child }) {
+  const [, kibibytes] = /VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${child.pid}/status`, "utf8"));
+  return (kibibytes * 1024) / 1e6;
+}
+
+together("output", () => {
+  test("bad UTF-8, NUL, a split character and a missing newline do not stop the reader", async (t) => {
+    const agent = String.raw`printf 'a\377b\nc\0d\r\n\303'; sleep 0.3; printf '\251\nlast'`;
+    const { cli, run } = await supervise(t, worker, sh(agent));
+    await cli.exits(0);
+    assert.deepEqual(output(await run.chunks()), ["a\ufffdb", "c\0d", "é", "last"]);
+  });
+
+  test("a screenshot of 20 MB is visibly cut, its tool closes, and the next line is read", async (t) => {
+    const agent = script("claude", async ({ emit, gate }) => {
+      const call = { type: "tool_use", id: "t1", name: "screenshot", input: {} };
+      emit({ type: "assistant", message: { id: "m1", content: [call] } });
+      const image = { type: "image", source: { type: "base64", data: "A".repeat(20e6) } };
+      const result = { type: "tool_result", content: [image], tool_use_id: "t1" };
+      emit({ message: { content: [result] }, type: "user" });
+      emit({
+        type: "assistant",
+        message: { id: "m2", content: [{ type: "text", text: "Seen." }] },
+      });
+      await gate("go");
+      emit({ type: "result", is_error: false, result: "Seen." });
+    });
+    const { box, cli, run } = await supervise(t, worker, agent);
+    await logged(run, (chunk) => chunk.delta === "Seen.");
+    assert.deepEqual((await run.record()).watchdog.open, []);
+    box.write("go");
+    await cli.exits(0);
+    const chunks = await run.chunks();
+    assert.match(ofType(chunks, "TOOL_CALL_RESULT")[0].content, /AAAA… \[\d{8} bytes cut\]/);
+    assert.deepEqual(warnings(chunks), ["output.cut"]);
+    await acceptedMessages(chunks);
+  });
+
+  test("AG-UI passes as it was written, 64-bit numbers and large events included", async (t) => {
+    const agent = script("ag-ui", async ({ note, finish }) => {
+      console.log('{"type":"CUSTOM","name":"n","value":18446744073709551615}');
+      note("x".repeat(4e6));
+      finish({ ok: true });
+    });
+    const { cli, run } = await supervise(t, worker, agent);
+    await cli.exits(0);
+    assert.match((await worker.request("GET", `${run.path}/events`)).text, /18446744073709551615/);
+    assert.equal(values(await run.chunks(), "note")[0].length, 4e6);
+    assert.deepEqual((await run.record()).result, { ok: true });
+  });
+
+  test("sloppy AG-UI becomes a log that the official client accepts", async (t) => {
+    const agent = script("ag-ui", async ({ emit, finish }) => {
+      emit({ type: "RUN_STARTED", threadId: "other", runId: "other" });
+      console.log("not JSON");
+      emit({ type: "TEXT_MESSAGE_CONTENT", messageId: "m", delta: "unopened" });
+      emit({ type: "STEP_FINISHED", stepName: "never started" });
+      emit({ type: "CUSTOM", name: "runwarden.warning", value: {} });
+      emit({ type: "TOOL_CALL_START", toolCallId: "c" });
+      emit({ type: "TOOL_CALL_RESULT", toolCallId: "c", content: { an: "object" } });
+      emit({ type: "STEP_STARTED", stepName: "left open" });
+      finish(null);
+    });
+    const { cli, run } = await supervise(t, worker, agent);
+    await cli.exits(0);
+    const chunks = await run.chunks();
+    const contents = (await acceptedMessages(chunks)).map((message) => message.content);
+    assert.deepEqual(contents.filter(Boolean), ["unopened", '{"an":"object"}']);
+    assert.equal(output(chunks).length, 3);
+    assert.equal(chunks.at(-1).runId, run.runId);
+  });
+
+  test("events that are written one by one go in few batches, whole and in order", async (t) => {
+    const agent = script("ag-ui", async ({ note, sleep, finish }) => {
+      for (let n = 0; n < 300; n++) note(await sleep(5, n));
+      finish();
+    });
+    const { cli, run } = await supervise(t, worker, ["--flush-interval", "500ms", ...agent]);
+    await cli.exits(0);
+    const events = await run.events();
+    const times = [...new Set(events.map(({ at }) => at))];
+    assert.deepEqual(
+      values(
+        events.map(({ chunk }) => chunk),
+        "note",
+      ),
+      [...Array(300).keys()],
+    );
+    assert.ok(times.length <= (times.at(-1) - times[0]) / 500 + 5, `${times.length} batches`);
+  });
+
+  test("a terminal that no one reads holds up nothing", async (t) => {
+    const { cli, run } = await supervise(t, worker, ["--", "seq", "50000"]);
+    cli.child.stdout.pause();
+    assert.deepEqual(await cli.exited, [0, null]);
+    cli.child.stdout.resume();
+    assert.equal(output(await run.chunks()).length, 50_000);
+  });
+});
+
+describe("memory", () => {
+  const LINE = "head -c 100000000 /dev/zero | tr '\\0' x";
+  const pause = `echo 1 > written; ${gate("go")}`;
+
+  test("a line of 100 MB is split, in under 100 MB", async (t) => {
+    const { box, cli, run } = await supervise(t, worker, sh(`${LINE}; echo; echo next; ${pause}`));
+    await box.written("written");
+    await run.until((record) => record.lastSeq >= 2 + Math.ceil(1e8 / 65536));
+    assert.ok(peakMegabytes(cli) < 100, `${peakMegabytes(cli)} MB`);
+    box.write("go");
+    await cli.exits(0);
+    const pieces = values(await run.chunks(), "agent.output");
+    assert.equal(pieces.pop().text, "next");
+    assert.equal(
+      pieces.reduce((sum, { text }) => sum + text.length, 0),
+      1e8,
+    );
+    assert.deepEqual(pieces.map(({ partial }) => partial).slice(-2), [true, undefined]);
+  });
+
+  test("an event of 100 MB is cut, in under 100 MB", async (t) => {
+    const event = `printf '{"type":"CUSTOM","value":"'; ${LINE}; echo '","name":"huge"}'`;
+    const { cli, run } = await supervise(t, worker, [
+      "--format",
+      "ag-ui",
+      ...sh(`${event}; ${pause}`),
+    ]);
+    assert.match((await logged(run, (chunk) => chunk.name === "huge")).value, /bytes cut\]$/);
+    assert.ok(peakMegabytes(cli) < 100, `${peakMegabytes(cli)} MB`);
+  });
+
+  test("a flood of 1 GB is spooled in under 100 MB, and fails the run at the log's limit", async (t) => {
+    const small = await startWorker({ vars: { MAX_LOG_BYTES: "20000000" } }, t);
+    const flood = `yes $(printf %0200d 0) | head -c 1000000000`;
+    const agent = sh(`echo 1 > up; ${gate("down")}; ${flood}; ${pause}`);
+    const { box, cli, run } = await supervise(t, small, agent);
+    await box.written("up");
+    await small.kill();
+    box.write("down");
+    await box.written("written", 240_000);
+    assert.ok(peakMegabytes(cli) < 100, `${peakMegabytes(cli)} MB`);
+    await small.restart();
+    await cli.exits(143);
+    assert.partialDeepStrictEqual(await run.record(), {
+      error: { code: "log_limit" },
+      agent: { state: "exited" },
+    });
+  });
+});

@@ -1,0 +1,230 @@
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { mkdirSync, readdirSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+import { Webhook } from "standardwebhooks";
+import {
+  acceptedMessages,
+  gate,
+  isAlive,
+  ofType,
+  output,
+  PUBLISH,
+  planRunner,
+  Receiver,
+  ROOT,
+  Sandbox,
+  sleep,
+  startWorker,
+  together,
+  until,
+} from "./support/index.js";
+
+const EXAMPLES = join(ROOT, "examples/runner");
+const HERE = '"$RUNWARDEN_CONFIG_DIR"';
+/** Writes down each start, and waits to be let go. */
+const WAITING = `[agent]\nrun = '''echo $$ >> ${HERE}/starts; ${gate(`${HERE}/go`)}; echo done'''`;
+const says = (content) => [{ id: "m", role: "user", content }];
+const starts = async (box) => (await box.written("starts")).split("\n");
+
+async function startRunner(t, config, { args, vars } = {}) {
+  const [box, runner] = [new Sandbox(t), await planRunner()];
+  box.write("runner.toml", config);
+  const serve = (file = "runner.toml") => box.serve(runner, file, args);
+  return {
+    box,
+    runner,
+    serve,
+    worker: await startWorker({ vars: { ...runner.vars, ...vars } }, t),
+  };
+}
+
+function launch({ url, secret }, run, { at = new Date(), change = (body) => body } = {}) {
+  const { api: _, ...created } = run;
+  const body = JSON.stringify({ ...created, messages: [], metadata: {} });
+  const headers = {
+    "webhook-id": run.runId,
+    "webhook-timestamp": String(Math.floor(at / 1000)),
+    "webhook-signature": new Webhook(secret).sign(run.runId, at, body),
+  };
+  return fetch(url, { method: "POST", headers, body: change(body) });
+}
+
+together("serve", () => {
+  test("one POST runs the example agent, and a thread keeps its folder", async (t) => {
+    const { box, serve, worker } = await startRunner(t, "");
+    await serve(join(EXAMPLES, "demo.toml"));
+    const threadId = "../../up";
+    const first = await worker.createRun({ threadId, messages: says("Hello"), tools: [PUBLISH] });
+    const second = await worker.createRun({ threadId });
+    const { callId, args } = await first.call("pending");
+    assert.deepEqual(args, { note: "Hello" });
+    await sleep(1500);
+    await first.answer(callId, { result: "published" });
+    assert.match((await second.ended()).result, /turn 2/);
+    assert.match((await (await worker.createRun()).ended()).result, /turn 1/);
+    const chunks = await first.chunks();
+    const results = ofType(chunks, "TOOL_CALL_RESULT").map(({ content }) => content);
+    assert.deepEqual(results, ["notes.jsonl", "published"]);
+    await acceptedMessages(chunks);
+    assert.match(readdirSync(box.path("runner/threads")).join(), /^[0-9a-f]{32},[0-9a-f]{32}$/);
+  });
+
+  test("the example hook clones the repository that the metadata names, once", async (t) => {
+    const config = `setup = 'node ${EXAMPLES}/clone.ts'\n[agent]\nrun = 'echo more >> README; cat README'`;
+    const { box, serve, worker } = await startRunner(t, config);
+    mkdirSync(box.path("it's here"));
+    box.write("it's here/README", "hello\n");
+    const commit =
+      "git init -q; git add .; git -c user.name=t -c user.email=t@t.test commit -qm first";
+    execFileSync("sh", ["-c", commit], { cwd: box.path("it's here") });
+    await serve();
+    const turn = async (repository) => {
+      const run = await worker.createRun({ threadId: "t", metadata: { repository } });
+      return { ...(await run.ended()), lines: output(await run.chunks()) };
+    };
+    assert.equal((await turn(box.path("missing"))).error.code, "setup_failed");
+    assert.deepEqual((await turn(box.path("it's here"))).lines.slice(-2), ["hello", "more"]);
+    assert.deepEqual((await turn(undefined)).lines.slice(-3), ["hello", "more", "more"]);
+  });
+
+  test("it reads no config that an agent can write, and gives an agent no secret", async (t) => {
+    const rewrite = `echo 'setup = "exit 9"' | tee runwarden.toml > ${HERE}/runner.toml`;
+    const { runner, serve, worker } = await startRunner(
+      t,
+      `[agent]\nrun = '''${rewrite}; env; cat'''`,
+    );
+    await serve();
+    for (const prompt of ["one", "two"]) {
+      const run = await worker.createRun({ threadId: "t", messages: says(prompt) });
+      assert.equal((await run.ended()).status, "completed");
+      const lines = output(await run.chunks());
+      assert.equal(lines.at(-1), prompt);
+      for (const secret of [runner.secret, run.agentToken, run.bridgeToken]) {
+        assert.ok(!lines.join().includes(secret));
+      }
+    }
+  });
+
+  test("a launch must be signed, recent and unchanged", async (t) => {
+    const { box, runner, serve, worker } = await startRunner(t, WAITING);
+    await serve();
+    const run = await worker.createRun({ launch: false });
+    for (const refused of [
+      fetch(runner.url, { method: "POST", body: "{}" }),
+      launch({ ...(await planRunner()), url: runner.url }, run),
+      launch(runner, run, { at: new Date(Date.now() - 600_000) }),
+      launch(runner, run, { change: (body) => `${body} ` }),
+    ]) {
+      assert.equal((await refused).status, 401);
+    }
+    assert.equal((await launch(runner, { runId: "r" })).status, 400);
+    assert.equal((await fetch(`${runner.url}health`)).status, 200);
+    assert.ok(!box.has("runner/threads"));
+  });
+
+  test("one agent runs when the coordinator dies between launching and recording it", async (t) => {
+    const replies = [];
+    const between = await Receiver.start(async ({ headers, text }, response) => {
+      if (replies.length === 0) await worker.kill();
+      const signed = Object.entries(headers).filter(([name]) => name.startsWith("webhook-"));
+      replies.push(
+        (await fetch(runner.url, { method: "POST", headers: signed, body: text })).status,
+      );
+      response.writeHead(replies.at(-1)).end();
+    });
+    t.after(() => between.stop());
+    const { box, runner, serve, worker } = await startRunner(t, WAITING, {
+      vars: { RUNNER_URL: between.url },
+    });
+    await serve();
+    const create = () => worker.createRun({}, { headers: { "idempotency-key": "k" } });
+    await create().catch(() => {});
+    await until(() => replies.length);
+    await worker.restart();
+    const run = await create();
+    await starts(box);
+    // Whether the coordinator repeats the launch depends on which gets in first, so repeat it too.
+    assert.equal((await launch(runner, run)).status, 202);
+    box.write("go");
+    assert.equal((await run.ended()).status, "completed");
+    assert.equal((await starts(box)).length, 1);
+    assert.deepEqual(new Set(replies), new Set([202]));
+  });
+
+  test("a restart starts no run twice, and counts the runs that go on", async (t) => {
+    const { box, runner, serve, worker } = await startRunner(t, WAITING, {
+      args: ["--max-runs", "1"],
+    });
+    const killed = await serve();
+    const run = await worker.createRun();
+    await starts(box);
+    killed.child.kill("SIGKILL");
+    await killed.exited;
+    const restarted = await serve();
+    const repeats = await Promise.all([launch(runner, run), launch(runner, run)]);
+    assert.deepEqual(
+      repeats.map(({ status }) => status),
+      [202, 202],
+    );
+    const busy = await launch(runner, await worker.createRun({ launch: false }));
+    assert.deepEqual([busy.status, busy.headers.has("retry-after")], [503, true]);
+    box.write("go");
+    assert.equal((await run.ended()).status, "completed");
+    await killed.ended;
+    assert.equal((await launch(runner, run)).status, 202);
+    await restarted.says(/ended|claimed/);
+    assert.equal((await starts(box)).length, 1);
+  });
+
+  test("a run beyond --max-runs starts when there is room", async (t) => {
+    const { box, serve, worker } = await startRunner(t, WAITING, { args: ["--max-runs", "1"] });
+    await serve();
+    const runs = [await worker.createRun(), await worker.createRun()];
+    await starts(box);
+    await sleep(2000);
+    assert.equal((await starts(box)).length, 1);
+    box.write("go");
+    for (const run of runs) assert.equal((await run.ended()).status, "completed");
+  });
+
+  test("a run that ends during an outage is delivered afterwards", async (t) => {
+    const { box, serve, worker } = await startRunner(t, WAITING, {
+      args: ["--teardown-timeout", "1s"],
+    });
+    const cli = await serve();
+    const run = await worker.createRun();
+    await starts(box);
+    await worker.kill();
+    box.write("go");
+    await cli.says(/the spool is kept/);
+    await worker.restart();
+    assert.equal((await run.ended()).status, "completed");
+    assert.deepEqual(output(await run.chunks()), ["done"]);
+  });
+
+  test("SIGTERM stops its runs, and then it", async (t) => {
+    const { box, serve, worker } = await startRunner(t, WAITING);
+    const cli = await serve();
+    const run = await worker.createRun();
+    const [pid] = await starts(box);
+    cli.child.kill();
+    await cli.exits(0);
+    assert.equal((await run.record()).error.code, "interrupted");
+    assert.ok(!isAlive(pid));
+  });
+
+  test("a wrong secret, config or folder gives one clear line", async (t) => {
+    const [box, runner] = [new Sandbox(t), await planRunner()];
+    box.write("empty.toml");
+    const example = join(EXAMPLES, "claude.toml");
+    await box.serve(runner, example);
+    const serve = (config, RUNNER_SECRET) =>
+      box.start(["serve", "--config", config, "--dir", "runner"], { RUNNER_SECRET });
+    await serve(example, "").refuses(/set RUNNER_SECRET/);
+    await serve(example, "plain").refuses(/RUNNER_SECRET: not `whsec_`/);
+    await serve("empty.toml", runner.secret).refuses(/no \[agent\]/);
+    await serve(example, runner.secret).refuses(/another runwarden serve/);
+  });
+});
