@@ -66,8 +66,10 @@ export class Client {
   }
 
   /** Oldest first. A run has 64 at most, so each state fits in a page. */
-  async unansweredCalls(id: string): Promise<Call[]> {
-    const states: CallState[] = ["approval", "pending", "running"];
+  async unansweredCalls(
+    id: string,
+    states: CallState[] = ["approval", "pending", "running"],
+  ): Promise<Call[]> {
     const pages = await Promise.all(
       states.map((state) => this.#request<CallPage>("GET", `${runPath(id)}/calls?state=${state}`)),
     );

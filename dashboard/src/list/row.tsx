@@ -25,11 +25,16 @@ export function RunRow(props: { client: Client; summary: Summary; now: number })
 
   // The index is not written for each event, so only the record knows the last activity.
   const live = summary.status === "running";
-  const load = useCallback(() => client.run(runId), [client, runId]);
-  const { value: run, refresh } = usePoll(live && onScreen ? load : undefined, interval);
+  const load = useCallback(async () => {
+    const run = await client.run(runId);
+    // Behind the heartbeat's clock, the record does not show that a running call pauses the others.
+    const hidden = run.watchdog.clock === "heartbeat" && run.waitingCalls === 0;
+    return { run, unanswered: hidden ? await client.unansweredCalls(runId, ["running"]) : [] };
+  }, [client, runId]);
+  const { value, refresh } = usePoll(live && onScreen ? load : undefined, interval);
   useEffect(refresh, [summary.phase, summary.warned, summary.waitingCalls]);
 
-  const moment = live && run ? { run, unanswered: [], now } : undefined;
+  const moment = live && value ? { ...value, now } : undefined;
   const state = moment ? verdict(moment) : standing(summary);
   const { phase, updatedAt, error } = moment?.run ?? summary;
   const urgent = phase !== "ended" && ["ask", "warn", "bad"].includes(state.tone);

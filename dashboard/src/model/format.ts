@@ -40,10 +40,20 @@ export function millis(limit: Limit): number {
 }
 
 const TIME = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
+const DAY_AND_HOUR = new Intl.DateTimeFormat(undefined, {
+  weekday: "short",
+  hour: "2-digit",
+  minute: "2-digit",
+  hourCycle: "h23",
+});
 const DATE = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
 
 export function timeOfDay(at: number): string {
   return TIME.format(at);
+}
+
+export function dayAndHour(at: number): string {
+  return DAY_AND_HOUR.format(at);
 }
 
 export function dateAndTime(at: number): string {
@@ -63,7 +73,8 @@ export function visible(text: string): string {
   return (
     text
       // biome-ignore lint/suspicious/noControlCharactersInRegex: it is what a colour code starts with
-      .replace(/\x1b\[[\d;]*m|\r(?=\n)/g, "")
+      .replace(/\x1b\[[\d;]*m/g, "")
+      .replace(/\r\n?/g, "\n")
       .replace(
         /[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu,
         (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`,

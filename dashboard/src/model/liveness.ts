@@ -130,7 +130,7 @@ function work({ run, unanswered: [call], now }: Moment): string {
   return `Last activity ${span(now - run.updatedAt)} ago, with nothing open`;
 }
 
-export function contactKind(run: Run): string {
+function contactKind(run: Run): string {
   if (run.agent.state === "lost") return "agent lost, last heard";
   return (run.agent.lastSeenAt ?? 0) > run.updatedAt ? "last heartbeat" : "last contact";
 }

@@ -33,6 +33,8 @@ export interface Span {
   state?: CallState;
 }
 
+export type Stamp = Pick<Entry, "seq" | "at">;
+
 export interface Mark {
   at: number;
   text: string;
@@ -44,24 +46,26 @@ const BODY_LENGTH = 100_000;
 
 export class Log {
   readonly rows: Row[] = [];
-  /** When each event was stored, by `seq`. */
-  readonly times: number[] = [];
+  /** The agent's own events. The coordinator's are no sign of life. */
+  readonly activity: Stamp[] = [];
   readonly tools: Span[] = [];
   readonly steps: Span[] = [];
   readonly calls: Span[] = [];
   readonly warnings: Mark[] = [];
+  size = 0;
   /** How many events have changed the record or the calls. */
   changes = 0;
 
   readonly #open = new Map<string, Row>();
   #message?: { id: string; row: Row };
   #lastTool = "";
-  #entry = { seq: -1, at: 0 };
+  #entry: Stamp = { seq: -1, at: 0 };
 
-  add(entry: Entry): void {
-    const { chunk } = entry;
-    this.#entry = entry;
-    this.times.push(entry.at);
+  add({ seq, at, chunk }: Entry): void {
+    this.#entry = { seq, at };
+    this.size++;
+    if (changesTheRecord(chunk)) this.changes++;
+    else this.activity.push(this.#entry);
     switch (chunk.type) {
       case "TEXT_MESSAGE_CONTENT":
       case "TEXT_MESSAGE_CHUNK":
@@ -89,11 +93,9 @@ export class Log {
         break;
       case "RUN_FINISHED":
         this.#row("finish", "Finished", plain(chunk.result));
-        this.changes++;
         break;
       case "RUN_ERROR":
         this.#row("error", plain(chunk.code) || "Error", plain(chunk.message));
-        this.changes++;
         break;
       case "CUSTOM":
         this.#custom(plain(chunk.name), chunk.value);
@@ -143,6 +145,7 @@ export class Log {
   #tool(chunk: Fields): void {
     const id = plain(chunk.toolCallId) || this.#lastTool;
     this.#lastTool = id;
+    if (chunk.type === "TOOL_CALL_ARGS" && !this.#open.has(`tool ${id}`)) return;
     const row = this.#begin("tool", id, plain(chunk.toolCallName) || id, this.tools);
     if (row.body.length <= BODY_LENGTH) row.body = clip(row.body + plain(chunk.delta));
   }
@@ -168,7 +171,7 @@ export class Log {
 
   #custom(name: string, value: unknown): void {
     const { text, code, message } = fields(value);
-    if (name.startsWith("runwarden.")) this.changes++;
+
     if (name === "agent.output") this.#row("output", "", plain(text));
     else if (name === "runwarden.call") this.#call(fields(value));
     else if (name === "runwarden.warning" || name === "supervisor.warning") {
@@ -186,6 +189,11 @@ export class Log {
     if (first.span) first.span.state = state as CallState;
     if (state === "done" || state === "failed") this.#close(`call ${plain(callId)}`);
   }
+}
+
+function changesTheRecord({ type, name }: Entry["chunk"]): boolean {
+  if (type === "CUSTOM") return plain(name).startsWith("runwarden.");
+  return type === "RUN_FINISHED" || type === "RUN_ERROR";
 }
 
 const CALL_WORDS = new Map<unknown, string>([

@@ -2,11 +2,9 @@
 import type { Run } from "../api/types.ts";
 import { DAY, HOUR, MINUTE, SECOND } from "./format.ts";
 import { countdown, limit, type Moment } from "./liveness.ts";
-import { type Log, rank, type Span } from "./log.ts";
+import { type Log, rank, type Span, type Stamp } from "./log.ts";
 
-/** Where "now" is. The future has a scale of its own, or a far deadline would crush the past. */
-const NOW = 74;
-const LAST_DEADLINE = 98;
+export const FULL_WIDTH = 98.5;
 const BUCKETS = 120;
 const MOST_ROWS = 3;
 /** Neighbours narrower and closer than this are drawn as one. */
@@ -31,10 +29,16 @@ export function future(moment: Moment): Future {
 
 /** The last moment that a run's timeline shows, the future aside. */
 export function presentOf(run: Run, log: Log, now: number): number {
-  const known = Math.max(run.updatedAt, run.agent.lastSeenAt ?? 0, log.times.at(-1) ?? 0);
+  const known = Math.max(
+    run.updatedAt,
+    run.agent.lastSeenAt ?? 0,
+    log.rows.at(-1)?.at ?? 0,
+    log.activity.at(-1)?.at ?? 0,
+  );
   return run.bridge.state === "closed" ? known : Math.max(known, now);
 }
 
+/** The future has a scale of its own, or a far deadline would crush the past. */
 export class Scale {
   readonly from: number;
   readonly present: number;
@@ -42,20 +46,17 @@ export class Scale {
   readonly edge: number;
   readonly #horizon: number;
 
-  /** Without a `horizon` the past has the whole width. */
-  constructor(from: number, present: number, horizon?: number) {
+  constructor(from: number, present: number, horizon = present, edge = FULL_WIDTH) {
     this.from = Math.min(from, present - SECOND);
     this.present = present;
-    this.edge = horizon === undefined ? LAST_DEADLINE : NOW;
-    this.#horizon = Math.max(horizon ?? 0, present + 1);
+    this.edge = edge;
+    this.#horizon = Math.max(horizon, present + 1);
   }
 
   x(time: number): number {
     const { from, present, edge } = this;
     if (time <= present) return Math.max(0, ((time - from) / (present - from)) * edge);
-    return (
-      edge + Math.min(1, (time - present) / (this.#horizon - present)) * (LAST_DEADLINE - edge)
-    );
+    return edge + Math.min(1, (time - present) / (this.#horizon - present)) * (FULL_WIDTH - edge);
   }
 
   timeAt(x: number): number {
@@ -85,15 +86,16 @@ export interface Bucket {
 }
 
 /** Buckets are pinned to the clock, so that bars slide as time passes and do not flicker. */
-export function histogram(times: number[], scale: Scale, lastSeq: number): Bucket[] {
+export function histogram(events: Stamp[], scale: Scale, lastSeq: number): Bucket[] {
   const size = 2 ** Math.ceil(Math.log2((scale.present - scale.from) / BUCKETS));
-  const before = (time: number): number => rank(times.length, (i) => times[i] ?? 0, time);
+  const before = (time: number): number => rank(events.length, (i) => events[i]?.at ?? 0, time);
   const buckets = [];
   for (let at = Math.floor(scale.from / size) * size; at <= scale.present; at += size) {
     const [first, next] = [before(Math.max(at, scale.from)), before(at + size)];
     if (next === first) continue;
     const [left, right] = [scale.x(at), scale.x(Math.min(at + size, scale.present))];
-    buckets.push({ left, right, at, count: next - first, late: next - 1 > lastSeq });
+    const late = (events[next - 1]?.seq ?? 0) > lastSeq;
+    buckets.push({ left, right, at, count: next - first, late });
   }
   const most = Math.max(...buckets.map(({ count }) => count));
   return buckets.map((bucket) => ({ ...bucket, height: Math.sqrt(bucket.count / most) }));

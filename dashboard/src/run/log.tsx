@@ -31,7 +31,7 @@ interface Props {
 
 export function LogView({ log, state, moment, jump }: Props): JSX.Element {
   const [search, setSearch] = useState("");
-  const rows = useMemo(() => matching(log.rows, search), [log, log.times.length, search]);
+  const rows = useMemo(() => matching(log.rows, search), [log, log.size, search]);
   const [label, tone] = STATES[state];
   return (
     <section class="card log" aria-label="Log">
@@ -41,7 +41,7 @@ export function LogView({ log, state, moment, jump }: Props): JSX.Element {
           {label}
         </span>
         <span class="muted total">
-          {search ? `${count(rows.length, "line")} found` : count(log.times.length, "event")}
+          {search ? `${count(rows.length, "line")} found` : count(log.size, "event")}
         </span>
         <input
           type="search"

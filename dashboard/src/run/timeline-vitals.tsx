@@ -1,9 +1,16 @@
 // The two lanes that tell quiet from hung and dead: is the process there, and how long has it left?
 import type { JSX } from "preact";
+import type { Clock, Run } from "../api/types.ts";
 import { span, timeOfDay, visible } from "../model/format.ts";
-import { contactKind, countdown, isPaused, type Moment, type Tone } from "../model/liveness.ts";
+import {
+  countdown,
+  heartbeatsAreComing,
+  isPaused,
+  type Moment,
+  type Tone,
+} from "../model/liveness.ts";
 import type { Log } from "../model/log.ts";
-import type { Future, Scale } from "../model/timeline.ts";
+import { FULL_WIDTH, type Future, type Scale } from "../model/timeline.ts";
 import { Icon } from "../ui/icon.tsx";
 import { agent } from "./facts.tsx";
 
@@ -19,26 +26,30 @@ export function stretch(left: number, right: number): { left: string; width: str
   return { left: `${left}%`, width: `${right - left}%` };
 }
 
+/** A bar's words. The detail is dropped where it does not fit. */
+export function Label({ name, detail }: { name: string; detail?: string }): JSX.Element {
+  return (
+    <span>
+      <b>{name}</b> <small>{detail}</small>
+    </span>
+  );
+}
+
 /** Only the last contact is recorded, so the line says "there until", not each beat. */
-export function Heartbeat({ moment: { run, now }, log, scale }: Props): JSX.Element {
-  const { state, lastSeenAt, exit } = run.agent;
+export function Heartbeat({ moment, log, scale }: Props): JSX.Element {
+  const { state, lastSeenAt, exit } = moment.run.agent;
   const last = exit?.at ?? lastSeenAt;
   if (last === undefined) return <Note tone="idle" text="no contact" scale={scale} />;
-  const tone = state === "lost" ? "bad" : state === "exited" ? "idle" : "good";
-  const [from, to] = [scale.x(Math.min(log.times[0] ?? last, last)), scale.x(last)];
-  const kind = contactKind(run)
-    .replace("agent ", "")
-    .replace(/^last /, "");
+  const fresh = heartbeatsAreComing(moment) && moment.run.bridge.state !== "closed";
+  const tone = state === "lost" ? "bad" : fresh && !exit ? "good" : "idle";
+  const [from, to] = [scale.x(Math.min(log.activity[0]?.at ?? last, last)), scale.x(last)];
+  const text = exit ? agent(moment.run.agent) : `seen ${span(moment.now - last)} ago`;
   return (
     <>
-      <i class="line" data-tone={exit ? "good" : tone} style={stretch(from, to)} />
+      <i class="line" style={stretch(from, to)} />
       {!exit && <i class="line silent" data-tone={tone} style={stretch(to, scale.edge)} />}
       <i key={last} class="beat" data-tone={tone} style={{ left: `${to}%` }} />
-      <Note
-        tone={tone}
-        text={exit ? agent(run.agent) : `${kind} ${span(now - last)} ago`}
-        scale={scale}
-      />
+      <Note tone={tone} text={text} scale={scale} />
     </>
   );
 }
@@ -48,40 +59,41 @@ export function Watchdog({ moment, log, scale, next }: Props & { next: Future })
   const { warnsAt, failsAt, closesAt } = next;
   const clock = countdown(moment)?.clock;
   const { warned } = run.watchdog;
-  const origins = { stall: run.updatedAt, tool: run.updatedAt, heartbeat: run.agent.lastSeenAt };
-  const origin =
-    clock &&
-    ({ ...origins, connect: run.startedAt, run: run.startedAt, custom: now }[clock] ?? now);
-  const warnedAt = warned ? (log.warnings.at(-1)?.at ?? now) : now;
+  const warnedAt = (warned && log.warnings.at(-1)?.at) || now;
   const alarm = run.agent.state === "lost" || clock === "connect" ? "bad" : "warn";
-  const part = (kind: string, tone: Tone, from: number, to: number, text = ""): JSX.Element => (
-    <i class={`bar ${kind}`} data-tone={tone} style={stretch(scale.x(from), scale.x(to))}>
-      <span>{text}</span>
+
+  const past = (tone: Tone, from: number, to: number, name: string, detail = ""): JSX.Element => (
+    <i class="bar past" data-tone={tone} style={stretch(scale.x(from), scale.x(to))}>
+      <Label name={name} detail={detail} />
     </i>
   );
-  const deadline = warnsAt ?? failsAt ?? closesAt;
-  const verb = warnsAt ? "warning" : failsAt ? "fails" : "bridge closes";
-  const tone = warnsAt ? "calm" : failsAt ? alarm : "idle";
-  const idle =
-    run.status !== "running"
-      ? ""
-      : isPaused(moment)
-        ? "paused"
-        : warned
-          ? "left to run"
-          : "no clock runs";
+  const ahead = (tone: Tone, from: number, to: number): JSX.Element => (
+    <i class="ahead" data-tone={tone} style={stretch(scale.x(from), scale.x(to))} />
+  );
+  const note = (tone: Tone, text: string): JSX.Element => (
+    <Note tone={tone} text={text} scale={scale} />
+  );
 
+  function outlook(): JSX.Element | undefined {
+    if (warnsAt) return note("calm", `warning in ${span(warnsAt - now)}`);
+    if (failsAt) return note(alarm, `fails in ${span(failsAt - now)}`);
+    if (closesAt) return note("idle", `closes in ${span(closesAt - now)}`);
+    if (warned) return note(alarm, "left to run");
+    if (run.status === "running")
+      return note("idle", isPaused(moment) ? "paused" : "no clock runs");
+    return log.warnings.length > 0 ? undefined : note("idle", "no warnings");
+  }
+
+  const origin = clock && originOf(clock, run);
   return (
     <>
-      {origin && part("spent", "calm", origin, warnedAt, `${clock} clock · ${span(now - origin)}`)}
-      {warned && part("spent", alarm, warnedAt, now, "warned")}
-      {closesAt &&
-        run.finishedAt &&
-        part("spent", "idle", run.finishedAt, now, "bridge still open")}
-      {deadline &&
-        part("left", tone, scale.present, deadline, `${verb} in ${span(deadline - now)}`)}
-      {warnsAt && failsAt && part("left last", "warn", warnsAt, failsAt)}
-      {!deadline && idle && <Note tone={warned ? alarm : "idle"} text={idle} scale={scale} />}
+      {origin && past("calm", origin, warnedAt, `${clock} clock`, span(warnedAt - origin))}
+      {warned && past(alarm, warnedAt, now, "warned", `${span(now - warnedAt)} ago`)}
+      {closesAt && run.finishedAt && past("idle", run.finishedAt, now, "bridge open")}
+      {warnsAt && ahead("calm", scale.present, warnsAt)}
+      {failsAt && ahead(alarm, warnsAt ?? scale.present, failsAt)}
+      {closesAt && ahead("idle", scale.present, closesAt)}
+      {outlook()}
       {log.warnings
         .slice(-MOST_WARNINGS)
         .filter(({ at }) => at >= scale.from)
@@ -89,7 +101,6 @@ export function Watchdog({ moment, log, scale, next }: Props & { next: Future })
           <i
             key={at}
             class="flag"
-            data-tone="warn"
             style={{ left: `${scale.x(at)}%` }}
             title={`${timeOfDay(at)}: ${visible(text)}`}
           >
@@ -100,9 +111,15 @@ export function Watchdog({ moment, log, scale, next }: Props & { next: Future })
   );
 }
 
+function originOf(clock: Clock, run: Run): number | undefined {
+  if (clock === "stall" || clock === "tool") return run.updatedAt;
+  if (clock === "connect" || clock === "run") return run.startedAt;
+  return clock === "heartbeat" ? run.agent.lastSeenAt : undefined;
+}
+
 /** Words beside "now" or, where there is no future, before the end. */
 function Note({ tone, text, scale }: { tone: Tone; text: string; scale: Scale }): JSX.Element {
-  const fits = scale.edge < 90;
+  const fits = scale.edge < FULL_WIDTH;
   const style = fits ? { left: `${scale.edge}%` } : { right: `${100 - scale.edge}%` };
   return (
     <i class={fits ? "note" : "note before"} data-tone={tone} style={style}>

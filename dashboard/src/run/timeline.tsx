@@ -1,12 +1,33 @@
 import type { ComponentChildren, JSX } from "preact";
 import { useState } from "preact/hooks";
-import { count, HOUR, MINUTE, span, timeOfDay, took, visible } from "../model/format.ts";
+import {
+  count,
+  DAY,
+  dayAndHour,
+  HOUR,
+  MINUTE,
+  span,
+  timeOfDay,
+  took,
+  visible,
+} from "../model/format.ts";
 import { type Moment, sentence } from "../model/liveness.ts";
 import type { Log, Span } from "../model/log.ts";
-import { type Bar, future, histogram, pack, presentOf, Scale } from "../model/timeline.ts";
-import { Heartbeat, stretch, Watchdog } from "./timeline-vitals.tsx";
+import {
+  type Bar,
+  FULL_WIDTH,
+  future,
+  histogram,
+  pack,
+  presentOf,
+  Scale,
+} from "../model/timeline.ts";
+import { Heartbeat, Label, stretch, Watchdog } from "./timeline-vitals.tsx";
 
 const WINDOWS = [HOUR, 10 * MINUTE, MINUTE];
+/** Where "now" is, which leaves room for a few words in the future. */
+const NOW = { wide: 78, narrow: 64 };
+const narrow = matchMedia("(width < 760px)");
 
 interface Props {
   moment: Moment;
@@ -21,8 +42,11 @@ export function Timeline({ moment, log, onPick }: Props): JSX.Element {
   const present = presentOf(run, log, moment.now);
   const settled = run.bridge.state === "closed";
   const next = future(moment);
-  const horizon = settled ? undefined : (next.closesAt ?? next.failsAt ?? next.warnsAt ?? present);
-  const scale = new Scale(Math.max(run.startedAt, present - shown), present, horizon);
+  const horizon = next.closesAt ?? next.failsAt ?? next.warnsAt;
+  const edge = settled ? FULL_WIDTH : NOW[narrow.matches ? "narrow" : "wide"];
+  const scale = new Scale(Math.max(run.startedAt, present - shown), present, horizon, edge);
+  const tickLabel = present - scale.from > DAY ? dayAndHour : timeOfDay;
+  const clearance = narrow.matches ? 13 : 5;
   const windows = WINDOWS.filter((length) => length < present - run.startedAt);
   const ticks = scale.ticks().map((at) => ({ at, x: scale.x(at) }));
 
@@ -52,7 +76,7 @@ export function Timeline({ moment, log, onPick }: Props): JSX.Element {
         <div class="sky">
           {ticks.map(({ at, x }) => (
             <i key={at} class="tick" style={{ left: `${x}%` }}>
-              {x > 3 && x < scale.edge - 7 && <span>{timeOfDay(at)}</span>}
+              {x > clearance / 2 && x < edge - clearance && <span>{tickLabel(at)}</span>}
             </i>
           ))}
           {!settled && (
@@ -61,11 +85,13 @@ export function Timeline({ moment, log, onPick }: Props): JSX.Element {
             </i>
           )}
           {run.finishedAt !== undefined && run.finishedAt >= scale.from && (
-            <i class="end" style={{ left: `${scale.x(run.finishedAt)}%` }} />
+            <i class="end" style={{ left: `${scale.x(run.finishedAt)}%` }}>
+              <span>ended</span>
+            </i>
           )}
         </div>
         <Lane name="Events">
-          {histogram(log.times, scale, run.finishedAt ? run.lastSeq : Infinity).map((bucket) => (
+          {histogram(log.activity, scale, run.finishedAt ? run.lastSeq : Infinity).map((bucket) => (
             <i
               key={bucket.at}
               class={bucket.late ? "events late" : "events"}
@@ -112,16 +138,16 @@ function Work({ name, spans, scale, over }: WorkProps): JSX.Element {
   return (
     <Lane name={name} rows={Math.max(0, ...bars.map(({ row }) => row)) + 1}>
       {bars.map((bar, index) => {
-        const text = describe(bar, scale, over);
+        const words = [visible(bar.span.name), describe(bar, scale, over)] as const;
         return (
           <i
             key={index}
             class={bar.span.end === undefined ? "bar open" : "bar"}
             data-state={bar.span.state}
             style={{ ...stretch(bar.left, bar.right), "--row": bar.row }}
-            title={text}
+            title={words.join(", ")}
           >
-            <span>{text}</span>
+            <Label name={words[0]} detail={words[1]} />
           </i>
         );
       })}
@@ -129,13 +155,14 @@ function Work({ name, spans, scale, over }: WorkProps): JSX.Element {
   );
 }
 
-function describe({ span: work, count }: Bar, scale: Scale, over: boolean): string {
-  const name = visible(work.name);
-  if (count > 1) return `${name} and ${(count - 1).toLocaleString("en")} more`;
-  if (work.end !== undefined) {
-    return `${name} · ${work.state === "failed" ? "failed after " : ""}${took(work.end - work.start)}`;
-  }
-  const waits = work.state === "approval" || work.state === "pending";
-  if (over) return `${name} · never finished`;
-  return `${name} · ${waits ? "waiting" : "open"} ${span(scale.present - work.start)}`;
+function describe(
+  { span: { start, end, state }, count }: Bar,
+  scale: Scale,
+  over: boolean,
+): string {
+  if (count > 1) return `and ${(count - 1).toLocaleString("en")} more`;
+  if (end !== undefined) return `${state === "failed" ? "failed after " : ""}${took(end - start)}`;
+  if (over) return "never finished";
+  const waits = state === "approval" || state === "pending";
+  return `${waits ? "waiting" : "open"} ${span(scale.present - start)}`;
 }

@@ -47,7 +47,7 @@ export function useRun(client: Client, id: string): LiveRun {
     let timer: number | undefined;
     const draw = (): void => {
       timer = undefined;
-      setDrawn(log.times.length);
+      setDrawn(log.size);
     };
     void tail(
       client,

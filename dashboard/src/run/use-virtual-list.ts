@@ -23,12 +23,15 @@ interface VirtualList {
 export function useVirtualList(count: number): VirtualList {
   const scroller = useRef<HTMLElement>(null);
   const following = useRef(true);
+  const placedAtHeight = useRef(0);
   const [, setVersion] = useState(0);
   const redraw = (): void => setVersion((version) => version + 1);
   const options = {
     count,
     estimateSize,
     overscan: 12,
+    paddingStart: 8,
+    paddingEnd: 8,
     getScrollElement: () => scroller.current,
     observeElementRect,
     observeElementOffset,
@@ -40,6 +43,7 @@ export function useVirtualList(count: number): VirtualList {
 
   function follow(on: boolean): void {
     following.current = on;
+    placedAtHeight.current = 0;
     redraw();
   }
 
@@ -61,8 +65,9 @@ export function useVirtualList(count: number): VirtualList {
   useLayoutEffect(() => {
     list._willUpdate();
     const element = scroller.current;
-    if (!element || !following.current) return;
-    element.scrollTop = element.scrollHeight;
+    // Scrolling redraws too, and must not be pulled back while it is still near the end.
+    if (!element || !following.current || element.scrollHeight === placedAtHeight.current) return;
+    element.scrollTop = placedAtHeight.current = element.scrollHeight;
     placed.current = element.scrollTop;
   });
 
