@@ -1,0 +1,91 @@
+// How to point each real agent CLI at the scripted model, in a scratch home, with nothing else set.
+import { globSync, mkdirSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { startModel } from "./model.js";
+
+function binaryFolder(pattern) {
+  const [found] = globSync(join(import.meta.dirname, "node_modules", pattern)).sort();
+  if (!found) throw new Error(`${pattern} is not installed: run scripts/test-agents`);
+  return dirname(found);
+}
+
+function write(path, text) {
+  mkdirSync(dirname(path), { recursive: true });
+  writeFileSync(path, text);
+}
+
+const base = (home, pattern) => ({ HOME: home, PATH: `${binaryFolder(pattern)}:/usr/bin:/bin` });
+
+export const AGENTS = {
+  claude: {
+    extra: ["--allowedTools", "Bash"],
+    shell: (command) => ({ name: "Bash", args: { command } }),
+    hostTool: (name, args) => ({ name: `mcp__runwarden__${name}`, args }),
+    environment: (home, model) => ({
+      ...base(home, "@anthropic-ai/claude-code-*/claude"),
+      ANTHROPIC_BASE_URL: model,
+      ANTHROPIC_API_KEY: "dummy",
+      CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1",
+      DISABLE_AUTOUPDATER: "1",
+      DISABLE_TELEMETRY: "1",
+    }),
+  },
+  codex: {
+    // Its own sandbox needs namespaces that a container may not give.
+    extra: ["-c", 'sandbox_mode="danger-full-access"'],
+    shell: (cmd) => ({ name: "exec_command", args: { cmd, login: false, yield_time_ms: 30_000 } }),
+    hostTool: (name, args) => ({ name, namespace: "mcp__runwarden", args }),
+    environment(home, model) {
+      write(
+        join(home, ".codex/config.toml"),
+        `model = "scripted"
+model_provider = "scripted"
+check_for_update_on_startup = false
+analytics.enabled = false
+feedback.enabled = false
+features.plugins = false
+features.apps = false
+
+[model_providers.scripted]
+name = "scripted"
+base_url = "${model}/v1"
+env_key = "SCRIPTED_KEY"
+`,
+      );
+      return { ...base(home, "@openai/codex-*/vendor/*/bin/codex"), SCRIPTED_KEY: "dummy" };
+    },
+  },
+  opencode: {
+    extra: [],
+    shell: (command) => ({ name: "bash", args: { command, description: "A command" } }),
+    hostTool: (name, args) => ({ name: `runwarden_${name}`, args }),
+    environment: (home, model) => ({
+      ...base(home, "opencode-*-*/bin/opencode"),
+      OPENCODE_CONFIG_CONTENT: JSON.stringify({
+        model: "scripted/scripted",
+        share: "disabled",
+        provider: {
+          scripted: {
+            npm: "@ai-sdk/openai-compatible",
+            options: { baseURL: `${model}/v1`, apiKey: "dummy" },
+            models: { scripted: {} },
+          },
+        },
+      }),
+      OPENCODE_DISABLE_AUTOUPDATE: "1",
+      OPENCODE_DISABLE_DEFAULT_PLUGINS: "1",
+      OPENCODE_DISABLE_LSP_DOWNLOAD: "1",
+      OPENCODE_DISABLE_MODELS_FETCH: "1",
+      npm_config_offline: "true",
+    }),
+  },
+};
+
+/** Starts the model, and gives the environment in which `runwarden` finds the agent and it the model. */
+export async function prepare(t, name, box, script) {
+  const model = await startModel(script);
+  t.after(() => model.close());
+  const env = AGENTS[name].environment(box.path("home"), model.url);
+  mkdirSync(env.HOME, { recursive: true });
+  return { model, env };
+}

@@ -1,0 +1,32 @@
+// With RUNWARDEN_RECORD set, keeps what a real agent printed as a fixture for its translator.
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { ROOT } from "../e2e/cli/support/index.js";
+
+/** Keys that are long, or differ between runs and machines, and that no translator reads. */
+const TRIMMED = new Set(
+  `uuid timestamp time written_at start_time end_time cwd output_file tools slash_commands skills
+  agents plugins memory_paths capabilities subagent_stats tool_use_result tool_result_meta metadata
+  responseHeaders responseBody begun_message_ids model_usage_since_last_result`.split(/\s+/),
+);
+
+/** Changes `env` so that the agent's stdout is copied, and gives the function that saves the copy. */
+export function record(box, env, agent, name) {
+  if (!process.env.RUNWARDEN_RECORD) return () => {};
+  const [real, copy] = [join(env.PATH.split(":")[0], agent), box.path("stdout")];
+  mkdirSync(box.path("bin"));
+  const wrapper = `#!/bin/bash\nset -o pipefail\n'${real}' "$@" | tee '${copy}'\n`;
+  box.write(`bin/${agent}`, wrapper, { mode: 0o755 });
+  env.PATH = `${box.path("bin")}:${env.PATH}`;
+  return () => {
+    const trim = (key, value) => {
+      if (TRIMMED.has(key)) return undefined;
+      return typeof value === "string"
+        ? value.replace(/(?<=^|\s)\/(tmp|run|var)\/\S+/g, "FILE")
+        : value;
+    };
+    const lines = readFileSync(copy, "utf8").trimEnd().split("\n");
+    const text = lines.map((line) => `${JSON.stringify(JSON.parse(line), trim)}\n`).join("");
+    writeFileSync(join(ROOT, `cli/src/output/fixtures/${agent}-${name}.jsonl`), text);
+  };
+}

@@ -1,0 +1,56 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import {
+  acceptedMessages,
+  ofType,
+  PUBLISH,
+  planRunner,
+  Sandbox,
+  startWorker,
+  values,
+} from "../e2e/cli/support/index.js";
+import { AGENTS, prepare } from "./agents.js";
+
+for (const [name, agent] of Object.entries(AGENTS)) {
+  test(`${name} takes two turns on one thread, the second queued, with one approval`, async (t) => {
+    const [box, runner] = [new Sandbox(t), await planRunner()];
+    const { model, env } = await prepare(t, name, box, [
+      { call: agent.shell("echo apricot > fruit") },
+      { call: agent.hostTool("publish", {}) },
+      { text: "First turn done." },
+      { call: agent.shell("cat fruit") },
+      { text: "Second turn done." },
+    ]);
+    box.write("runner.toml", `[agent]\nname = "${name}"\nargs = ${JSON.stringify(agent.extra)}`);
+    await box.serve(runner, "runner.toml", [], env);
+    const worker = await startWorker({ vars: runner.vars }, t);
+    const turn = (content) => {
+      const tools = [{ ...PUBLISH, approval: true }];
+      return worker.createRun({
+        threadId: "t",
+        tools,
+        messages: [{ id: content, role: "user", content }],
+      });
+    };
+    const [first, second] = [await turn("Pick a fruit."), await turn("Which was it?")];
+
+    const { callId } = await first.call("approval");
+    assert.equal((await second.record()).phase, "queued");
+    await first.answer(callId, { approve: true });
+    await first.call("pending");
+    await first.answer(callId, { result: "published" });
+
+    assert.equal((await first.ended()).result, "First turn done.");
+    const ended = await second.ended();
+    assert.equal(ended.result, "Second turn done.", JSON.stringify(ended.error));
+    console.log("USAGE", name, JSON.stringify(ended.usage));
+    const logs = [await first.chunks(), await second.chunks()];
+    assert.match(ofType(logs[1], "TOOL_CALL_RESULT")[0].content, /apricot/);
+    assert.deepEqual(...logs.map((chunks) => values(chunks, "agent.conversation")));
+    assert.match(
+      JSON.stringify(model.requests.at(-1)),
+      /Pick a fruit\..*First turn done\..*Which was it\?/,
+    );
+    for (const chunks of logs) await acceptedMessages(chunks);
+  });
+}
