@@ -1,0 +1,120 @@
+// What Cloudflare bills for: rows written, and time awake.
+
+import assert from "node:assert/strict";
+import { sleep, until } from "../../tests/e2e/support/index.ts";
+import { connect, exchange, link, streamUrl } from "../client.ts";
+import { type Feed, streamed, supervised } from "../feeds.ts";
+import { atLeast, atMost, type Measurement } from "../figure.ts";
+import { type Endpoint, withWorkers } from "../platform.ts";
+import type { Row } from "../session.ts";
+import type { Reading } from "../workers/meter.ts";
+
+const HOUR = 3_600_000;
+/** The default limits but for `tool`, in milliseconds. */
+const LIMITS = { stall: 300_000, tool: 2 * HOUR, heartbeat: 90_000, warning: 120_000 };
+const PING_INTERVAL = 10_000;
+
+export const rowsPerEvent: Row = (session) =>
+  withWorkers(["metered", "meteredBaselines"], async ([worker, baselines]) => {
+    const events = session.size(2000, 20);
+    const count = async (endpoint: Endpoint, feed: Feed) => {
+      await feed.play({ events, perSecond: 100 });
+      return [(await atRest(endpoint)).rowsWritten / events];
+    };
+    const [ours, theirs] = await Promise.all([
+      count(worker, await supervised(worker)),
+      count(baselines, await streamed(baselines)),
+    ]);
+    return [
+      {
+        work: "Rows written per event at 100 events/s",
+        unit: "rows",
+        runwarden: ours,
+        baseline: { name: "per-event", samples: theirs },
+        target: atMost(0.25),
+      },
+    ];
+  });
+
+export const rowsPerRun: Row = () =>
+  withWorkers(["metered"], async ([worker]) => {
+    const play = async () => {
+      const before = await worker.meter();
+      await (await supervised(worker)).play({ events: 0 });
+      return (await atRest(worker)).rowsWritten - before.rowsWritten;
+    };
+    // The first run also pays for the index's tables.
+    await play();
+    const work = "Rows written by an empty run on a new thread";
+    return [{ work, unit: "rows", runwarden: [await play()] }];
+  });
+
+/**
+ * The runtime's 10 s before hibernation cannot be scaled. So one run plays the whole hour too fast
+ * to hibernate, and another plays part of it slowly enough.
+ */
+export const silentHour: Row = (session) =>
+  withWorkers(["metered", "metered"], async ([fast, slow]) => {
+    const rows = (work: string, count: number): Measurement => {
+      return { work, unit: "rows", runwarden: [count], target: atMost(60) };
+    };
+    const sleeps = (work: string, { alarms, constructions }: Silence): Measurement => ({
+      work: `${work}: of ${alarms} checks, those that woke it from hibernation`,
+      unit: "checks",
+      runwarden: [constructions],
+      target: atLeast(Math.max(alarms, 1)),
+    });
+    if (session.settings.realHour) {
+      const hour = await silence(slow, 1, HOUR);
+      return [rows("A silent hour", hour.rowsWritten), sleeps("A silent hour", hour)];
+    }
+    const duration = session.size(HOUR / 60, 2000);
+    const [whole, part] = await Promise.all([
+      silence(fast, 60, duration),
+      silence(slow, 6, duration),
+    ]);
+    const checks = whole.alarms / Math.max(part.alarms, 1);
+    return [
+      rows(`A silent hour at 60× speed (${whole.alarms} checks)`, whole.rowsWritten),
+      sleeps("Silence at 6× speed", part),
+      rows("Those hibernating checks' rows, scaled to the hour", part.rowsWritten * checks),
+    ];
+  });
+
+type Silence = Pick<Reading, "rowsWritten" | "alarms" | "constructions">;
+
+/** An open step, a link that only pings and a viewer, with every interval divided by `speed`. */
+async function silence(worker: Endpoint, speed: number, duration: number): Promise<Silence> {
+  const limits = Object.entries(LIMITS).map(([clock, ms]) => [clock, `${ms / speed}ms`]);
+  const run = await worker.createRun({ timeouts: Object.fromEntries(limits) });
+  const sockets = [await link(run), await connect(streamUrl(run))] as const;
+  await exchange(sockets[0], '{"type":"append"}\n{"type":"STEP_STARTED","stepName":"tests"}');
+  const pings = setInterval(() => {
+    for (const socket of sockets) socket.send("ping");
+  }, PING_INTERVAL / speed);
+  try {
+    const before = await atRest(worker);
+    await sleep(duration);
+    const after = await worker.meter();
+    assert.equal((await run.record()).status, "running");
+    return {
+      rowsWritten: after.rowsWritten - before.rowsWritten,
+      alarms: after.alarms - before.alarms,
+      constructions: after.constructions - before.constructions,
+    };
+  } finally {
+    clearInterval(pings);
+    for (const socket of sockets) socket.terminate();
+  }
+}
+
+/** The meter, once deliveries to the index have stopped moving it. */
+export async function atRest(worker: Endpoint): Promise<Reading> {
+  let last: Reading | undefined;
+  const unchanged = async () => {
+    const previous = last;
+    last = await worker.meter();
+    return last.rowsWritten === previous?.rowsWritten && last;
+  };
+  return until(unchanged, { interval: 500 });
+}
