@@ -49,3 +49,7 @@ pub use {
 pub mod __export {
     pub use crate::cloudflare::{Coordinator, Index, serve};
 }
+
+#[cfg(test)]
+#[path = "../tests/core/mod.rs"]
+mod tests;

@@ -67,6 +67,8 @@ extern "C" {
     #[derive(Clone, PartialEq)]
     pub type Socket;
     #[wasm_bindgen(method, catch)]
+    pub fn accept(this: &Socket) -> Result<(), JsValue>;
+    #[wasm_bindgen(method, catch)]
     pub fn send(this: &Socket, text: &JsValue) -> Result<(), JsValue>;
     #[wasm_bindgen(method, catch)]
     pub fn close(this: &Socket, code: u16, reason: &str) -> Result<(), JsValue>;

@@ -5,10 +5,14 @@ use crate::{
     bridge::{Outcome, StoredCall},
     config::Config,
     protocol::{
-        Ack, Agent, AgentState, Bridge, BridgeState, Call, Created, Record, Seq, Status, Summary,
-        Timeout, Timeouts, Timestamp, Watch,
+        Ack, Agent, AgentState, Bridge, BridgeState, Call, Created, Record, RunError, Seq, Status,
+        Summary, Timeout, Timeouts, Timestamp, Watch,
     },
+    text::cut,
 };
+
+/// Keeps a page of summaries, and a batch for the index, well inside a request.
+const SUMMARY_MESSAGE_BYTES: usize = 512;
 
 impl Run {
     pub fn status(&self) -> Status {
@@ -64,6 +68,7 @@ impl Run {
     }
 
     pub fn summary(&self) -> Summary {
+        let error = self.ending().and_then(|ending| ending.error.as_ref());
         Summary {
             run_id: self.id().clone(),
             thread_id: self.spec.thread_id.clone(),
@@ -72,7 +77,9 @@ impl Run {
             started_at: self.spec.started_at,
             updated_at: self.progress.updated_at,
             finished_at: self.ending().map(|ending| ending.at),
-            error: self.ending().and_then(|ending| ending.error.clone()),
+            error: error.map(|error| {
+                RunError::new(&error.code, cut(&error.message, SUMMARY_MESSAGE_BYTES))
+            }),
             warned: self.is_warned(),
             waiting_calls: self.waiting_calls(),
         }

@@ -48,7 +48,7 @@ impl Object {
         for older in self.open_sockets(&link_tag(id)) {
             let _ = older.close(REPLACED, "a newer link has opened");
         }
-        let (socket, response) = self.accept(&link_tag(id))?;
+        let (socket, response) = self.accept(Some(&link_tag(id)))?;
         assign(
             &socket,
             &Role::Link(Link {

@@ -127,10 +127,12 @@ impl Object {
     }
 
     fn socket_tail(&self, run: &Run, after: Seq, late: bool) -> Result<Response> {
-        let (socket, response) = self.accept(&tail_tag(run.id()))?;
+        let stays_open = !run.ends_tails(late) && !is_far_behind(run, after);
+        let tag = stays_open.then(|| tail_tag(run.id()));
+        let (socket, response) = self.accept(tag.as_deref())?;
         match self.replay(&socket, run, after, late) {
             Ok(Some(_)) if run.ends_tails(late) => self.finish_tail(&socket, run),
-            Ok(Some(sent)) => {
+            Ok(Some(sent)) if stays_open => {
                 let allowance = weight(run) + SOCKET_BYTES.saturating_sub(sent);
                 assign(
                     &socket,
@@ -143,7 +145,7 @@ impl Object {
                 )?;
                 self.socket_tails.forget(run.id());
             }
-            Ok(None) | Err(_) => ask_to_resume(&socket),
+            _ => ask_to_resume(&socket),
         }
         Ok(response)
     }
@@ -198,6 +200,13 @@ impl Object {
 /// The bytes that a tail of the whole log would be sent.
 fn weight(run: &Run) -> u64 {
     run.progress.bytes + FRAME_BYTES * run.progress.last_seq.plus(1).0.unsigned_abs()
+}
+
+/// Whether catching up looks like more than one socket may be sent. A wrong guess costs one
+/// reconnection at most: a tail that has caught up is never far behind.
+fn is_far_behind(run: &Run, after: Seq) -> bool {
+    let [events, seen] = [run.progress.last_seq, after].map(|seq| seq.plus(1).0.unsigned_abs());
+    weight(run) / events.max(1) * events.saturating_sub(seen) > SOCKET_BYTES
 }
 
 fn frames<'a>(entries: impl Iterator<Item = Entry<'a>>) -> Vec<wasm_bindgen::JsValue> {

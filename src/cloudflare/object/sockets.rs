@@ -53,13 +53,20 @@ pub fn tail_tag(id: &RunId) -> String {
 
 impl Object {
     /// The object's end of a new socket, and the reply that hands the client the other.
-    pub(super) fn accept(&self, tag: &str) -> Result<(Socket, Response)> {
+    ///
+    /// Only one with a tag hibernates. One that will be closed at once is better without: workerd
+    /// keeps a hibernating socket's connection for seconds after its close, and clients wait.
+    pub(super) fn accept(&self, tag: Option<&str>) -> Result<(Socket, Response)> {
         let pair = WebSocketPair::new()
             .map_err(|_| Code::Unavailable.because("no WebSocket could be made"))?;
         let socket: Socket = pair.server.as_ref().clone().unchecked_into();
-        self.state
-            .set_auto_response(&WebSocketRequestResponsePair::new(PING, PONG));
-        self.state.accept(&socket, &Array::of1(&tag.into()))?;
+        if let Some(tag) = tag {
+            self.state
+                .set_auto_response(&WebSocketRequestResponsePair::new(PING, PONG));
+            self.state.accept(&socket, &Array::of1(&tag.into()))?;
+        } else {
+            socket.accept()?;
+        }
         Ok((
             socket,
             ResponseBuilder::new()

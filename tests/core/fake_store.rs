@@ -1,0 +1,292 @@
+//! A store in memory. Runs pass through JSON and logs keep their progress, as in SQLite.
+
+use std::{
+    cell::{Cell, RefCell},
+    collections::BTreeMap,
+    rc::Rc,
+};
+
+use crate::{
+    bridge::StoredCall,
+    fault::{Code, Result},
+    json::to_string,
+    log::Row,
+    protocol::{CallState, RunId, Seq, Status, Timestamp},
+    run::{CallNumber, Progress, Run, RunKey},
+    store::{Document, Expiring, Store, Write},
+    thread::{Mail, MailId, Recipient},
+};
+
+#[derive(Clone, Default)]
+pub struct FakeStore(pub Rc<Shared>);
+
+#[derive(Default)]
+pub struct Shared {
+    pub data: RefCell<Data>,
+    /// While set, every write fails.
+    pub failing: Cell<bool>,
+    pub writes: Cell<usize>,
+    pub runs_read: Cell<usize>,
+    pub size: Cell<u64>,
+}
+
+#[derive(Default)]
+pub struct Data {
+    pub runs: BTreeMap<RunKey, StoredRun>,
+    pub mail: BTreeMap<MailId, Mail>,
+}
+
+pub struct StoredRun {
+    pub id: Option<RunId>,
+    pub settled: Option<(Timestamp, Status)>,
+    pub json: [String; 3],
+    pub log: Vec<(Row, Option<String>)>,
+    pub calls: BTreeMap<CallNumber, StoredCall>,
+    pub documents: BTreeMap<Document, String>,
+}
+
+impl FakeStore {
+    pub fn load(&self, key: RunKey) -> Run {
+        let data = self.0.data.borrow();
+        let stored = &data.runs[&key];
+        let [spec, state, progress] = &stored.json;
+        let from_log = stored
+            .log
+            .last()
+            .map(|(_, progress)| serde_json::from_str(progress.as_ref().unwrap()).unwrap());
+        let progress = serde_json::from_str::<Progress>(progress)
+            .unwrap()
+            .latest(from_log);
+        Run::restore(
+            key,
+            serde_json::from_str(spec).unwrap(),
+            serde_json::from_str(state).unwrap(),
+            progress,
+        )
+    }
+
+    pub fn keys(&self, chosen: impl Fn(&StoredRun) -> bool) -> Vec<RunKey> {
+        self.0
+            .data
+            .borrow()
+            .runs
+            .iter()
+            .filter(|(_, run)| chosen(run))
+            .map(|(key, _)| *key)
+            .collect()
+    }
+
+    pub fn with_run<T>(&self, key: RunKey, read: impl FnOnce(&StoredRun) -> T) -> T {
+        read(&self.0.data.borrow().runs[&key])
+    }
+
+    fn read_runs(&self, chosen: impl Fn(&StoredRun) -> bool) -> Vec<Run> {
+        let runs: Vec<_> = self
+            .keys(chosen)
+            .into_iter()
+            .map(|key| self.load(key))
+            .collect();
+        self.0.runs_read.set(self.0.runs_read.get() + runs.len());
+        runs
+    }
+
+    fn check(&self) -> Result<()> {
+        if self.0.failing.get() {
+            Err(Code::Unavailable.because("storage is failing"))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl Data {
+    fn run(&mut self, key: RunKey) -> &mut StoredRun {
+        self.runs.get_mut(&key).unwrap()
+    }
+
+    fn write(&mut self, write: &Write<'_>) {
+        let json = |run: &Run| {
+            [
+                to_string(&*run.spec),
+                to_string(&run.state),
+                to_string(&run.progress),
+            ]
+        };
+        match *write {
+            Write::InsertRun(run) => {
+                let stored = StoredRun {
+                    id: Some(run.id().clone()),
+                    settled: None,
+                    json: json(run),
+                    log: Vec::new(),
+                    calls: BTreeMap::new(),
+                    documents: BTreeMap::new(),
+                };
+                assert!(self.runs.insert(run.key, stored).is_none());
+            }
+            Write::UpdateRun(run) => {
+                let stored = self.run(run.key);
+                assert!(
+                    stored.settled.is_none() || run.settled_at().is_some(),
+                    "a settled run stays settled"
+                );
+                stored.json = json(run);
+                stored.settled = run.settled_at().map(|at| (at, run.status()));
+            }
+            Write::ForgetRun(key) => self.run(key).id = None,
+            Write::Document(key, name, text) => {
+                drop(self.run(key).documents.insert(name, text.to_owned()))
+            }
+            Write::Log(key, row, progress) => self
+                .run(key)
+                .log
+                .push((row.clone(), progress.map(to_string))),
+            Write::InsertCall(key, call) => assert!(
+                self.run(key)
+                    .calls
+                    .insert(call.number, call.clone())
+                    .is_none()
+            ),
+            Write::UpdateCall(key, number, state, outcome) => {
+                let call = self.run(key).calls.get_mut(&number).unwrap();
+                assert!(call.outcome.is_none(), "a call is answered once");
+                (call.state, call.outcome) = (state, outcome.cloned());
+            }
+            Write::InsertMail(mail) => {
+                let id = MailId(self.mail.keys().next_back().map_or(1, |last| last.0 + 1));
+                self.mail.insert(id, mail.clone());
+            }
+            Write::RetryMail(id, mail) => assert!(self.mail.insert(id, mail.clone()).is_some()),
+            Write::DeleteMail(id) => assert!(self.mail.remove(&id).is_some()),
+        }
+    }
+}
+
+impl Store for FakeStore {
+    fn commit(&self, writes: &[Write<'_>]) -> Result<()> {
+        self.check()?;
+        self.0.writes.set(self.0.writes.get() + writes.len());
+        writes
+            .iter()
+            .for_each(|write| self.0.data.borrow_mut().write(write));
+        Ok(())
+    }
+
+    fn purge(&self, key: RunKey) -> Result<()> {
+        self.check()?;
+        let mut data = self.0.data.borrow_mut();
+        let log = &mut data.run(key).log;
+        log.drain(..log.len().min(2));
+        if log.is_empty() {
+            data.runs.remove(&key);
+        }
+        Ok(())
+    }
+
+    fn size(&self) -> Result<u64> {
+        Ok(self.0.size.get())
+    }
+
+    fn last_key(&self) -> Result<Option<RunKey>> {
+        Ok(self.keys(|_| true).pop())
+    }
+
+    fn unsettled_runs(&self) -> Result<Vec<Run>> {
+        Ok(self.read_runs(|run| run.id.is_some() && run.settled.is_none()))
+    }
+
+    fn run(&self, id: &RunId) -> Result<Option<Run>> {
+        Ok(self.read_runs(|run| run.id.as_ref() == Some(id)).pop())
+    }
+
+    fn settled_runs(
+        &self,
+        before: RunKey,
+        status: Option<Status>,
+        limit: usize,
+    ) -> Result<Vec<RunId>> {
+        let data = self.0.data.borrow();
+        let runs = data.runs.range(..before).rev().map(|(_, run)| run);
+        let runs = runs.filter(|run| {
+            run.settled
+                .is_some_and(|(_, own)| status.is_none_or(|status| status == own))
+        });
+        Ok(runs.filter_map(|run| run.id.clone()).take(limit).collect())
+    }
+
+    fn next_to_expire(&self) -> Result<Option<Expiring>> {
+        if let Some(key) = self.keys(|run| run.id.is_none()).pop() {
+            return Ok(Some(Expiring::Forgotten(key)));
+        }
+        let data = self.0.data.borrow();
+        let first = data
+            .runs
+            .values()
+            .filter_map(|run| Some((run.settled?.0, run.id.clone()?)))
+            .min();
+        Ok(first.map(|(closed_at, id)| Expiring::Settled { id, closed_at }))
+    }
+
+    fn rows(&self, key: RunKey, from: Seq, bytes: usize) -> Result<Vec<Row>> {
+        Ok(self.with_run(key, |run| {
+            let rows = run
+                .log
+                .iter()
+                .map(|(row, _)| row)
+                .skip_while(|row| row.first.plus(row.count) <= from);
+            let mut read = 0;
+            let fits = |row: &&Row| {
+                read += row.lines.len();
+                read - row.lines.len() <= bytes
+            };
+            rows.take_while(fits).cloned().collect()
+        }))
+    }
+
+    fn document(&self, key: RunKey, name: Document) -> Result<Option<String>> {
+        Ok(self.with_run(key, |run| run.documents.get(&name).cloned()))
+    }
+
+    fn call(&self, key: RunKey, number: CallNumber) -> Result<Option<StoredCall>> {
+        Ok(self.with_run(key, |run| run.calls.get(&number).cloned()))
+    }
+
+    fn call_with_key(&self, run: RunKey, key: &str) -> Result<Option<CallNumber>> {
+        Ok(self.with_run(run, |run| {
+            run.calls
+                .values()
+                .find(|call| call.key.as_deref() == Some(key))
+                .map(|call| call.number)
+        }))
+    }
+
+    fn calls(
+        &self,
+        key: RunKey,
+        after: CallNumber,
+        state: Option<CallState>,
+        limit: usize,
+    ) -> Result<Vec<CallNumber>> {
+        Ok(self.with_run(key, |run| {
+            let calls = run.calls.values().filter(|call| {
+                call.number > after && state.is_none_or(|state| state == call.state)
+            });
+            calls.map(|call| call.number).take(limit).collect()
+        }))
+    }
+
+    fn mail(&self, recipient: Recipient, limit: usize) -> Result<Vec<(MailId, Mail)>> {
+        let mut mail: Vec<_> = self
+            .0
+            .data
+            .borrow()
+            .mail
+            .clone()
+            .into_iter()
+            .filter(|(_, mail)| mail.recipient == recipient)
+            .collect();
+        mail.sort_by_key(|(_, mail)| mail.due);
+        mail.truncate(limit);
+        Ok(mail)
+    }
+}

@@ -1,0 +1,148 @@
+//! Drives a thread with random inputs, clock jumps, repeated alarms, failing storage and reloads,
+//! and checks the five promises after every step. `RUNWARDEN_SEEDS` sets how many seeds run.
+
+mod inputs;
+mod promises;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    panic::{AssertUnwindSafe, catch_unwind},
+};
+
+use fastrand::Rng;
+use serde_json::Value;
+
+use super::world::{RUNNER, WEBHOOKS, World};
+use crate::{
+    RunView, Verdict, Watchdog,
+    protocol::{Clock, Phase, Record, RunError, RunId, Timestamp},
+    run::Closure,
+};
+
+const STEPS: usize = 150;
+
+/// What the outside world knows of a run, kept apart from the coordinator's own bookkeeping.
+#[derive(Default)]
+struct Known {
+    /// The agent's events that were acknowledged.
+    acknowledged: Vec<Value>,
+    open: BTreeSet<String>,
+    left_queue_at: Option<Timestamp>,
+    last_activity: Option<Timestamp>,
+    last_contact: Option<Timestamp>,
+    cancelled: bool,
+    exited: bool,
+    parallel: bool,
+    /// Its record after the previous step.
+    seen: Option<Record>,
+    warnings_seen: usize,
+    /// Each stored event with its time, and how many rows they came from.
+    log: Vec<(Timestamp, Value)>,
+    rows_seen: usize,
+}
+
+struct Model {
+    world: World,
+    rng: Rng,
+    runs: BTreeMap<RunId, Known>,
+    has_webhooks: bool,
+    /// How many writes there had been at the last check.
+    writes_checked: usize,
+    /// Applied after every step, to show that the checks can fail.
+    bug: fn(&mut Model),
+}
+
+impl Model {
+    fn new(seed: u64, watchdog: impl Watchdog) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let mut variables = vec![("ANSWER_TIMEOUT", "40m")];
+        let has_webhooks = rng.bool();
+        variables.extend(WEBHOOKS.iter().filter(|_| has_webhooks));
+        variables.extend(if rng.bool() { &RUNNER[..] } else { &[] });
+        variables.extend(rng.bool().then_some(("RETENTION", "2h")));
+        let mut world = World::with_watchdog(&variables, watchdog);
+        (world.hooks_return, world.mail_flows) = (false, false);
+        Self {
+            world,
+            rng,
+            runs: BTreeMap::new(),
+            has_webhooks,
+            writes_checked: 0,
+            bug: |_| {},
+        }
+    }
+
+    fn run(&mut self) {
+        for _ in 0..STEPS {
+            self.random_input();
+            self.check();
+        }
+        self.check_that_everything_ends();
+    }
+
+    /// Checks after each alarm, so that the checks see every state.
+    fn pass_until(&mut self, end: Timestamp) {
+        while let Some(at) = self.world.alarm.filter(|at| *at <= end) {
+            self.world.now = self.world.now.max(at);
+            self.world.ring();
+            // Most only tick, and checking those too would take most of the test's time.
+            if self.world.store.0.writes.get() != self.writes_checked {
+                self.check();
+            }
+        }
+        self.world.now = self.world.now.max(end);
+    }
+}
+
+/// The message of the first check that fails, over the first seeds.
+fn caught(model: impl Fn(u64) -> Model) -> String {
+    let failure =
+        (0..50).find_map(|seed| catch_unwind(AssertUnwindSafe(|| model(seed).run())).err());
+    *failure.expect("the bug was not caught").downcast().unwrap()
+}
+
+#[test]
+fn the_promises_hold() {
+    let seeds = std::env::var("RUNWARDEN_SEEDS").map_or(40, |seeds| seeds.parse().unwrap());
+    for seed in 0..seeds {
+        let passed = catch_unwind(|| Model::new(seed, crate::DefaultWatchdog).run());
+        assert!(passed.is_ok(), "with seed {seed}");
+    }
+}
+
+#[test]
+fn failing_a_run_that_takes_its_bridge_along_is_caught() {
+    let bug = |model: &mut Model| {
+        for id in model.runs.keys() {
+            model.world.notify(id, |run, step| {
+                if run.ending().is_some() {
+                    run.state.closure.get_or_insert(Closure {
+                        at: step.now,
+                        reason: "ended".into(),
+                    });
+                }
+            });
+        }
+    };
+    let message = caught(|seed| Model {
+        bug,
+        ..Model::new(seed, crate::DefaultWatchdog)
+    });
+    assert!(message.contains("the bridge outlives the run"), "{message}");
+}
+
+#[test]
+fn taking_five_quiet_minutes_for_death_is_caught() {
+    struct FixedWindow;
+    impl Watchdog for FixedWindow {
+        fn judge(&self, run: &RunView<'_>, now: Timestamp) -> Verdict {
+            match run.updated_at() + super::world::duration("5m") {
+                _ if run.phase() != Phase::Active => run.default_verdict(now),
+                deadline if deadline > now => Verdict::LookAgain(deadline),
+                _ => Verdict::Overdue(Clock::Stall, RunError::new("stalled", "no events")),
+            }
+        }
+    }
+    let message = caught(|seed| Model::new(seed, FixedWindow));
+    assert!(message.contains("quiet is not dead"), "{message}");
+}

@@ -1,0 +1,153 @@
+use serde_json::{Value, json};
+
+use crate::{
+    log::LineReader,
+    protocol::{BridgeState, RunId, Status},
+    run::{LaunchResult, Task},
+    tests::world::*,
+};
+
+fn report(world: &mut World, result: LaunchResult) {
+    let Some((id, Task::Launch { attempt })) = world.tasks.pop() else {
+        panic!("no launch")
+    };
+    world.notify(&id, |run, step| run.handle_launched(attempt, result, step));
+}
+
+fn streaming(stream: &str) -> (World, RunId) {
+    let mut world = World::new(&[RUNNER[0], RUNNER[1], ("RUNNER_MODE", "stream")]);
+    let id = world.create(json!({}));
+    report(&mut world, LaunchResult::Accepted);
+    let mut lines = Vec::new();
+    LineReader::default().feed(stream.as_bytes(), &mut lines);
+    world.notify(&id, |run, step| run.handle_lines(&lines, step));
+    (world, id)
+}
+
+#[test]
+fn a_push_launch_that_a_restart_left_unclear_is_repeated_until_first_contact() {
+    let mut world = World::new(&RUNNER);
+    let id = world.create(json!({}));
+    world.outage("1s");
+    world.pass("1s");
+    report(&mut world, LaunchResult::Unclear("reset".into()));
+    world.heartbeat(&id);
+    world.pass("1m");
+    assert_eq!(world.started.len(), 2);
+}
+
+#[test]
+fn a_stream_launch_that_a_restart_left_unclear_is_never_repeated() {
+    let mut world = World::new(&[RUNNER[0], RUNNER[1], ("RUNNER_MODE", "stream")]);
+    let id = world.create(json!({}));
+    world.outage("1s");
+    world.pass("1m");
+    assert_eq!(
+        (world.started.len(), &world.wire(&id)["error"]["code"]),
+        (1, &json!("stream_lost"))
+    );
+}
+
+#[test]
+fn a_busy_runner_is_retried_within_connect_and_named_in_the_error() {
+    let mut world = World::new(&RUNNER);
+    let id = world.create(json!({}));
+    while world.record(&id).status == Status::Running {
+        report(&mut world, LaunchResult::Busy("HTTP 503".into(), None));
+        world.pass("10s");
+    }
+    let error = world.record(&id).error.unwrap();
+    assert!(
+        error.code == "connect_timeout" && error.message.contains("HTTP 503"),
+        "{error:?}"
+    );
+}
+
+#[test]
+fn a_refused_launch_fails_the_run_and_frees_the_thread() {
+    let mut world = World::new(&RUNNER);
+    let (refused, next) = (
+        world.create(json!({})),
+        world.create(json!({"launch": false})),
+    );
+    report(&mut world, LaunchResult::Refused("HTTP 400".into()));
+    assert_eq!(world.wire(&refused)["error"]["code"], "launch_failed");
+    assert_eq!(
+        (&world.wire(&next)["phase"], world.tasks.len()),
+        (&json!("starting"), 0)
+    );
+}
+
+#[test]
+fn a_stream_completes_its_run_only_by_ending_right_after_run_finished() {
+    let (finished, more) = (r#"{"type":"RUN_FINISHED","result":7}"#, r#"{"type":"X"}"#);
+    for (stream, broken, code, bridge) in [
+        (
+            format!("{finished}\n{more}\n{finished}\n"),
+            None,
+            Value::Null,
+            BridgeState::Closed,
+        ),
+        (
+            format!("{more}\n"),
+            None,
+            json!("stream_lost"),
+            BridgeState::Closed,
+        ),
+        (
+            format!("{finished}\n{more}\n"),
+            None,
+            json!("stream_lost"),
+            BridgeState::Closed,
+        ),
+        (
+            format!("{finished}\n{{\"ty\n"),
+            None,
+            json!("stream_lost"),
+            BridgeState::Closed,
+        ),
+        (
+            format!("{finished}\n"),
+            Some("reset".to_owned()),
+            json!("stream_lost"),
+            BridgeState::Lingering,
+        ),
+    ] {
+        let (mut world, id) = streaming(&stream);
+        assert_eq!(world.record(&id).status, Status::Running);
+        world.notify(&id, |run, step| run.handle_stream_end(broken, step));
+        assert_eq!(
+            (
+                &world.wire(&id)["error"]["code"],
+                world.record(&id).bridge.state
+            ),
+            (&code, bridge),
+            "{stream}"
+        );
+    }
+}
+
+#[test]
+fn the_terminal_event_is_last_even_if_a_warning_came_before_the_streams_end() {
+    let (mut world, id) = streaming("{\"type\":\"RUN_FINISHED\",\"result\":7}\n");
+    world.pass("6m");
+    world.notify(&id, |run, step| run.handle_stream_end(None, step));
+    assert_eq!(
+        world.events(&id, false).last().unwrap()["type"],
+        "RUN_FINISHED"
+    );
+    assert_eq!(world.wire(&id)["result"], 7);
+}
+
+#[test]
+fn runner_params_add_keys_and_replace_none_of_the_runs() {
+    let mut world = World::new(&[
+        RUNNER[0],
+        RUNNER[1],
+        ("RUNNER_PARAMS", r#"{"model":"m","runId":"forged"}"#),
+    ]);
+    let id = world.create(json!({"messages": [{"role": "user", "content": "hi"}]}));
+    let body: Value = serde_json::from_str(&world.thread.launch_body(&id).unwrap()).unwrap();
+    assert_eq!((&body["model"], &body["runId"]), (&json!("m"), &json!(id)));
+    assert!(body["messages"][0]["id"].is_string());
+}

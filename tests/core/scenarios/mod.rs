@@ -1,0 +1,9 @@
+//! Faults that people have met in other systems, at the default limits.
+
+mod bridge;
+mod costs;
+mod launching;
+mod log;
+mod overrides;
+mod threads;
+mod watchdog;

@@ -1,0 +1,181 @@
+use serde_json::json;
+
+use crate::{
+    Ruling, RunView, Verdict, Watchdog,
+    fault::Code,
+    protocol::{BridgeState, Clock, Phase, RunError, RunId, Status, Timestamp},
+    run::Task,
+    tests::world::*,
+};
+
+/// A run whose `fail_stalled_run` is executing, and what identifies that consultation.
+fn consulting() -> (World, RunId, Timestamp) {
+    let mut world = World::new(&[]);
+    world.hooks_return = false;
+    let id = world.active(json!({}));
+    world.pass("7m");
+    let Some((_, Task::Consult { due, .. })) = world.tasks.pop() else {
+        panic!("not consulted")
+    };
+    (world, id, due)
+}
+
+#[test]
+fn the_default_applies_when_an_override_errs() {
+    let (mut world, id, due) = consulting();
+    world.notify(&id, |run, step| {
+        run.handle_ruling(due, Err("no sandbox".into()), step)
+    });
+    assert_eq!(world.wire(&id)["error"]["code"], "stalled");
+}
+
+#[test]
+fn the_default_applies_with_no_traffic_when_an_override_never_returns() {
+    let (mut world, id, _) = consulting();
+    world.reload();
+    world.pass("31s");
+    assert_eq!(world.wire(&id)["error"]["code"], "stalled");
+}
+
+#[test]
+fn activity_during_an_override_wins() {
+    let (mut world, id, due) = consulting();
+    world.send(&id, text("alive"));
+    world.notify(&id, |run, step| {
+        run.handle_ruling(due, Ok(Ruling::Fail(RunError::new("x", "y"))), step)
+    });
+    assert_eq!(world.record(&id).status, Status::Running);
+}
+
+#[test]
+fn an_extension_holds_one_clock_and_is_followed_by_a_new_warning() {
+    let (mut world, id, due) = consulting();
+    world.hooks_return = true;
+    world.notify(&id, |run, step| {
+        run.handle_ruling(due, Ok(Ruling::Extend(duration("1h"))), step)
+    });
+    world.pass("61m");
+    assert_eq!(
+        (world.warnings(&id).len(), world.record(&id).status),
+        (2, Status::Running)
+    );
+
+    let (mut world, id, due) = consulting();
+    world.hooks_return = true;
+    world.notify(&id, |run, step| {
+        run.handle_ruling(due, Ok(Ruling::Extend(duration("1h"))), step)
+    });
+    world.heartbeat(&id);
+    world.pass("210s");
+    assert_eq!(world.wire(&id)["error"]["code"], "agent_lost");
+}
+
+#[test]
+fn no_judge_can_skip_the_warning_or_close_the_bridge() {
+    struct Harsh;
+    impl Watchdog for Harsh {
+        fn judge(&self, _: &RunView<'_>, _: Timestamp) -> Verdict {
+            Verdict::Overdue(Clock::Custom, RunError::new("over_budget", "too dear"))
+        }
+    }
+    let mut world = World::with_watchdog(&[], Harsh);
+    let id = world.active(json!({}));
+    world.pass("2m");
+    assert_eq!(
+        (world.warnings(&id), world.record(&id).status),
+        (vec![json!("over_budget")], Status::Running)
+    );
+    world.pass("1s");
+    assert_eq!(world.wire(&id)["error"]["code"], "over_budget");
+    assert_eq!(world.record(&id).bridge.state, BridgeState::Lingering);
+}
+
+#[test]
+fn a_judge_that_names_the_past_does_not_spin_the_alarm() {
+    struct Backward;
+    impl Watchdog for Backward {
+        fn judge(&self, _: &RunView<'_>, _: Timestamp) -> Verdict {
+            Verdict::LookAgain(Timestamp(0))
+        }
+    }
+    let mut world = World::with_watchdog(&[], Backward);
+    world.active(json!({}));
+    world.pass("1m");
+    assert_eq!(world.alarms_set, 61);
+}
+
+#[test]
+fn a_clean_up_that_fails_six_times_across_a_restart_is_retried_until_it_succeeds() {
+    let mut world = World::new(&[]);
+    world.hooks_return = false;
+    let id = world.active(json!({}));
+    world.exit(&id, json!({"code": 0})).unwrap();
+    let ended = world.record(&id);
+    for failure in 1..=7 {
+        assert_eq!(
+            world
+                .update(|thread, now| thread.handle_delete(&id, now))
+                .unwrap_err()
+                .code,
+            Code::NotSettled
+        );
+        let (_, task) = world.tasks.pop().unwrap();
+        assert_eq!(
+            task,
+            Task::CleanUp {
+                attempt: failure,
+                thread_idle: true
+            }
+        );
+        match failure {
+            3 => world.outage("5s"),
+            7 => world.notify(&id, |run, step| run.handle_cleaned_up(7, Ok(()), step)),
+            _ => world.notify(&id, |run, step| {
+                run.handle_cleaned_up(failure, Err("busy".into()), step)
+            }),
+        }
+        world.pass("9s");
+    }
+    assert_eq!(world.record(&id), ended);
+    assert_eq!((world.tasks.len(), world.thread.deadline()), (0, None));
+}
+
+#[test]
+fn a_clean_up_is_given_up_after_a_day() {
+    let mut world = World::new(&[]);
+    world.hooks_return = false;
+    let id = world.active(json!({}));
+    world.exit(&id, json!({"code": 0})).unwrap();
+    world.pass("23h");
+    assert!(world.thread.deadline().is_some());
+    world.pass("2h");
+    assert_eq!(world.thread.deadline(), None);
+}
+
+#[test]
+fn no_run_starts_while_a_clean_up_executes() {
+    let mut world = World::new(&[]);
+    world.hooks_return = false;
+    let (first, second) = (world.active(json!({})), world.create(json!({})));
+    world.exit(&first, json!({"code": 0})).unwrap();
+    let third = world.create(json!({"ifBusy": "parallel"}));
+    assert_eq!(
+        world.tasks,
+        [(
+            first.clone(),
+            Task::CleanUp {
+                attempt: 1,
+                thread_idle: false
+            }
+        )]
+    );
+    assert_eq!(
+        [&second, &third].map(|id| world.record(id).phase),
+        [Phase::Queued; 2]
+    );
+    world.notify(&first, |run, step| run.handle_cleaned_up(1, Ok(()), step));
+    assert_eq!(
+        [&second, &third].map(|id| world.record(id).phase),
+        [Phase::Starting; 2]
+    );
+}
