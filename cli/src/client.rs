@@ -8,6 +8,7 @@ use reqwest::{
 };
 use runwarden::protocol::ErrorReply;
 use serde::de::DeserializeOwned;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::variables;
 
@@ -111,6 +112,27 @@ pub async fn fetch<T: DeserializeOwned>(request: RequestBuilder) -> Result<T, Ap
         .map_err(|_| ApiError::Foreign { status, origin })
 }
 
+/// Repeats a request while its trouble may pass, until `limit` is spent.
+pub async fn persist<T: DeserializeOwned>(
+    request: impl Fn() -> RequestBuilder,
+    limit: Duration,
+) -> Result<T, ApiError> {
+    let (deadline, mut backoff) = (Instant::now() + limit, Backoff::default());
+    let mut last = ApiError::Unreachable("the coordinator does not answer".to_owned());
+    let attempts = async {
+        loop {
+            match fetch(request()).await {
+                Err(error) if error.is_passing() && error.code() != Some("not_configured") => {
+                    last = error;
+                }
+                result => return result,
+            }
+            sleep(backoff.pause()).await;
+        }
+    };
+    timeout_at(deadline, attempts).await.unwrap_or(Err(last))
+}
+
 /// Why a request failed.
 #[derive(Clone, Debug)]
 pub enum ApiError {
@@ -128,7 +150,7 @@ pub enum ApiError {
 impl ApiError {
     pub async fn from_response(response: Response) -> Self {
         let (status, origin) = (response.status(), origin(response.url()));
-        match tokio::time::timeout(REPLY_TIMEOUT, response.json()).await {
+        match timeout(REPLY_TIMEOUT, response.json()).await {
             Ok(Ok(reply)) => Self::Refused { status, reply },
             _ => Self::Foreign { status, origin },
         }

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use crate::{
     client::{self, Client},
-    link::{Delivery, Endpoint, Journal, Link, Pace},
+    link::{Delivery, Endpoint, Journal, Link},
     run,
     spool::Spool,
     terminal::say,
@@ -65,15 +65,8 @@ pub async fn deliver(spool: Spool, token: &str, patience: Duration) -> anyhow::R
     journal.seal(exit);
     let (inactivity, warning) = variables::INACTIVITY_TIMEOUT.read();
     warning.inspect(|warning| journal.warn(variables::INVALID, warning));
-    let flush_interval = Duration::ZERO;
-    let link = Link::start(
-        endpoint,
-        Arc::clone(&journal),
-        Pace {
-            flush_interval,
-            inactivity,
-        },
-    );
+
+    let link = Link::start(endpoint, Arc::clone(&journal), Duration::ZERO, inactivity);
     let delivery = link.delivered(Instant::now() + patience, patience).await;
     if matches!(delivery, Delivery::Done) {
         journal.spool().remove();

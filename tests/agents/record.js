@@ -7,7 +7,7 @@ import { ROOT } from "../e2e/cli/support/index.js";
 const TRIMMED = new Set(
   `uuid timestamp time written_at start_time end_time cwd output_file tools slash_commands skills
   agents plugins memory_paths capabilities subagent_stats tool_use_result tool_result_meta metadata
-  responseHeaders responseBody begun_message_ids model_usage_since_last_result`.split(/\s+/),
+  responseHeaders responseBody begun_message_ids  modelUsage`.split(/\s+/),
 );
 
 /** Changes `env` so that the agent's stdout is copied, and gives the function that saves the copy. */
@@ -27,6 +27,6 @@ export function record(box, env, agent, name) {
     };
     const lines = readFileSync(copy, "utf8").trimEnd().split("\n");
     const text = lines.map((line) => `${JSON.stringify(JSON.parse(line), trim)}\n`).join("");
-    writeFileSync(join(ROOT, `cli/src/output/fixtures/${agent}-${name}.jsonl`), text);
+    writeFileSync(join(ROOT, `cli/src/output/tests/fixtures/${agent}-${name}.jsonl`), text);
   };
 }

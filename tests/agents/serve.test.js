@@ -10,6 +10,7 @@ import {
   values,
 } from "../e2e/cli/support/index.js";
 import { AGENTS, prepare } from "./agents.js";
+import { USAGE } from "./model.js";
 
 for (const [name, agent] of Object.entries(AGENTS)) {
   test(`${name} takes two turns on one thread, the second queued, with one approval`, async (t) => {
@@ -43,7 +44,7 @@ for (const [name, agent] of Object.entries(AGENTS)) {
     assert.equal((await first.ended()).result, "First turn done.");
     const ended = await second.ended();
     assert.equal(ended.result, "Second turn done.", JSON.stringify(ended.error));
-    console.log("USAGE", name, JSON.stringify(ended.usage));
+    assert.partialDeepStrictEqual(ended.usage, [{ inputTokens: 2 * USAGE.input }]);
     const logs = [await first.chunks(), await second.chunks()];
     assert.match(ofType(logs[1], "TOOL_CALL_RESULT")[0].content, /apricot/);
     assert.deepEqual(...logs.map((chunks) => values(chunks, "agent.conversation")));

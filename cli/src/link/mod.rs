@@ -1,6 +1,7 @@
 //! Delivers the spool, heartbeats and the exit to the coordinator, through any outage.
 
 mod channel;
+mod flight;
 mod journal;
 mod sender;
 
@@ -18,11 +19,11 @@ use tokio::{
 use crate::sync::{Task, when};
 
 #[derive(Clone, Copy)]
-pub struct Pace {
+struct Pace {
     /// The least time between two batches that are not full.
-    pub flush_interval: Duration,
+    flush_interval: Duration,
     /// How long a connection may be silent.
-    pub inactivity: Duration,
+    inactivity: Duration,
 }
 
 /// What the link knows.
@@ -52,7 +53,16 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn start(endpoint: Endpoint, journal: Arc<Journal>, pace: Pace) -> Self {
+    pub fn start(
+        endpoint: Endpoint,
+        journal: Arc<Journal>,
+        flush_interval: Duration,
+        inactivity: Duration,
+    ) -> Self {
+        let pace = Pace {
+            flush_interval,
+            inactivity,
+        };
         let (news, standing) = watch::channel(Standing::default());
         let task = Task::spawn(Sender::new(journal, pace, news).run(endpoint));
         Self {

@@ -1,67 +1,18 @@
 //! Writes AG-UI events, and keeps track of what they leave open.
 
-use std::borrow::Cow;
-
 use serde::Serialize;
 use serde_json::json;
 
 use super::{
-    lines::{OBJECT_BYTES, PIECE_BYTES},
-    shrink::cut_mark,
+    cut::{clip, fit},
+    lines::PIECE_BYTES,
+    span::Span,
 };
 
 /// Past this many, the oldest open span is closed, so that memory stays bounded.
 const MOST_OPEN: usize = 1024;
 /// The longest id or name.
 pub const NAME_BYTES: usize = 1024;
-
-/// Something that one event opens and another closes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Span {
-    Text,
-    Reasoning,
-    ReasoningText,
-    /// A tool call, until its arguments end.
-    Args,
-    /// A tool call, until its result.
-    Tool,
-    Step,
-    Subagent,
-}
-
-impl Span {
-    /// The key that holds its id.
-    pub fn key(self) -> &'static str {
-        match self {
-            Self::Text | Self::Reasoning | Self::ReasoningText => "messageId",
-            Self::Args | Self::Tool => "toolCallId",
-            Self::Step => "stepName",
-            Self::Subagent => "subagentRunId",
-        }
-    }
-
-    /// The types of the events that start it, add to it and end it.
-    pub fn types(self) -> [Option<&'static str>; 3] {
-        let [start, content, end] = match self {
-            Self::Text => [
-                "TEXT_MESSAGE_START",
-                "TEXT_MESSAGE_CONTENT",
-                "TEXT_MESSAGE_END",
-            ],
-            Self::Reasoning => ["REASONING_START", "", "REASONING_END"],
-            Self::ReasoningText => [
-                "REASONING_MESSAGE_START",
-                "REASONING_MESSAGE_CONTENT",
-                "REASONING_MESSAGE_END",
-            ],
-            Self::Args => ["TOOL_CALL_START", "TOOL_CALL_ARGS", "TOOL_CALL_END"],
-            Self::Tool => ["", "", ""],
-            Self::Step => ["STEP_STARTED", "", "STEP_FINISHED"],
-            Self::Subagent => ["SUBAGENT_STARTED", "", "SUBAGENT_FINISHED"],
-        };
-        [start, content, end].map(|kind| Some(kind).filter(|kind| !kind.is_empty()))
-    }
-}
 
 struct Open {
     span: Span,
@@ -311,26 +262,4 @@ pub fn warning(code: &str, message: &str) -> Vec<u8> {
     let mut events = Events::new("");
     events.warn(code, message);
     events.take()
-}
-
-/// The text, visibly cut if it is longer than `bytes`.
-pub fn clip(text: &str, bytes: usize) -> Cow<'_, str> {
-    match text.split_at(text.floor_char_boundary(bytes)) {
-        (_, "") => Cow::Borrowed(text),
-        (kept, cut) => Cow::Owned(kept.to_owned() + &cut_mark(cut.len() as u64)),
-    }
-}
-
-/// The text, visibly cut if as a JSON string it would not fit an event.
-pub fn fit(text: &str) -> Cow<'_, str> {
-    let mut size = 0;
-    let overflow = text.bytes().position(|byte| {
-        size += match byte {
-            b'"' | b'\\' | b'\n' | b'\r' | b'\t' => 2,
-            ..0x20 => 6,
-            _ => 1,
-        };
-        size > OBJECT_BYTES
-    });
-    clip(text, overflow.unwrap_or(text.len()))
 }

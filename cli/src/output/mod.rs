@@ -1,15 +1,19 @@
 //! Turns the bytes that a process writes into valid AG-UI events. There is no I/O here.
 
+mod cut;
 mod events;
 mod formats;
 mod lines;
 mod shrink;
+mod span;
 #[cfg(test)]
 mod tests;
+mod usage;
 mod verdict;
 
-pub use events::{Events, clip, warning};
-pub use formats::Format;
+pub use cut::clip;
+pub use events::{Events, warning};
+pub use formats::{Conversation, Format};
 use formats::{Findings, Translator};
 use lines::{Line, Splitter};
 pub use verdict::Verdict;
@@ -47,8 +51,10 @@ struct Sink {
 }
 
 impl Reader {
-    pub fn for_agent(format: Format) -> Self {
-        Self::new(format.translator(), false)
+    pub fn for_agent(format: Format, resumed: Option<Conversation>) -> Self {
+        let mut reader = Self::new(format.translator(), false);
+        reader.sink.findings.resumed = resumed;
+        reader
     }
 
     pub fn for_stage() -> Self {
@@ -83,9 +89,8 @@ impl Reader {
         self.sink.findings.verdict.as_ref()
     }
 
-    /// The id that resumes the agent's conversation.
-    pub fn conversation(&self) -> Option<&str> {
-        self.sink.findings.conversation.as_deref()
+    pub fn conversation(&self) -> Option<&Conversation> {
+        self.sink.findings.conversation.as_ref()
     }
 
     /// The end of an agent's stderr, or of all that a stage wrote.

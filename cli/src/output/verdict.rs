@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use runwarden::protocol::{Json, RunError, limits::RESULT_BYTES};
-use serde::Serialize;
 
 use super::{
     Events,
-    events::{NAME_BYTES, clip, fit},
+    cut::{clip, fit},
+    events::NAME_BYTES,
+    usage::Usage,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -67,49 +68,4 @@ impl Verdict {
         events.end_all();
         events.object(kind, own.into_iter().chain(others));
     }
-}
-
-/// Token counts as AG-UI has them: the last three are parts of the first two.
-#[derive(Clone, Debug, Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Usage {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    model: Option<String>,
-    input_tokens: u64,
-    output_tokens: u64,
-    total_tokens: u64,
-    cached_input_tokens: u64,
-    cache_write_input_tokens: u64,
-    reasoning_tokens: u64,
-}
-
-impl Usage {
-    pub fn of_model(model: &str) -> Self {
-        Self {
-            model: Some(clip(model, 100).into_owned()),
-            ..Self::default()
-        }
-    }
-
-    /// Counts input tokens of three kinds that do not overlap.
-    pub fn add_input(&mut self, fresh: u64, cache_read: u64, cache_write: u64) {
-        add(&mut self.cached_input_tokens, cache_read);
-        add(&mut self.cache_write_input_tokens, cache_write);
-        for tokens in [fresh, cache_read, cache_write] {
-            add(&mut self.input_tokens, tokens);
-            add(&mut self.total_tokens, tokens);
-        }
-    }
-
-    /// Counts output tokens, of which `reasoning` are a part.
-    pub fn add_output(&mut self, all: u64, reasoning: u64) {
-        add(&mut self.output_tokens, all);
-        add(&mut self.total_tokens, all);
-        add(&mut self.reasoning_tokens, reasoning);
-    }
-}
-
-/// AG-UI allows no count that JavaScript cannot hold.
-fn add(sum: &mut u64, tokens: u64) {
-    *sum = sum.saturating_add(tokens).min((1 << 53) - 1);
 }

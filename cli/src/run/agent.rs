@@ -15,7 +15,7 @@ use super::{
 use crate::{
     config::Agent,
     files,
-    output::{Format, Reader},
+    output::{Conversation, Format, Reader},
     process,
     relay::Relay,
     sync::until,
@@ -23,16 +23,16 @@ use crate::{
 
 /// What `serve` remembers of a thread.
 #[derive(Serialize, Deserialize)]
-pub struct Conversation {
-    /// The agent whose conversation it is.
+pub struct Memory {
     agent: String,
-    id: String,
+    conversation: Conversation,
 }
 
-impl Conversation {
-    /// The id, if this agent can resume it.
-    pub fn id_for(self, agent: &Agent) -> Option<String> {
-        (matches!(agent, Agent::Known { .. }) && self.agent == agent.name()).then_some(self.id)
+impl Memory {
+    /// The conversation, if this agent can resume it.
+    pub fn conversation_of(self, agent: &Agent) -> Option<Conversation> {
+        let is_own = matches!(agent, Agent::Known { .. }) && self.agent == agent.name();
+        is_own.then_some(self.conversation)
     }
 }
 
@@ -50,7 +50,7 @@ pub fn start(work: &mut Work<'_>, relay: &Relay, messages: &Json) -> Result<(), 
         let mut command = job.agent.command(
             &job.config,
             (&relay.url, &relay.token),
-            job.resume.as_deref(),
+            job.resume.as_ref().map(|resumed| &*resumed.id),
         )?;
         command.stdin(if input.is_some() {
             Stdio::piped()
@@ -62,7 +62,11 @@ pub fn start(work: &mut Work<'_>, relay: &Relay, messages: &Json) -> Result<(), 
         if job.agent.format() == Format::Lines {
             work.events.start_step(&name);
         }
-        let agent = work.spawn(&mut command, Reader::for_agent(job.agent.format()), true)?;
+        let agent = work.spawn(
+            &mut command,
+            Reader::for_agent(job.agent.format(), job.resume.clone()),
+            true,
+        )?;
         if let Some((mut stdin, input)) = agent.process.child.stdin.take().zip(input) {
             std::thread::spawn(move || stdin.write_all(input.as_bytes()));
         }
@@ -107,20 +111,26 @@ pub async fn follow(work: &mut Work<'_>, relay: &mut Relay, grace: Duration) -> 
     }
 }
 
-/// Stores the conversation's id as soon as it is known, so that even a killed run can be resumed.
-fn remember(work: &Work<'_>, file: &Path, remembered: &mut Option<String>) {
-    let id = work
+/// Stores the conversation as soon as it is known, so that even a killed run can be resumed.
+fn remember(work: &Work<'_>, file: &Path, remembered: &mut Option<Conversation>) {
+    let latest = work
         .foreground
         .as_ref()
         .and_then(|agent| agent.reader.conversation());
-    let Some(id) = id.filter(|id| remembered.as_deref() != Some(id)) else {
+    let Some(latest) = latest.filter(|latest| remembered.as_ref() != Some(latest)) else {
         return;
     };
-    let (agent, id) = (
+    let (agent, conversation) = (
         work.job.agent.name(),
-        remembered.insert(id.to_owned()).clone(),
+        remembered.insert(latest.clone()).clone(),
     );
-    if let Err(error) = files::save(file, &Conversation { agent, id }) {
+    if let Err(error) = files::save(
+        file,
+        &Memory {
+            agent,
+            conversation,
+        },
+    ) {
         work.journal
             .warn("conversation.unsaved", &format!("{error:#}"));
     }

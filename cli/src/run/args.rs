@@ -13,12 +13,12 @@ use runwarden::protocol::{CreateRun, Created, IfBusy, Json, Limit, OnStall, Time
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::json;
 
-use super::{Access, Input, Job, persist, supervise};
+use super::{Access, Input, Job, supervise};
 use crate::{
     client::{self, Client},
     config::{Agent, Cli, Config, Source},
     files, names,
-    output::Format,
+    output::{Conversation, Format},
     process, variables,
 };
 
@@ -123,7 +123,7 @@ impl Args {
             config,
             agent,
             input,
-            resume: self.resume,
+            resume: self.resume.map(Conversation::new),
             conversation_file: None,
             state,
             quiet: self.quiet,
@@ -173,7 +173,7 @@ impl Args {
                 .header("idempotency-key", &key)
                 .json(&body)
         };
-        let created: Created = persist(request, self.connect_timeout)
+        let created: Created = client::persist(request, self.connect_timeout)
             .await
             .map_err(|error| {
                 let hint = match error.code() {

@@ -5,7 +5,8 @@ use std::{io, process::Command, sync::Arc, time::Duration};
 use super::Job;
 use crate::{
     link::Journal,
-    output::{Events, Reader},
+    names,
+    output::{Events, Reader, Verdict},
     process::{Family, Pipes, Process, Status, Tree},
     sync::Task,
 };
@@ -40,7 +41,25 @@ pub enum Progress {
     Exited(Status),
 }
 
-impl Work<'_> {
+impl<'a> Work<'a> {
+    pub fn new(job: &'a Job, tree: Arc<Tree>, journal: Arc<Journal>) -> Self {
+        Self {
+            job,
+            tree,
+            journal,
+            events: Events::new(&names::id()[..8]),
+            foreground: None,
+            watchers: Vec::new(),
+        }
+    }
+
+    /// The agent's success, if it has reported one and has no work open.
+    pub fn success_so_far(&mut self) -> Option<Verdict> {
+        self.catch_up();
+        let verdict = self.foreground.as_ref()?.reader.verdict()?;
+        (verdict.error.is_none() && !self.events.is_busy()).then(|| verdict.clone())
+    }
+
     /// Moves the events written so far into the journal. False if there were none.
     pub fn record(&mut self) -> bool {
         let lines = self.events.take();

@@ -14,7 +14,7 @@ use crate::{
     names,
     output::Format,
     process,
-    run::{self, Access, Conversation, Input, Job, Tuning},
+    run::{self, Access, Input, Job, Memory, Tuning},
     terminal::say,
 };
 
@@ -58,7 +58,7 @@ impl Order {
             .state
             .join(CONVERSATIONS)
             .join(names::hash(&launch.thread_id) + ".json");
-        let stored = file.exists().then(|| files::load::<Conversation>(&file));
+        let stored = file.exists().then(|| files::load::<Memory>(&file));
         let stored = stored.and_then(|stored| {
             stored
                 .inspect_err(|error| say(format_args!("{error:#}")))
@@ -75,7 +75,7 @@ impl Order {
                 bridge_url: client::parse_url(&launch.bridge_url)?,
                 bridge_token: launch.bridge_token,
             },
-            resume: stored.and_then(|stored| stored.id_for(&agent)),
+            resume: stored.and_then(|stored| stored.conversation_of(&agent)),
             conversation_file: Some(file),
             config,
             agent,

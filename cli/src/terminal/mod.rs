@@ -6,12 +6,21 @@ mod screen;
 use std::{borrow::Cow, fmt::Display, io::Write};
 
 pub use render::Renderer;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 pub use screen::Screen;
 
-/// Prints one line of this program's own on stderr. A closed stderr is no error.
+/// Prints one line of this program's own on stderr. A stderr that is closed or stuck loses it,
+/// since a supervisor that waited for one could not stop its agent.
 pub fn say(message: impl Display) {
     let line = format!("runwarden: {}\n", one_line(&message.to_string()));
-    let _ = std::io::stderr().write_all(line.as_bytes());
+    let mut stderr = std::io::stderr();
+    let patience = Timespec {
+        tv_sec: 1,
+        tv_nsec: 0,
+    };
+    if poll(&mut [PollFd::new(&stderr, PollFlags::OUT)], Some(&patience)) != Ok(0) {
+        let _ = stderr.write_all(line.as_bytes());
+    }
 }
 
 /// Text that cannot control a terminal. Tabs and line feeds stay, colour codes go, and any other

@@ -7,6 +7,7 @@ import {
   logged,
   ofType,
   output,
+  Sandbox,
   script,
   sh,
   startWorker,
@@ -108,6 +109,22 @@ together("output", () => {
       [...Array(300).keys()],
     );
     assert.ok(times.length <= (times.at(-1) - times[0]) / 500 + 5, `${times.length} batches`);
+  });
+
+  test("an agent is stopped even if the terminal that would be told is stuck", async (t) => {
+    const [box, run] = [new Sandbox(t), await worker.createRun()];
+    const cli = box.join(run, sh("seq 200000; echo 1 > written; sleep 600"), {}, [
+      "sh",
+      "-c",
+      'exec "$@" 2>&1',
+      "-",
+    ]);
+    cli.child.stdout.pause();
+    await box.written("written");
+    await run.until((record) => record.lastSeq > 200_000);
+    await run.cancel();
+    assert.deepEqual(await cli.exited, [143, null]);
+    cli.child.stdout.resume();
   });
 
   test("a terminal that no one reads holds up nothing", async (t) => {

@@ -16,6 +16,7 @@ import {
   ROOT,
   Sandbox,
   sleep,
+  startProxy,
   startWorker,
   together,
   until,
@@ -28,7 +29,7 @@ const WAITING = `[agent]\nrun = '''echo $$ >> ${HERE}/starts; ${gate(`${HERE}/go
 const says = (content) => [{ id: "m", role: "user", content }];
 const starts = async (box) => (await box.written("starts")).split("\n");
 
-async function startRunner(t, config, { args, vars } = {}) {
+async function startRunner(t, config, { args } = {}) {
   const [box, runner] = [new Sandbox(t), await planRunner()];
   box.write("runner.toml", config);
   const serve = (file = "runner.toml") => box.serve(runner, file, args);
@@ -36,7 +37,7 @@ async function startRunner(t, config, { args, vars } = {}) {
     box,
     runner,
     serve,
-    worker: await startWorker({ vars: { ...runner.vars, ...vars } }, t),
+    worker: await startWorker({ vars: runner.vars }, t),
   };
 }
 
@@ -135,18 +136,22 @@ together("serve", () => {
       response.writeHead(replies.at(-1)).end();
     });
     t.after(() => between.stop());
-    const { box, runner, serve, worker } = await startRunner(t, WAITING, {
-      vars: { RUNNER_URL: between.url },
+    const { box, runner, serve, worker } = await startRunner(t, WAITING);
+    // Until this opens the supervisor makes no contact, so the coordinator has to launch again.
+    const network = await startProxy(t, worker);
+    network.cut();
+    await worker.restart({
+      vars: { ...runner.vars, RUNNER_URL: between.url, PUBLIC_URL: network.url },
     });
     await serve();
     const create = () => worker.createRun({}, { headers: { "idempotency-key": "k" } });
     await create().catch(() => {});
-    await until(() => replies.length);
+    await until(() => replies.length === 1);
     await worker.restart();
+    await until(() => replies.length >= 2);
+    network.down = false;
     const run = await create();
     await starts(box);
-    // Whether the coordinator repeats the launch depends on which gets in first, so repeat it too.
-    assert.equal((await launch(runner, run)).status, 202);
     box.write("go");
     assert.equal((await run.ended()).status, "completed");
     assert.equal((await starts(box)).length, 1);

@@ -120,7 +120,7 @@ together("the stages before the agent", () => {
     ["timeout", STUCK],
     ["failed", "echo 1 > escaped; exit 1"],
   ]) {
-    test(`a package install's ${how} is only a warning`, async (t) => {
+    test(`mcp.packages_install_${how} is only a warning`, async (t) => {
       const [box, run] = [new Sandbox(t), await worker.createRun()];
       box.write("npm", `#!/bin/sh\n${npm}\n`, { mode: 0o755 });
       box.write("runwarden.toml", "mcp_packages = ['slow']");

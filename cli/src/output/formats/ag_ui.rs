@@ -5,10 +5,7 @@ use runwarden::protocol::{Json, limits::NESTING};
 use super::{Findings, Translator};
 use crate::{
     json::{self, Node},
-    output::{
-        Events, Verdict,
-        events::{NAME_BYTES, Span},
-    },
+    output::{Events, Verdict, events::NAME_BYTES, span::Span},
 };
 
 const SPANS: [Span; 6] = [
@@ -50,7 +47,7 @@ impl Translator for AgUi {
         }
         match &*kind {
             // The supervisor has sent its own.
-            "RUN_STARTED" => {}
+            "RUN_STARTED" => findings.verdict = None,
             "RUN_FINISHED" | "RUN_ERROR" => findings.verdict = Some(verdict(&kind, line)),
             "CUSTOM" => {
                 let name = name.string()?;

@@ -1,13 +1,13 @@
 //! The lines of `codex exec --json`.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use runwarden::protocol::Json;
 
 use super::{Findings, Translator, content_text};
 use crate::{
     json::Node,
-    output::{Events, Verdict, events::Span, verdict::Usage},
+    output::{Events, Verdict, span::Span, usage::Usage},
 };
 
 #[derive(Default)]
@@ -31,7 +31,8 @@ impl Translator for Codex {
             "item.completed" => self.item(item, true, events)?,
             "turn.completed" => {
                 let verdict = Verdict::success(self.answer.as_deref());
-                findings.verdict = Some(verdict.with_usage(usage(line.get("usage")).as_slice()));
+                let usage = usage(line.get("usage")).map(|total| findings.share_of(total));
+                findings.verdict = Some(verdict.with_usage(usage.as_slice()));
             }
             "turn.failed" => {
                 let message = line.get("error").get("message").string();
@@ -85,7 +86,7 @@ fn call<'a>(kind: &'a str, item: Node<'a>) -> Option<(Cow<'a, str>, Cow<'a, str>
         }
         _ => return None,
     };
-    let args = Json::of(&std::collections::BTreeMap::from([(key, item.get(key))]));
+    let args = Json::of(&BTreeMap::from([(key, item.get(key))]));
     Some((kind.into(), args.as_str().to_owned().into()))
 }
 

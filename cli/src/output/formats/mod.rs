@@ -5,10 +5,10 @@ mod claude;
 mod codex;
 mod opencode;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Events, Verdict};
+use super::{Events, Verdict, usage::Usage};
 use crate::json::Node;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Deserialize)]
@@ -49,7 +49,24 @@ pub trait Translator {
 #[derive(Default)]
 pub struct Findings {
     pub verdict: Option<Verdict>,
-    pub conversation: Option<String>,
+    pub conversation: Option<Conversation>,
+    /// The conversation as it was before this run.
+    pub resumed: Option<Conversation>,
+}
+
+/// What it takes to resume an agent's conversation.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Conversation {
+    pub id: String,
+    /// Its tokens so far, for an agent that reports only that total.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    usage: Option<Usage>,
+}
+
+impl Conversation {
+    pub fn new(id: String) -> Self {
+        Self { id, usage: None }
+    }
 }
 
 impl Findings {
@@ -57,10 +74,31 @@ impl Findings {
         let Some(id) = id.string().filter(|id| id.len() <= 256) else {
             return;
         };
-        if self.conversation.as_deref() != Some(&id) {
+        if self
+            .conversation
+            .as_ref()
+            .is_none_or(|known| known.id != id)
+        {
             events.custom("agent.conversation", json!({"id": id}));
-            self.conversation = Some(id.into_owned());
+            let resumed = self.resumed.clone().filter(|resumed| resumed.id == id);
+            self.conversation = Some(resumed.unwrap_or_else(|| Conversation::new(id.into_owned())));
         }
+    }
+
+    /// This run's part of the conversation's total.
+    fn share_of(&mut self, total: Usage) -> Usage {
+        let Some(conversation) = &mut self.conversation else {
+            return total;
+        };
+        let resumed = self
+            .resumed
+            .as_ref()
+            .filter(|resumed| resumed.id == conversation.id);
+        let earlier = resumed.and_then(|resumed| resumed.usage.clone());
+        conversation
+            .usage
+            .insert(total)
+            .since(&earlier.unwrap_or_default())
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{Findings, Translator};
 use crate::{
     json::Node,
-    output::{Events, Verdict, events::Span, verdict::Usage},
+    output::{Events, Verdict, span::Span, usage::Usage},
 };
 
 #[derive(Default)]

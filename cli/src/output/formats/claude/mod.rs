@@ -1,21 +1,18 @@
 //! Claude Code's `stream-json`, with or without partial messages.
 
-use std::{
-    borrow::Cow,
-    collections::{BTreeMap, VecDeque},
-};
+mod result;
+
+use std::collections::{BTreeMap, VecDeque};
+
+use result::Results;
 
 use super::{Findings, Translator, content_text};
 use crate::{
     json::Node,
-    output::{
-        Events, Verdict, clip,
-        events::{NAME_BYTES, Span},
-        verdict::Usage,
-    },
+    output::{Events, clip, events::NAME_BYTES, span::Span},
 };
 
-/// The most blocks, tasks, message ids or models that are remembered.
+/// The most blocks, tasks or message ids that are remembered.
 const REMEMBERED: usize = 256;
 const THINKING: &str = "thinking";
 const COMPACTING: &str = "compacting";
@@ -28,6 +25,7 @@ pub struct Claude {
     streamed: VecDeque<String>,
     /// The step of each task that has started and not been reported.
     tasks: BTreeMap<String, String>,
+    results: Results,
 }
 
 struct Block {
@@ -51,7 +49,7 @@ impl Translator for Claude {
             "assistant" => self.assistant(message, events)?,
             "user" => tool_results(message, events)?,
             "system" => self.system(line, events, findings)?,
-            "result" => findings.verdict = Some(verdict(line)),
+            "result" => findings.verdict = Some(self.results.read(line)),
             // Timer ticks would hide a hung tool.
             "tool_progress" | "keep_alive" => {}
             _ => return None,
@@ -200,68 +198,6 @@ fn tool_results(message: Node<'_>, events: &mut Events) -> Option<()> {
         }
     }
     found
-}
-
-fn verdict(line: Node<'_>) -> Verdict {
-    let [is_error, subtype, result, errors] =
-        line.pick(["is_error", "subtype", "result", "errors"]);
-    let failed = match is_error.raw() {
-        "true" => true,
-        "false" => false,
-        _ => subtype.text() != "success",
-    };
-    let verdict = if failed {
-        let reasons = [
-            result.text(),
-            Cow::Owned(content_text(errors)),
-            subtype.text(),
-        ];
-        let reason = reasons.iter().find(|reason| !reason.is_empty());
-        Verdict::failure(
-            "agent_error",
-            reason.map_or("claude failed", |reason| reason),
-        )
-    } else {
-        Verdict::success(result.string().as_deref())
-    };
-    verdict.with_usage(&usage(line))
-}
-
-/// `modelUsage` covers every turn and subagent so far; `usage` only the last turn.
-fn usage(line: Node<'_>) -> Vec<Usage> {
-    let mut all = Vec::new();
-    let mut count = |mut usage: Usage, counts: [Node<'_>; 5]| {
-        let [input, read, written, output, thinking] = counts.map(Node::count);
-        usage.add_input(input, read, written);
-        usage.add_output(output, thinking);
-        all.push(usage);
-    };
-    let [by_model, last_turn] = line.pick(["modelUsage", "usage"]);
-    let mut models = 0;
-    Node::scan(by_model.raw(), |model, counts| {
-        models += 1;
-        if models <= 16 {
-            let keys = [
-                "inputTokens",
-                "cacheReadInputTokens",
-                "cacheCreationInputTokens",
-                "outputTokens",
-                "thinkingTokens",
-            ];
-            count(Usage::of_model(&model), counts.pick(keys));
-        }
-    });
-    if models == 0 && !last_turn.is_null() {
-        let keys = [
-            "input_tokens",
-            "cache_read_input_tokens",
-            "cache_creation_input_tokens",
-            "output_tokens",
-            "thinking_tokens",
-        ];
-        count(Usage::default(), last_turn.pick(keys));
-    }
-    all
 }
 
 fn name(node: Node<'_>) -> String {
