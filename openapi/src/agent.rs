@@ -84,6 +84,7 @@ pub fn bridge(paths: &mut Paths, schemas: &Schemas) {
                 name_schema(),
                 "The same key joins the same call, or returns its stored result.",
             )
+            .error(403, "forbidden_origin")
             .error(503, "too_many_calls")
     };
     paths.add(
@@ -105,7 +106,6 @@ pub fn bridge(paths: &mut Paths, schemas: &Schemas) {
             .reply_as(200, SSE, sse_message(one_or_many(json_rpc())))
             .empty_reply(202, "A notification was taken.")
             .reply_as(400, JSON, json_rpc())
-            .error(403, "forbidden_origin")
             .reply(
                 404,
                 "An unknown method, in revision 2026-07-28.",

@@ -67,7 +67,9 @@ impl Operation {
     }
 
     pub fn optional_body(self, schema: Value) -> Self {
-        self.body_as(JSON, schema).error(413, "too_large")
+        self.body_as(JSON, schema)
+            .error(408, "request_timeout")
+            .error(413, "too_large")
     }
 
     pub fn body_as(mut self, media_type: &str, schema: Value) -> Self {

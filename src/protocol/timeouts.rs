@@ -107,6 +107,58 @@ impl Default for Timeouts {
     }
 }
 
+#[cfg(feature = "schema")]
+pub(crate) use schema::Changes;
+
+#[cfg(feature = "schema")]
+mod schema {
+    use std::borrow::Cow;
+
+    use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+    use serde_json::Value;
+
+    use super::{Limit, Timeout, Timeouts};
+
+    /// Stands for [`super::TimeoutChanges`], whose derived schema would not name its keys.
+    pub(crate) struct Changes;
+
+    impl JsonSchema for Changes {
+        fn schema_name() -> Cow<'static, str> {
+            "TimeoutChanges".into()
+        }
+
+        fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+            json_schema!({
+                "description": "Limits to set. `null` inherits the app's value. \
+                    `warning`, `grace` and `linger` cannot be \"none\".",
+                "type": "object",
+                "properties": for_each_limit(&generator.subschema_for::<Option<Limit>>()),
+                "additionalProperties": false,
+            })
+        }
+    }
+
+    impl JsonSchema for Timeouts {
+        fn schema_name() -> Cow<'static, str> {
+            "Timeouts".into()
+        }
+
+        fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+            json_schema!({
+                "description": "The effective value of every limit.",
+                "type": "object",
+                "properties": for_each_limit(&generator.subschema_for::<Limit>()),
+                "required": Timeout::ALL.map(Timeout::name),
+            })
+        }
+    }
+
+    fn for_each_limit(schema: &Schema) -> Value {
+        let property = |timeout: Timeout| (timeout.name(), schema.as_value().clone());
+        Timeout::ALL.into_iter().map(property).collect()
+    }
+}
+
 /// What an expired `stall` or `tool` clock does.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
