@@ -15,6 +15,9 @@ import {
 } from "./support/index.js";
 
 const broken = await startReceiver((_, response) => respond(response, 503, {}));
+const echo = await startReceiver(({ body }, response) =>
+  respond(response, body.metadata.status, { bad: [body.agentToken, body.bridgeToken] }),
+);
 const linesOf = (worker, run) => worker.jsonLogs().filter((line) => line.runId === run.runId);
 
 together("the Worker's log", () => {
@@ -74,5 +77,18 @@ together("the Worker's log", () => {
       worker.logs.filter((line) => secrets.some((secret) => line.includes(secret))),
       [],
     );
+  });
+
+  it("and the record keep out tokens that a runner's error repeats", async (t) => {
+    const worker = await startWorker({ services: { RUNNER: echo } }, t);
+    for (const status of [422, 503]) {
+      const run = await worker.createRun({
+        metadata: { status },
+        timeouts: { connect: "1s", warning: "200ms" },
+      });
+      const shown = JSON.stringify([await run.ended(), await run.events(), worker.logs]);
+      for (const token of [run.agentToken, run.bridgeToken])
+        assert.ok(!shown.includes(token), `after a ${status}`);
+    }
   });
 });

@@ -12,9 +12,11 @@ import {
   FINISHED,
   inPhase,
   named,
+  newClient,
   note,
   repeat,
   respond,
+  STATELESS,
   sdkClient,
   sseTail,
   startReceiver,
@@ -42,6 +44,17 @@ together("long waits", () => {
     assert.equal(result.content[0].text, "at last");
     assertAtLeast(progress.length, 5);
     assert.ok(progress.every((value, i) => i === 0 || value > progress[i - 1]));
+  });
+
+  it("deliver it in the stateless revision too", async (t) => {
+    const client = await newClient(await activeRun(worker, { tools: [{ name: "slow" }] }), t, {
+      pin: STATELESS,
+    });
+    const result = await client.callTool(
+      { name: "slow", arguments: {} },
+      { timeout: 60_000, resetTimeoutOnProgress: true, onprogress() {} },
+    );
+    assert.equal(result.content[0].text, "at last");
   });
 
   it("fail an HTTP tool that has not replied in 100 s", async () => {

@@ -7,6 +7,8 @@ import { until } from "../../support/index.ts";
 export function openSocket(worker, path, { protocol, token, headers } = {}) {
   const socket = new WebSocket(worker.url.replace("http", "ws") + path, protocol, {
     headers: { ...(token && { authorization: `Bearer ${token}` }), ...headers },
+    // After its close frame, workerd holds the connection of a client that never spoke for 10 s.
+    closeTimeout: 500,
   });
   const peer = collector({ socket, status: 101 });
   socket.on("message", (data) => peer.add(String(data)));
