@@ -149,6 +149,14 @@ together("access", () => {
     assert.ok(body.paths["/runs"].post);
   });
 
+  it("answers a WebSocket upgrade on a route that has none without an error of its own", async () => {
+    const run = await activeRun(worker);
+    for (const path of ["/health", "/runs", run.path, `${run.path}/events`]) {
+      const { status } = await openSocket(worker, path, { token: API_KEY });
+      assert.ok(status !== 101 && status < 500, `${path}: ${status}`);
+    }
+  });
+
   it("answers an unknown path or method with an error in JSON", async () => {
     await assertRefused(worker.request("GET", "/nowhere"), 404, "not_found");
     const reply = await assertRefused(worker.request("PUT", "/runs"), 405, "method_not_allowed");

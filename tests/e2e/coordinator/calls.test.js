@@ -182,6 +182,15 @@ together("an Idempotency-Key", () => {
     assert.equal((await run.calls()).length, 1);
   });
 
+  it("still returns a stored result after the bridge has closed", async () => {
+    const run = await activeRun(worker);
+    const reply = run.callTool("publish", {}, keyed("k"));
+    await run.answer((await run.call("pending")).callId, { result: "once" });
+    await reply;
+    await run.exit();
+    assert.equal((await run.callTool("publish", {}, keyed("k"))).body.result, "once");
+  });
+
   it("belongs to one run", async () => {
     const threadId = unique();
     for (const result of ["first", "second"]) {

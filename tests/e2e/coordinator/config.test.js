@@ -2,6 +2,8 @@ import assert from "node:assert/strict";
 import { it } from "node:test";
 import {
   API_KEY,
+  activeRun,
+  assertFails,
   assertRefused,
   MIB,
   newSecret,
@@ -101,6 +103,17 @@ together(
       for (const name of Object.keys(vars))
         assert.match(config.warnings.join("\n"), new RegExp(name));
       await assertRefused(worker.request("GET", "/runs", { token: null }), 401, "unauthorized");
+    });
+
+    it("applies a deploy's new limit to live runs that set none", async (t) => {
+      const worker = await startWorker({}, t);
+      const [inherits, own] = [
+        await activeRun(worker),
+        await activeRun(worker, { timeouts: { stall: "1h" } }),
+      ];
+      await worker.restart({ vars: { STALL_TIMEOUT: "500ms", WARNING_TIMEOUT: "200ms" } });
+      await assertFails(inherits, "stalled");
+      assert.equal((await own.record()).status, "running");
     });
 
     it("shows no secret", async (t) => {

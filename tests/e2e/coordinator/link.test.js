@@ -3,9 +3,12 @@ import { it } from "node:test";
 import {
   activeRun,
   assertAtLeast,
+  assertBridgeWorks,
   assertFails,
   assertRefused,
+  check,
   closed,
+  FINISHED,
   MIB,
   ndjson,
   note,
@@ -13,6 +16,7 @@ import {
   openLink,
   repeat,
   STARTED,
+  sleep,
   startWorker,
   together,
   warnings,
@@ -115,6 +119,28 @@ together("the link", () => {
     assertAtLeast(record.agent.lastSeenAt, updatedAt + 6000);
     assert.ok(link.frames.includes("pong"));
     await assertFails(run, "agent_lost");
+  });
+
+  it("is given a fresh heartbeat window when a restart forgets its pings", async (t) => {
+    const own = await startWorker({}, t);
+    const run = await activeRun(own, { timeouts: { heartbeat: "10s", warning: "200ms" } });
+    const link = await openLink(run);
+    await link.ask({ type: "heartbeat" });
+    await repeat(() => link.socket.send("ping"), 8500);
+    await own.restart();
+    await sleep(3500);
+    assert.equal((await run.heartbeat()).status, "running");
+  });
+
+  it("keeps a lingering bridge open with pings, and is closed when its run is deleted", async () => {
+    const run = await activeRun(worker, { timeouts: { linger: "3s" } });
+    const link = await openLink(run);
+    await append(link, [FINISHED]);
+    await repeat(() => link.socket.send("ping"), 7000);
+    await assertBridgeWorks(run);
+    await closed(run);
+    await check(worker.request("DELETE", run.path));
+    await link.ended();
   });
 
   it("keeps its claim across eviction", async (t) => {

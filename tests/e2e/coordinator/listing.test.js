@@ -168,6 +168,15 @@ together("retention", () => {
     assert.deepEqual(await lingering.chunks(), [STARTED, FINISHED]);
   });
 
+  it("applies to runs that settled before it was set", async (t) => {
+    const worker = await startWorker({}, t);
+    const run = await settledRun(worker);
+    await assertLists(worker, "phase=ended", [run]);
+    await worker.restart({ vars: { RETENTION: "1s" } });
+    await until(async () => (await worker.request("GET", run.path)).status === 404);
+    await assertLists(worker, "", []);
+  });
+
   it("leaves nothing stored for a thread with nothing left, which can be used again", async (t) => {
     const worker = await startWorker({ vars: { RETENTION: "1s" } }, t);
     for (const round of [1, 2]) {

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { request } from "node:http";
 import { it } from "node:test";
 import {
   activeRun,
@@ -12,6 +13,7 @@ import {
   notes,
   openLink,
   STARTED,
+  sleep,
   socketTail,
   sseTail,
   startWorker,
@@ -113,6 +115,19 @@ together("appending", () => {
       Buffer.from('"}'),
     ]);
     assert.equal((await run.agent("events", { body: notUtf8 })).status, 400);
+    assert.deepEqual(await run.chunks({ late: true }), [STARTED]);
+  });
+
+  it("stores nothing of a batch whose upload is cut at the end of a line", async () => {
+    const run = await activeRun(worker);
+    for (const length of [{}, { "content-length": 10_000 }]) {
+      const headers = { authorization: `Bearer ${run.agentToken}`, ...length };
+      const upload = request(`${run.agentUrl}/events`, { method: "POST", headers });
+      upload.on("error", () => {}).write(ndjson([note(1), FINISHED]));
+      await sleep(500);
+      upload.destroy();
+      await sleep(500);
+    }
     assert.deepEqual(await run.chunks({ late: true }), [STARTED]);
   });
 

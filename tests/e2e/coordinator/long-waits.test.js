@@ -12,6 +12,7 @@ import {
   FINISHED,
   inPhase,
   named,
+  ndjson,
   newClient,
   note,
   repeat,
@@ -62,6 +63,15 @@ together("long waits", () => {
     await assertRefused(run.callTool("mute"), 422, "tool_failed", /100/);
     const [running, failed] = await named(run, "runwarden.call");
     assertAtLeast(failed.at, running.at + 100_000);
+  });
+
+  it("refuse a body that never ends", async () => {
+    const run = await activeRun(worker);
+    const body = new ReadableStream({
+      start: (stream) => stream.enqueue(Buffer.from(ndjson([FINISHED]))),
+    });
+    await assertRefused(run.agent("events", { body }), 408, "request_timeout");
+    assert.equal((await run.record()).lastSeq, 0);
   });
 
   it("keep a quiet SSE tail open with comments", async () => {

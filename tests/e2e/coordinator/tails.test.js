@@ -3,10 +3,12 @@ import { it } from "node:test";
 import {
   activeRun,
   FINISHED,
+  KIB,
   MIB,
   ndjson,
   note,
   notes,
+  readSse,
   socketTail,
   sseTail,
   startWorker,
@@ -99,6 +101,15 @@ together("tails", () => {
     assert.match(tail.response.headers.get("content-type"), /^text\/event-stream/);
     assert.deepEqual(tail.ids, ["2", "3", undefined]);
     assert.equal((await worker.request("GET", `${run.path}/stream`, after("3"))).status, 204);
+  });
+
+  it("over SSE wait for a reader that has stopped, without holding up the run", async () => {
+    const run = await worker.createRun();
+    const unread = await worker.open("GET", `${run.path}/stream`);
+    for (let i = 0; i < 8; i++) await run.append(Array(40).fill(note("x".repeat(100 * KIB))));
+    assert.equal((await run.exit()).status, "completed");
+    const tail = readSse(unread);
+    assert.deepEqual([await tail.ended(), tail.seqs()], ["ended", [...Array(321).keys()]]);
   });
 
   it("over WebSocket answer ping, and never affect the run", async () => {

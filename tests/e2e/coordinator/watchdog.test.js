@@ -64,6 +64,16 @@ together("quiet is not dead", () => {
     });
   }
 
+  it("knows that a tool is still open after thousands of others have opened and closed", async () => {
+    const run = await activeRun(worker);
+    const ids = Array.from({ length: 3000 }, (_, i) => `${"c".repeat(300)}${i}`);
+    await run.append(ids.map((id) => toolStart(id, "Read")));
+    await run.append(ids.slice(0, -1).map(toolResult));
+    assert.equal((await run.record()).watchdog.clock, "tool");
+    await run.append(toolResult(ids.at(-1)));
+    assert.equal((await run.record()).watchdog.clock, "stall");
+  });
+
   it("counts bridge requests as life", async () => {
     const run = await activeRun(worker, { timeouts: { stall: "3s", warning: "500ms" } });
     await repeat(() => assertBridgeWorks(run), 9000);
