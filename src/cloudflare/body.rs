@@ -20,7 +20,9 @@ const SMALL: usize = 128 << 10;
 /// way to storage, and all of an isolate's objects share 128 MB.
 const BUDGET: usize = 2 * limits::BODY_BYTES + (1 << 20);
 const READ_LIMIT: Duration = Duration::from_secs(120);
-const DRAIN_LIMIT: Duration = Duration::from_secs(1);
+/// How long an unwanted body is read for: in all, and while nothing comes.
+const DRAIN_LIMIT: Duration = Duration::from_secs(15);
+const DRAIN_PAUSE: Duration = Duration::from_secs(2);
 
 thread_local! {
     static LEASES: RefCell<Vec<(Lease, usize)>> = const { RefCell::new(Vec::new()) };
@@ -139,7 +141,7 @@ pub async fn read(
 /// sending often reaches it as a broken connection instead.
 pub async fn drain(request: &Message) {
     if !request.body_used()
-        && let Ok(chunks) = Chunks::of(request)
+        && let Ok(chunks @ Chunks(Some(_))) = Chunks::of(request)
     {
         chunks.discard().await;
     }
@@ -167,7 +169,7 @@ impl Chunks {
         let mut room = 4 * limits::BODY_BYTES;
         let discard = async {
             while room > 0
-                && let Ok(Some(chunk)) = self.next().await
+                && let Some(Ok(Some(chunk))) = within(DRAIN_PAUSE, self.next()).await
             {
                 room = room.saturating_sub(chunk.length() as usize);
             }

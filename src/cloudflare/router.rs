@@ -2,6 +2,8 @@
 //!
 //! A request about a run is passed on untouched, since only the run's object knows its tokens.
 
+use std::time::Duration;
+
 use wasm_bindgen::{JsCast, JsValue};
 use worker::{ResponseBuilder, js_sys::Uint8Array, web_sys};
 
@@ -12,6 +14,7 @@ use super::{
     object::{IDEMPOTENCY_KEY, THREAD_HEADER, new_run},
     random,
     route::Route,
+    time::within,
 };
 use crate::{
     access::{Audience, admit, object_name},
@@ -21,6 +24,7 @@ use crate::{
     text::hex,
 };
 
+const LIST_LIMIT: Duration = Duration::from_secs(10);
 const OPENAPI: &str = include_str!("../../docs/openapi.json");
 const HOME: &str =
     "Runwarden. This deployment has no dashboard; /openapi.json describes the API.\n";
@@ -70,12 +74,15 @@ async fn route(request: &Request, env: &Env) -> Result<Handled> {
             let query = request.query();
             query.filter()?;
             let thread = query.text("threadId").map(object_name);
-            return forward(request, &|| {
+            let stub = || {
                 thread
                     .as_ref()
                     .map_or_else(|| env.index(), |name| env.thread(name))
-            })
-            .await;
+            };
+            let late = || Code::Unavailable.because("the list did not come in time");
+            return within(LIST_LIMIT, forward(request, &stub))
+                .await
+                .ok_or_else(late)?;
         }
         Route::Create | Route::AgUi => {
             admit_without_run(Audience::App)?;

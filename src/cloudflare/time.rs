@@ -1,6 +1,6 @@
 //! The clock, and waiting with a limit.
 
-use std::{pin::pin, time::Duration};
+use std::{future::poll_fn, mem, pin::pin, task::Poll, time::Duration};
 
 use futures::future::{Either, select};
 use worker::{Delay, js_sys::Date};
@@ -28,4 +28,17 @@ pub async fn unless<T>(other: impl Future, work: impl Future<Output = T>) -> Opt
 
 pub async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Option<T> {
     unless(sleep(limit), work).await
+}
+
+/// Lets the tasks that are ready run first.
+pub async fn yield_now() {
+    let mut has_yielded = false;
+    poll_fn(|context| {
+        if mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }

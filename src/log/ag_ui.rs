@@ -27,6 +27,8 @@ pub(crate) struct Presenter {
     run_id: String,
     /// The event that would close each thing that is open.
     closers: Vec<String>,
+    /// The last terminal event so far. A runner's stream may hold several.
+    terminal: String,
 }
 
 impl Presenter {
@@ -35,6 +37,7 @@ impl Presenter {
             thread_id,
             run_id,
             closers: Vec::new(),
+            terminal: String::new(),
         }
     }
 
@@ -42,7 +45,7 @@ impl Presenter {
         self.lifecycle("RUN_STARTED").finish()
     }
 
-    /// Whether an event before the terminal one goes to the client.
+    /// Whether an event goes to the client as it is.
     pub fn passes(&mut self, chunk: &str) -> bool {
         let [kind] = json::members(chunk, ["type"]);
         let kind = kind.and_then(json::string).unwrap_or_default();
@@ -62,11 +65,15 @@ impl Presenter {
                 self.closers.push(closer);
             }
         }
-        !matches!(&*kind, "RUN_STARTED" | "RUN_FINISHED" | "RUN_ERROR")
+        let is_terminal = matches!(&*kind, "RUN_FINISHED" | "RUN_ERROR");
+        if is_terminal {
+            chunk.clone_into(&mut self.terminal);
+        }
+        !is_terminal && kind != "RUN_STARTED"
     }
 
-    /// The last events, given the log's terminal event and the ended run.
-    pub fn finish(&mut self, terminal: &str, record: &Record) -> Vec<String> {
+    /// The last events, once the run has ended and all of its log has been seen.
+    pub fn finish(&mut self, record: &Record) -> Vec<String> {
         let (mut events, mut last) = match &record.error {
             Some(error) => {
                 let event = Object::new().with("type", "RUN_ERROR");
@@ -83,7 +90,8 @@ impl Presenter {
             ),
         };
         // Each is passed on only in the shape that AG-UI gives it.
-        let [result, outcome, usage] = json::members(terminal, ["result", "outcome", "usage"]);
+        let [result, outcome, usage] =
+            json::members(&self.terminal, ["result", "outcome", "usage"]);
         let completed = record.error.is_none();
         for (key, value) in [
             (

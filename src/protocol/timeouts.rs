@@ -1,11 +1,11 @@
 use std::{collections::BTreeMap, time::Duration};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de::Error};
 
 use super::Limit;
 
 /// One of the ten limits in a run's `timeouts`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -73,6 +73,22 @@ impl Timeout {
             Self::Warning => 2 * 60,
             Self::Grace => 30,
         }))
+    }
+}
+
+/// By way of text, so that an error in a limit's value can name its key.
+impl<'de> Deserialize<'de> for Timeout {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let name = String::deserialize(deserializer)?;
+        Self::ALL
+            .into_iter()
+            .find(|timeout| timeout.name() == name)
+            .ok_or_else(|| {
+                let names = Self::ALL.map(Self::name).join(", ");
+                D::Error::custom(format_args!(
+                    "unknown limit `{name}`, expected one of {names}"
+                ))
+            })
     }
 }
 

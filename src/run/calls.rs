@@ -27,6 +27,14 @@ pub(crate) enum Decision {
     Answer(Outcome),
 }
 
+/// What came of executing a call.
+pub(crate) enum Execution {
+    Answered(Outcome),
+    /// An HTTP tool said that the app will answer through the calls route.
+    Deferred,
+    Undelivered(String),
+}
+
 impl Run {
     pub fn call_id(&self, number: CallNumber) -> String {
         format!("call_{}_{}", self.spec.nonce, number.0)
@@ -34,12 +42,12 @@ impl Run {
 
     pub fn parse_call_id(&self, id: &str) -> Option<CallNumber> {
         let number = CallNumber(id.rsplit('_').next()?.parse().ok()?);
-        let was_made = (CallNumber(1)..=self.state.last_call).contains(&number);
+        let was_made = (CallNumber(1)..=self.progress.last_call).contains(&number);
         (was_made && self.call_id(number) == id).then_some(number)
     }
 
     pub fn waiting_calls(&self) -> usize {
-        self.state
+        self.progress
             .calls
             .iter()
             .filter(|call| call.state != CallState::Running)
@@ -73,20 +81,20 @@ impl Run {
         if let Some(closure) = &self.state.closure {
             return Err(Code::Closed.because(closed(&closure.reason)));
         }
-        if self.state.calls.len() >= limits::UNANSWERED_CALLS {
+        if self.progress.calls.len() >= limits::UNANSWERED_CALLS {
             let limit = limits::UNANSWERED_CALLS;
             return Err(Code::TooManyCalls.because(format!(
                 "the run is at its limit of {limit} unanswered calls"
             )));
         }
-        let number = CallNumber(self.state.last_call.0 + 1);
+        let number = CallNumber(self.progress.last_call.0 + 1);
         let state = if tool.approval == Some(true) {
             CallState::Approval
         } else {
             executor.first_state()
         };
-        self.state.last_call = number;
-        self.state.calls.push(OpenCall {
+        self.progress.last_call = number;
+        self.progress.calls.push(OpenCall {
             number,
             name: tool.name.clone(),
             state,
@@ -178,29 +186,45 @@ impl Run {
         Ok(())
     }
 
-    /// An HTTP tool said that the app will answer through the calls route.
-    pub fn handle_deferred(&mut self, number: CallNumber, step: &mut Step<'_>) {
+    pub fn handle_executed(
+        &mut self,
+        number: CallNumber,
+        execution: Execution,
+        step: &mut Step<'_>,
+    ) {
         if self
             .open_call(number)
-            .is_some_and(|call| call.state == CallState::Running)
+            .is_none_or(|call| call.state != CallState::Running)
         {
-            self.move_call(number, CallState::Pending, step);
+            return;
+        }
+        match execution {
+            Execution::Answered(outcome) => self.handle_outcome(number, outcome, step),
+            Execution::Deferred => self.move_call(number, CallState::Pending, step),
+            Execution::Undelivered(why) => {
+                self.handle_outcome(
+                    number,
+                    Outcome::Error(format!("the request to the tool failed: {why}")),
+                    step,
+                );
+                step.effects.changes.push(Change::Trouble("tool", why));
+            }
         }
     }
 
     /// Answers a call, unless it has an answer: the first wins.
     pub fn handle_outcome(&mut self, number: CallNumber, outcome: Outcome, step: &mut Step<'_>) {
         let Some(position) = self
-            .state
+            .progress
             .calls
             .iter()
             .position(|call| call.number == number)
         else {
             return;
         };
-        let call = self.state.calls.remove(position);
+        let call = self.progress.calls.remove(position);
         self.memory.listeners.remove(&number);
-        self.state.last_answer_at = Some(step.now);
+        self.progress.last_answer_at = Some(step.now);
         self.note_activity(step.now);
         let state = if outcome.error().is_some() {
             CallState::Failed
@@ -215,7 +239,7 @@ impl Run {
 
     pub(super) fn calls_deadline(&self, config: &Config) -> Option<Timestamp> {
         let expiries = self
-            .state
+            .progress
             .calls
             .iter()
             .map(|call| self.expiry(call, config).map(|(at, _)| at));
@@ -229,7 +253,7 @@ impl Run {
     }
 
     pub(super) fn expire_calls(&mut self, step: &mut Step<'_>) {
-        for call in self.state.calls.clone() {
+        for call in self.progress.calls.clone() {
             if let Some((at, expiry)) = self.expiry(&call, step.config)
                 && at <= step.now
             {
@@ -243,7 +267,7 @@ impl Run {
         let Some(closure) = self.state.closure.clone() else {
             return;
         };
-        for call in self.state.calls.clone() {
+        for call in self.progress.calls.clone() {
             if call.state != CallState::Running || closure.at + DRAIN <= step.now {
                 self.handle_outcome(call.number, Outcome::Error(closed(&closure.reason)), step);
             }
@@ -251,7 +275,7 @@ impl Run {
     }
 
     pub(super) fn recover_calls(&mut self, step: &mut Step<'_>) {
-        for call in self.state.calls.clone() {
+        for call in self.progress.calls.clone() {
             self.memory
                 .listeners
                 .insert(call.number, Listeners::NoneSince(step.now));
@@ -300,7 +324,7 @@ impl Run {
     }
 
     fn open_call(&mut self, number: CallNumber) -> Option<&mut OpenCall> {
-        self.state
+        self.progress
             .calls
             .iter_mut()
             .find(|call| call.number == number)

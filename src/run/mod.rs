@@ -15,7 +15,7 @@ mod work;
 
 use std::{rc::Rc, time::Duration};
 
-pub(crate) use calls::Decision;
+pub(crate) use calls::{Decision, Execution};
 pub(crate) use launch::{LAUNCH_LIMIT, LaunchResult};
 pub(crate) use state::*;
 pub(crate) use step::{Change, Effects, Step, Task};

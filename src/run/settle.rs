@@ -16,7 +16,7 @@ impl Run {
     /// Whether the bridge has closed and its last call has an answer, so that the coordinator
     /// will write no more events.
     pub fn is_closed(&self) -> bool {
-        self.state.closure.is_some() && self.state.calls.is_empty()
+        self.state.closure.is_some() && self.progress.calls.is_empty()
     }
 
     /// When its bridge closed, if the run will never need the alarm again.
@@ -83,11 +83,11 @@ impl Run {
     /// When a lingering bridge closes, as things stand.
     pub(super) fn closes_at(&self, config: &Config, now: Timestamp) -> Option<Timestamp> {
         let ended_at = self.ending().filter(|_| self.state.closure.is_none())?.at;
-        let in_use = !self.state.calls.is_empty() || self.is_streaming();
+        let in_use = !self.progress.calls.is_empty() || self.is_streaming();
         let renewed_at = [
             in_use.then_some(now),
             self.unheard_since(),
-            self.state.last_answer_at,
+            self.progress.last_answer_at,
         ]
         .into_iter()
         .flatten()

@@ -55,11 +55,6 @@ pub(crate) struct State {
     pub stop: Option<StopOrder>,
     pub log_shut: bool,
     pub launch: Launch,
-    /// The calls that have no answer yet.
-    pub calls: Vec<OpenCall>,
-    pub last_call: CallNumber,
-    /// When a call last got its answer, which renews a lingering bridge.
-    pub last_answer_at: Option<Timestamp>,
     /// When a lingering bridge was last given more time because its alarm came late.
     pub linger_grace: Option<Listening>,
     pub closure: Option<Closure>,
@@ -160,7 +155,7 @@ pub(crate) enum Launch {
     Streaming,
 }
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct OpenCall {
     pub number: CallNumber,
     pub name: String,
@@ -200,6 +195,11 @@ pub(crate) struct Progress {
     pub updated_at: Timestamp,
     pub last_seen_at: Option<Timestamp>,
     pub work: Work,
+    /// The calls that have no answer yet. They are here because each change of one is an event.
+    pub calls: Vec<OpenCall>,
+    pub last_call: CallNumber,
+    /// When a call last got its answer, which renews a lingering bridge.
+    pub last_answer_at: Option<Timestamp>,
 }
 
 impl Progress {
@@ -212,6 +212,9 @@ impl Progress {
             updated_at: now,
             last_seen_at: None,
             work: Work::default(),
+            calls: Vec::new(),
+            last_call: CallNumber::default(),
+            last_answer_at: None,
         }
     }
 

@@ -102,7 +102,7 @@ impl<S: Store> Thread<S> {
         args: Option<Json>,
     ) -> Result<Option<ToolCall>> {
         let run = self.run(id)?;
-        let Some(call) = run.state.calls.iter().find(|call| call.number == number) else {
+        let Some(call) = run.progress.calls.iter().find(|call| call.number == number) else {
             return Ok(None);
         };
         Ok(Some(ToolCall {

@@ -149,7 +149,7 @@ impl<S: Store> Thread<S> {
 
     /// When the alarm is next needed.
     pub fn deadline(&self) -> Option<Timestamp> {
-        let holds_work = |run: &Run| !run.state.calls.is_empty() || run.is_streaming();
+        let holds_work = |run: &Run| !run.progress.calls.is_empty() || run.is_streaming();
         let runs = self
             .runs
             .values()

@@ -64,7 +64,7 @@ impl RunView<'_> {
 
     /// How many of its bridge calls have no answer yet.
     pub fn unanswered_calls(&self) -> usize {
-        self.run.state.calls.len()
+        self.run.progress.calls.len()
     }
 
     /// The effective value of one of its limits.
@@ -109,7 +109,7 @@ impl RunView<'_> {
                 run.unheard_since()?
             }
             (Clock::Stall | Clock::Tool, Stage::Active { contact_at, .. })
-                if run.state.calls.is_empty()
+                if run.progress.calls.is_empty()
                     && run.progress.work.is_open() == (clock == Clock::Tool) =>
             {
                 run.progress.updated_at.max(*contact_at)

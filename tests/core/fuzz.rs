@@ -96,11 +96,8 @@ fn any_batch_is_refused_or_comes_back_as_json() {
         let mut presenter = Presenter::new("t".into(), "r".into());
         batch
             .iter()
-            .for_each(|event| _ = presenter.passes(event.text));
-        for event in presenter.finish(
-            &crate::protocol::one_line(batch.last().map_or("", |last| last.text)),
-            &record,
-        ) {
+            .for_each(|event| _ = presenter.passes(&crate::protocol::one_line(event.text)));
+        for event in presenter.finish(&record) {
             assert_json_line(&event);
         }
     });

@@ -14,7 +14,7 @@ use crate::{
     cloudflare::{
         http::{Request, no_content, reply, reply_json},
         sse::{self, Broken, COMMENT, EventStream},
-        time::{sleep, unless, within},
+        time::{sleep, unless, within, yield_now},
     },
     config::origin_of,
     fault::{Code, Fault, Result},
@@ -78,6 +78,8 @@ impl Object {
                 Err((caller, fault)) => replies.ready.push(caller.fault(&fault)),
             }
         }
+        // A Rust tool that does no I/O finishes here, which saves setting a timer for it.
+        yield_now().await;
         let accepts_stream = request
             .header("accept")
             .is_none_or(|accept| accept.contains("event-stream") || accept.contains("/*"));

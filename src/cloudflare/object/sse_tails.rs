@@ -166,13 +166,6 @@ impl Reader {
                 *after = entry.seq;
                 match format {
                     Format::Log { .. } => write_entry(&entry, &mut text),
-                    Format::AgUi(presenter)
-                        if run.ending().is_some() && entry.seq == stretch.end =>
-                    {
-                        let events =
-                            presenter.finish(entry.chunk, &run.record(&object.app.config, now));
-                        text.extend(events.iter().map(|event| sse::data(event)));
-                    }
                     Format::AgUi(presenter) => text.extend(
                         presenter
                             .passes(entry.chunk)
@@ -181,9 +174,12 @@ impl Reader {
                 }
             }
             let is_over = run.ends_tails(*late) && *after >= stretch.end;
-            if is_over && matches!(format, Format::Log { .. }) {
-                text.push_str(&sse::data(&object.status_frame(&run)));
-            }
+            let last = match format {
+                _ if !is_over => Vec::new(),
+                Format::Log { .. } => vec![object.status_frame(&run)],
+                Format::AgUi(presenter) => presenter.finish(&run.record(&object.app.config, now)),
+            };
+            text.extend(last.iter().map(|json| sse::data(json)));
             Ok((text, is_over))
         })
     }

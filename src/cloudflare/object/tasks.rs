@@ -8,6 +8,7 @@ use worker::wasm_bindgen_futures::spawn_local;
 
 use super::{Object, hooks::Attempt};
 use crate::{
+    BoxError,
     bridge::{Executor, Outcome},
     cloudflare::{
         js::{self, Message},
@@ -17,7 +18,7 @@ use crate::{
     fault::Fault,
     json,
     protocol::{Json, Record, RunId, ToolCall, limits},
-    run::{CallNumber, Task},
+    run::{CallNumber, Execution, Task},
     thread::{DELIVERY_LIMIT, Mail, MailId, Recipient},
 };
 
@@ -135,62 +136,49 @@ impl Object {
         executor: Executor,
         args: Option<Json>,
     ) {
-        let answer = match self.read(|thread, _| thread.tool_call(id, number, args)) {
-            Ok(None) => return,
+        let execution = match self.read(|thread, _| thread.tool_call(id, number, args)) {
+            Ok(None) => None,
             Ok(Some(call)) => {
                 self.running
                     .abortable(id, Kind::Call(number), self.call_tool(&call, executor))
                     .await
             }
-            Err(fault) => Some(Err(format!("the tool was not executed: {}", fault.message))),
+            Err(fault) => Some(Execution::Undelivered(fault.message)),
         };
-        match answer
-            .map(|answer| answer.unwrap_or_else(|error| Some(Outcome::Error(error).or_error())))
-        {
-            Some(Some(outcome)) => {
-                self.notify(id, |run, step| run.handle_outcome(number, outcome, step))
-            }
-            Some(None) => self.notify(id, |run, step| run.handle_deferred(number, step)),
-            None => {}
+        if let Some(execution) = execution {
+            self.notify(id, |run, step| run.handle_executed(number, execution, step));
         }
     }
 
-    /// `None` if the app will answer through the calls route.
-    async fn call_tool(
-        &self,
-        call: &ToolCall,
-        executor: Executor,
-    ) -> Result<Option<Outcome>, String> {
+    async fn call_tool(&self, call: &ToolCall, executor: Executor) -> Execution {
         if executor == Executor::Rust {
-            return self
-                .tools
-                .execute(call)
-                .await
-                .map(|output| Some(output.0))
-                .map_err(|error| error.to_string());
+            let failed = |error: BoxError| Outcome::Error(error.to_string()).or_error();
+            return Execution::Answered(
+                self.tools
+                    .execute(call)
+                    .await
+                    .map_or_else(failed, |output| output.0),
+            );
         }
         let exchange = async {
-            let reply = outgoing::post(
-                &self.env,
-                self.app.config.tools.as_ref(),
-                &call.call_id,
-                json::to_string(call),
-            )
-            .await?;
+            let target = self.app.config.tools.as_ref();
+            let reply =
+                outgoing::post(&self.env, target, &call.call_id, json::to_string(call)).await?;
             match reply.message.status() {
-                200 => Ok(Some(Outcome::of_reply(
-                    &reply
+                200 => {
+                    let body = reply
                         .body(limits::BODY_BYTES)
                         .await
-                        .map_err(|fault| fault.message)?,
-                ))),
-                202 => Ok(None),
+                        .map_err(|fault| fault.message)?;
+                    Ok(Execution::Answered(Outcome::of_reply(&body)))
+                }
+                202 => Ok(Execution::Deferred),
                 status => Err(format!("it answered HTTP {status}")),
             }
         };
         limited(HTTP_TOOL_LIMIT, exchange)
             .await
-            .map_err(|why| format!("the request to the tool failed: {why}"))
+            .unwrap_or_else(Execution::Undelivered)
     }
 
     async fn send_webhook(&self, mail: &Mail) -> Result<(), String> {
