@@ -76,7 +76,7 @@ test("a tail closed for being slow resumes from its last event", async (t) => {
 });
 
 test("an agent's text stays text, whatever its shape", async (t) => {
-  const markup = '<img src=x onerror="alert(1)"><b>bold</b>';
+  const markup = '<img src=x onerror="alert(1)"><u>underlined</u>';
   const run = await worker.createRun({ threadId: markup, metadata: { markup } });
   await run.append([
     say(markup),
@@ -91,7 +91,7 @@ test("an agent's text stays text, whatever its shape", async (t) => {
   const page = await openRun(t, run);
   await heading(page, markup);
   await shows(rows(page), /^<img src=x .*\nred\\u0007\n.*\{"toString":1\}\n\[1\]/s);
-  assert.equal(await page.locator("main img, main b").count(), 0);
+  assert.equal(await page.locator("main img, main u").count(), 0);
 });
 
 test("100,000 events keep the page small, and can be scrolled and searched", async (t) => {
