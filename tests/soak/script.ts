@@ -1,0 +1,59 @@
+// What an agent does, whether it is simulated or a real process under `runwarden run`.
+
+import type { Json } from "../e2e/support/index.ts";
+import type { Call, Kind } from "./ledger.ts";
+import type { Random } from "./random.ts";
+
+/** In milliseconds. `warning` is long enough for an agent to be heard through a few restarts. */
+export const LIMITS = { heartbeat: 6000, stall: 8000, warning: 15_000, grace: 180_000 };
+/** A wedged agent's `tool` limit. The others keep the default. */
+export const HUNG_TOOL_LIMIT = 10_000;
+
+export const TOOLS = [{ name: "charge" }, { name: "lookup", idempotent: true }];
+
+export interface World {
+  emit(event: Json): void;
+  call(call: Call): Promise<void>;
+  sleep(milliseconds: number): Promise<unknown>;
+  /** Does nothing more until the coordinator says to stop. */
+  wedge(): Promise<void>;
+}
+
+/** A killed agent's script just ends, and its host then kills it. */
+export async function act(kind: Kind, name: string, random: Random, world: World): Promise<void> {
+  let [events, calls] = [0, 0];
+  const emit = (event: Json) => world.emit({ ...event, soak: events++ });
+  const say = (text: string) => emit({ type: "CUSTOM", name: "note", value: text });
+  const call = () =>
+    world.call({ key: `${name} ${calls++}`, tool: random.percent(70) ? "charge" : "lookup" });
+  const openTool = () => {
+    emit({ type: "TOOL_CALL_START", toolCallId: "c1", toolCallName: "Bash" });
+    emit({ type: "TOOL_CALL_END", toolCallId: "c1" });
+  };
+  const work = async () => {
+    for (let steps = random.between(3, 8); steps > 0; steps--) {
+      const length = random.percent(2) ? 50_000 : 40;
+      for (let count = random.between(1, 20); count > 0; count--) {
+        say('é"\n😀'.repeat(random.between(0, length / 4)));
+      }
+      if (random.percent(35)) await call();
+      await world.sleep(random.between(0, 1500));
+    }
+  };
+
+  await work();
+  if (kind === "healthy") {
+    openTool();
+    await world.sleep(LIMITS.stall + LIMITS.warning + random.between(3000, 12_000));
+    emit({ type: "TOOL_CALL_RESULT", toolCallId: "c1", messageId: "m1", content: "ok" });
+    await work();
+    world.emit({ type: "RUN_FINISHED" });
+    return;
+  }
+  if (random.percent(50)) openTool();
+  if (kind === "wedged") {
+    await world.wedge();
+    await call();
+    say("my last message");
+  }
+}

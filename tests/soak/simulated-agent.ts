@@ -1,0 +1,136 @@
+import { setMaxListeners } from "node:events";
+import { type Json, type Run, sleep } from "../e2e/support/index.ts";
+import { MCP_HEADERS, mcpAnswer, mcpRequest } from "./bridge.ts";
+import { type Channel, type Message, overHttp, overLink } from "./channel.ts";
+import type { Answer, Call, Ledger } from "./ledger.ts";
+import { persist, unlessPassing } from "./network.ts";
+import type { Random } from "./random.ts";
+import { act, LIMITS, type World } from "./script.ts";
+
+const TICK = 150;
+
+/** An agent and its supervisor in one, speaking to the real routes. */
+export class SimulatedAgent implements World {
+  readonly #run: Run;
+  readonly #ledger: Ledger;
+  readonly #random: Random;
+  readonly #death = new AbortController();
+  readonly #signal: AbortSignal;
+  #hasBeenHeard = false;
+  #isToldToStop = false;
+  #isExiting = false;
+
+  constructor(run: Run, ledger: Ledger, random: Random, signal: AbortSignal) {
+    this.#run = run;
+    this.#ledger = ledger;
+    this.#random = random;
+    this.#signal = AbortSignal.any([signal, this.#death.signal]);
+    setMaxListeners(0, this.#signal);
+  }
+
+  async play(): Promise<void> {
+    const { kind, name } = this.#ledger;
+    const delivered = this.#deliver();
+    delivered.catch(() => {});
+    await this.#until(() => this.#hasBeenHeard);
+    await act(kind, name, this.#random.fork("script"), this);
+    if (kind === "killed") {
+      this.#ledger.diedAt = Date.now();
+      this.#death.abort();
+    } else {
+      this.#isExiting = true;
+      await delivered;
+    }
+    this.#ledger.finished = true;
+  }
+
+  emit(event: Json): void {
+    this.#ledger.sent.push(event);
+  }
+
+  async call(call: Call): Promise<void> {
+    this.#ledger.calls.push(call);
+    const isMcp = this.#random.fork(call.key).percent(60);
+    call.answer = await persist(this.#signal, () => this.#callOnce(call, isMcp));
+  }
+
+  sleep(milliseconds: number): Promise<unknown> {
+    return sleep(milliseconds, undefined, { signal: this.#signal });
+  }
+
+  async wedge(): Promise<void> {
+    this.#ledger.diedAt = Date.now();
+    await this.#until(() => this.#isToldToStop);
+  }
+
+  async #until(condition: () => boolean): Promise<void> {
+    while (!condition()) await this.sleep(TICK);
+  }
+
+  async #callOnce(call: Call, isMcp: boolean): Promise<Answer | undefined> {
+    const { api, runId, bridgeToken: token } = this.#run;
+    const headers = { ...(isMcp && MCP_HEADERS), "idempotency-key": call.key };
+    const options = { headers, token, signal: this.#signal };
+    const reply = unlessPassing(
+      await (isMcp
+        ? api.request("POST", `/_bridge/${runId}`, { ...options, body: mcpRequest(call) })
+        : this.#run.callTool(call.tool, { key: call.key }, options)),
+    );
+    if (!reply) return undefined;
+    if (isMcp) return mcpAnswer(reply.status, reply.text);
+    return reply.status === 200 ? reply.body : { error: `HTTP ${reply.status}: ${reply.text}` };
+  }
+
+  /** Sends events, heartbeats and at last the exit, reconnecting as often as it takes. */
+  #deliver(): Promise<true> {
+    const usesLink = this.#random.percent(60);
+    return persist(this.#signal, async () => {
+      const channel = await (usesLink ? overLink : overHttp)(this.#run, this.#signal);
+      return this.#converse(channel).finally(channel.close);
+    });
+  }
+
+  async #converse(channel: Channel): Promise<true> {
+    for (let beatAt = 0; ; ) {
+      const message = this.#next(Date.now() >= beatAt);
+      if (message?.type === "heartbeat") beatAt = Date.now() + LIMITS.heartbeat / 3;
+      const reply = message && (await channel.send(message));
+      if (reply?.status === 200) {
+        this.#hear(reply.body);
+        if (message?.type === "exit") return true;
+      } else if (reply && reply.status < 500 && reply.body?.code !== "queued") {
+        this.#giveUp(`${message?.type} got ${reply.status}: ${JSON.stringify(reply.body)}`);
+      } else {
+        await this.sleep(TICK);
+      }
+    }
+  }
+
+  #next(isBeatDue: boolean): Message | undefined {
+    const { sent, acknowledged: offset } = this.#ledger;
+    if (isBeatDue) return { type: "heartbeat" };
+    if (offset < sent.length) {
+      // Batches vary in length, so that a retry overlaps what is stored only in part.
+      const batch = sent.slice(offset, offset + this.#random.between(5, 40));
+      const events = batch.map((event) => JSON.stringify(event)).join("\n");
+      return { type: "append", offset, events };
+    }
+    return this.#isExiting ? { type: "exit", code: 0, offset } : undefined;
+  }
+
+  #hear({ offset, stop }: Json): void {
+    const { acknowledged, sent } = this.#ledger;
+    if (offset < acknowledged || offset > sent.length) {
+      this.#giveUp(`offset ${offset}, with ${acknowledged} of ${sent.length} acknowledged`);
+    }
+    this.#ledger.acknowledged = offset;
+    this.#hasBeenHeard = true;
+    this.#isToldToStop ||= Boolean(stop);
+  }
+
+  #giveUp(surprise: string): never {
+    this.#ledger.surprises.push(surprise);
+    this.#death.abort();
+    throw new Error(surprise);
+  }
+}

@@ -1,0 +1,59 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { type Json, ROOT, type Run, sleep } from "../e2e/support/index.ts";
+import type { Ledger } from "./ledger.ts";
+import type { Random } from "./random.ts";
+
+const CLI = process.env.RUNWARDEN_BIN ?? join(ROOT, "target/release/runwarden");
+const AGENT = join(import.meta.dirname, "agent-process.ts");
+/** The exit codes that are the supervisor's own, and not its child's. */
+const GAVE_UP = [124, 125];
+
+/** Plays a run as a real process under a real `runwarden run`. */
+export async function supervise(run: Run, ledger: Ledger, random: Random, signal: AbortSignal) {
+  const cwd = mkdtempSync(join(tmpdir(), "runwarden-soak-"));
+  const journal = join(cwd, "journal");
+  writeFileSync(journal, "");
+  const read = (): Json[] =>
+    readFileSync(journal, "utf8")
+      .split("\n")
+      .slice(0, -1)
+      .map((line) => JSON.parse(line));
+
+  const agent = [process.execPath, AGENT, ledger.kind, ledger.name, random.name, journal];
+  const patience = ["--connect-timeout", "3m", "--teardown-timeout", "3m"];
+  const options = ["--quiet", "--format", "ag-ui", "--dir", cwd, ...patience];
+  const cli = spawn(CLI, ["run", ...options, "--", ...agent], {
+    cwd,
+    env: {
+      PATH: process.env.PATH,
+      RUNWARDEN_URL: run.api.url,
+      RUNWARDEN_RUN_ID: run.runId,
+      RUNWARDEN_AGENT_TOKEN: run.agentToken,
+      RUNWARDEN_BRIDGE_TOKEN: run.bridgeToken,
+    },
+    stdio: ["ignore", "ignore", "pipe"],
+  });
+  const said = cli.stderr.toArray();
+  const exited = once(cli, "exit");
+  while (!(await Promise.race([exited, sleep(200)]))) {
+    const isToDie = ledger.kind === "killed" && read().at(-1)?.finished;
+    if (isToDie || signal.aborted) cli.kill("SIGKILL");
+  }
+
+  for (const { event, call, ...facts } of read()) {
+    if (event) ledger.sent.push(event);
+    if (call) ledger.calls.push(call);
+    Object.assign(ledger, facts);
+  }
+  const [code] = await exited;
+  // A supervisor that exits by itself has had everything acknowledged.
+  if (code !== null) ledger.acknowledged = ledger.sent.length;
+  if (GAVE_UP.includes(code) || (code === null && ledger.kind !== "killed")) {
+    ledger.surprises.push(`runwarden run ended with ${code}: ${(await said).join("").slice(-500)}`);
+  }
+  rmSync(cwd, { recursive: true, force: true });
+}
