@@ -61,7 +61,15 @@ impl Command {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    ExitCode::from(match Cli::parse().command.execute().await {
+    let cli = Cli::try_parse().unwrap_or_else(|error| {
+        // clap's usual 2 could pass for the exit code of the supervised command.
+        if error.use_stderr() && std::env::args_os().nth(1).is_some_and(|word| word == "run") {
+            let _ = error.print();
+            std::process::exit(OWN_FAILURE.into());
+        }
+        error.exit()
+    });
+    ExitCode::from(match cli.command.execute().await {
         Ok(code) => code,
         Err(error) => {
             terminal::say(format_args!("{error:#}"));

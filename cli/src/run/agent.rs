@@ -61,6 +61,8 @@ pub fn start(work: &mut Work<'_>, relay: &Relay, messages: &Json) -> Result<(), 
         // Plain text cannot say when work is open, so all of it is.
         if job.agent.format() == Format::Lines {
             work.events.start_step(&name);
+        } else {
+            work.events.custom("supervisor.starting", &name);
         }
         let agent = work.spawn(
             &mut command,

@@ -162,6 +162,7 @@ together("starting a run", () => {
       box.join(run, command, { RUNWARDEN_BRIDGE_TOKEN: "" }).refuses(/set RUNWARDEN_BRIDGE_TOKEN/),
       box.join(run, ["--thread", "t", ...command]).refuses(/do not apply/),
       box.start(["run"], good).refuses(/nothing to run/),
+      box.start(["run", "--format", "xml", ...command], good).exits(125),
       box.start(["run", "--agent", "claude"], good).refuses(/needs --prompt/),
     ]);
     assert.ok(!box.has("started"));
