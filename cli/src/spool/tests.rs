@@ -1,4 +1,3 @@
-
 use super::*;
 
 fn read_all(spool: &mut Spool, offset: u64, limit: u64) -> String {
