@@ -2,7 +2,7 @@
 
 mod catalog;
 pub(crate) mod mcp;
-mod mcp_headers;
+
 mod outcome;
 
 pub(crate) use catalog::{Catalog, Executor, check_args, check_tools};

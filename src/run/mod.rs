@@ -3,6 +3,7 @@
 //! An input that is refused leaves the run as it was, apart from what its own docs say.
 
 mod agent;
+mod call_limits;
 mod calls;
 mod ending;
 mod launch;

@@ -80,7 +80,7 @@ pub(crate) enum Link {
 
 impl<S: Store> Thread<S> {
     /// Loads the thread, and accounts for whatever was in flight when its memory was lost.
-    pub fn open(app: App, store: S, now: Timestamp) -> Result<Self> {
+    pub fn open(app: App, store: S, now: Timestamp, link: &dyn Fn(&RunId) -> Link) -> Result<Self> {
         let mut thread = Self {
             runs: BTreeMap::new(),
             catalogs: BTreeMap::new(),
@@ -98,7 +98,11 @@ impl<S: Store> Thread<S> {
                 .into_iter()
                 .map(|run| (run.key, run)),
         );
-        thread.apply_to_each(now, &|_| true, &|run, step| run.handle_restart(step))?;
+        thread.apply_to_each(now, &|_| true, &|run, step| {
+            // First, or the run would be judged as if its agent had not been heard from.
+            hear(run, link, step.now);
+            run.handle_restart(step);
+        })?;
         Ok(thread)
     }
 
@@ -130,17 +134,9 @@ impl<S: Store> Thread<S> {
         if !self.runs.values().any(|run| run.state.agent.linked) {
             return Ok(());
         }
-        self.apply_to_each(
-            now,
-            &|run| run.state.agent.linked,
-            &|run, step| match link(run.id()) {
-                Link::Gone => run.handle_link_gone(Some(step.now)),
-                Link::Open {
-                    pinged_at: Some(at),
-                } => run.handle_ping(at),
-                Link::Open { pinged_at: None } => {}
-            },
-        )
+        self.apply_to_each(now, &|run| run.state.agent.linked, &|run, step| {
+            hear(run, link, step.now)
+        })
     }
 
     pub fn take_signals(&mut self) -> Vec<Signal> {
@@ -202,5 +198,18 @@ impl<S: Store> Thread<S> {
             self.touch(transaction, key, Run::handle_superseded);
         }
         Ok(key)
+    }
+}
+
+fn hear(run: &mut Run, link: &dyn Fn(&RunId) -> Link, now: Timestamp) {
+    if !run.state.agent.linked {
+        return;
+    }
+    match link(run.id()) {
+        Link::Gone => run.handle_link_gone(Some(now)),
+        Link::Open {
+            pinged_at: Some(at),
+        } => run.handle_ping(at),
+        Link::Open { pinged_at: None } => {}
     }
 }

@@ -72,9 +72,20 @@ impl RunView<'_> {
         self.run.limit(self.config, timeout)
     }
 
-    /// What the default watchdog says: the clock that is due first decides.
+    /// What the default watchdog says: the warned clock decides while it is still out, and
+    /// otherwise the one that is due first.
     pub fn default_verdict(&self, now: Timestamp) -> Verdict {
-        match self.first_due() {
+        let warned = self
+            .run
+            .state
+            .watch
+            .warning
+            .as_ref()
+            .and_then(|warning| self.due(warning.clock));
+        match warned
+            .filter(|(_, deadline)| *deadline <= now)
+            .or_else(|| self.first_due())
+        {
             None => Verdict::Wait,
             Some((_, deadline)) if deadline > now => Verdict::LookAgain(deadline),
             Some((clock, _)) => Verdict::Overdue(clock, self.error(clock)),
@@ -90,11 +101,17 @@ impl RunView<'_> {
             Clock::Tool,
             Clock::Run,
         ];
-        let running = clocks.into_iter().filter_map(|clock| {
-            let deadline = self.deadline(clock)?;
-            Some((clock, self.run.state.watch.postponed(clock, deadline)?))
-        });
+        let running = clocks.into_iter().filter_map(|clock| self.due(clock));
         running.min_by_key(|(_, deadline)| *deadline)
+    }
+
+    fn due(&self, clock: Clock) -> Option<(Clock, Timestamp)> {
+        let deadline = self
+            .run
+            .state
+            .watch
+            .postponed(clock, self.deadline(clock)?)?;
+        Some((clock, deadline))
     }
 
     /// When a clock runs out, if it is running.

@@ -86,7 +86,7 @@ impl World {
         };
         let (now, store) = (Timestamp(1_800_000_000_000), FakeStore::default());
         Self {
-            thread: Thread::open(app.clone(), store.clone(), now).unwrap(),
+            thread: Thread::open(app.clone(), store.clone(), now, &|_| Link::Gone).unwrap(),
             now,
             app,
             store,
@@ -192,8 +192,9 @@ impl World {
     pub fn reload(&mut self) {
         self.tasks.clear();
         self.deliveries.clear();
-        self.thread = Thread::open(self.app.clone(), self.store.clone(), self.now).unwrap();
-        self.hear_links().unwrap();
+        self.thread =
+            Thread::open(self.app.clone(), self.store.clone(), self.now, &self.link()).unwrap();
+        self.update(|_, _| Ok(())).unwrap();
     }
 
     /// The process is killed and stays away. The alarm that was set still rings afterwards.
@@ -203,14 +204,18 @@ impl World {
         self.reload();
     }
 
-    pub fn hear_links(&mut self) -> Result<()> {
-        let links = self.links.clone();
-        let link = |id: &RunId| {
-            links.get(id).map_or(Link::Gone, |pinged_at| Link::Open {
-                pinged_at: *pinged_at,
-            })
-        };
+    fn hear_links(&mut self) -> Result<()> {
+        let link = self.link();
         self.update(|thread, now| thread.handle_links(now, &link))
+    }
+
+    fn link(&self) -> impl Fn(&RunId) -> Link + use<> {
+        let links = self.links.clone();
+        move |id| {
+            links
+                .get(id)
+                .map_or(Link::Gone, |&pinged_at| Link::Open { pinged_at })
+        }
     }
 
     pub fn try_create(&mut self, mut body: Value, key: Option<&str>) -> Result<RunId> {

@@ -99,8 +99,12 @@ impl Object {
 
     /// Tells the thread of pings that the runtime has answered for it.
     pub(super) fn hear_links(self: &Rc<Self>) -> Result<()> {
-        // A closing socket counts, since its close event is still to come.
-        let link = |id: &RunId| match self.state.sockets(&link_tag(id)).as_slice() {
+        self.update(|thread, now| thread.handle_links(now, &|id| self.link_of(id)))
+    }
+
+    /// A closing socket counts, since its close event is still to come.
+    pub(super) fn link_of(&self, id: &RunId) -> thread::Link {
+        match self.state.sockets(&link_tag(id)).as_slice() {
             [] => thread::Link::Gone,
             sockets => thread::Link::Open {
                 pinged_at: sockets
@@ -108,8 +112,7 @@ impl Object {
                     .filter_map(|socket| self.pinged_at(socket))
                     .max(),
             },
-        };
-        self.update(|thread, now| thread.handle_links(now, &link))
+        }
     }
 
     /// `run` is `None` if it has been deleted.

@@ -186,13 +186,11 @@ impl Object {
         if let Ok(mut thread) = self.thread.try_borrow_mut()
             && thread.is_none()
         {
-            *thread = Some(Thread::open(
-                self.app.clone(),
-                self.database.clone(),
-                now(),
-            )?);
+            let (app, store) = (self.app.clone(), self.database.clone());
+            *thread = Some(Thread::open(app, store, now(), &|id| self.link_of(id))?);
         }
-        self.hear_links()
+        self.flush();
+        Ok(())
     }
 
     /// Uses the thread without acting on what it signals.

@@ -28,7 +28,8 @@ impl Model {
                 let time = self.pick(&["1s", "30s", "10m", "3h"]);
                 self.world.outage(time);
             }
-            23..26 => self.world.reload(),
+            23..25 => self.world.reload(),
+            25 => self.ping_through_hibernation(&id),
             26..30 => self.world.ring(),
             30..45 => self.finish_task(),
             45..52 if !self.world.deliveries.is_empty() => {
@@ -42,6 +43,18 @@ impl Model {
                 self.request(&id);
                 self.world.store.0.failing.set(false);
             }
+        }
+    }
+
+    /// A quiet agent on its link, whose object sleeps between alarms.
+    fn ping_through_hibernation(&mut self, id: &RunId) {
+        for _ in 0..20 {
+            if self.runs.contains_key(id) {
+                self.link(id);
+            }
+            self.check();
+            self.pass_until(self.world.now + duration("25s"));
+            self.world.reload();
         }
     }
 
@@ -138,6 +151,7 @@ impl Model {
                 .notify(id, |run, step| run.handle_listener_left(call, step.now)),
             84..90 => {
                 let patch = json!({"timeouts": self.timeouts(), "onStall": self.pick(&["stop", "detach", "warn"])});
+                self.known(id).warned_silence = None;
                 let _ = self.world.patch(id, patch);
             }
             90..93 => {
@@ -222,6 +236,9 @@ impl Model {
             .world
             .tasks
             .remove(self.rng.usize(..self.world.tasks.len()));
+        if let Some(known) = self.runs.get_mut(&id) {
+            known.warned_silence = None;
+        }
         let why = || "trouble".to_owned();
         let launch = [
             LaunchResult::Accepted,

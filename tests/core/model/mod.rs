@@ -36,6 +36,8 @@ struct Known {
     /// Its record after the previous step.
     seen: Option<Record>,
     warnings_seen: usize,
+    /// The silence that has had its warning, until a `PATCH` or a ruling allows another.
+    warned_silence: Option<Timestamp>,
     /// Each stored event with its time, and how many rows they came from.
     log: Vec<(Timestamp, Value)>,
     rows_seen: usize,

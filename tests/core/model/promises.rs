@@ -59,7 +59,8 @@ impl Model {
 
     /// With no more traffic, and tools and runners that never answer, the alarm alone finishes it.
     pub(super) fn check_that_everything_ends(&mut self) {
-        for id in self.runs.keys() {
+        for (id, known) in &mut self.runs {
+            known.warned_silence = None;
             let _ = self
                 .world
                 .patch(id, serde_json::json!({"onStall": "detach"}));
@@ -217,6 +218,13 @@ fn quiet_is_not_dead(
             has_run_out(warning["value"]["code"].as_str().unwrap()),
             "quiet is not dead: {warning}"
         );
+        if matches!(warning["value"]["clock"].as_str(), Some("stall" | "tool")) {
+            let earlier = known.warned_silence.replace(record.updated_at);
+            assert_ne!(
+                earlier, known.warned_silence,
+                "nothing hangs: a warning is not started over"
+            );
+        }
     }
     let has_just_ended = known
         .seen

@@ -282,3 +282,33 @@ fn a_link_that_a_restart_cut_gets_a_fresh_heartbeat_window_once() {
     world.pass("10s");
     assert_eq!(world.warnings(&id), ["agent_lost"]);
 }
+
+#[test]
+fn a_wedged_agent_that_only_pings_stalls_though_the_object_hibernates() {
+    let mut world = World::new(&[]);
+    let id = world.active(json!({}));
+    world
+        .apply(&id, |run, step| run.handle_link_open(None, step))
+        .unwrap();
+    for _ in 0..42 {
+        world.links.insert(id.clone(), Some(world.now));
+        world.reload();
+        world.pass("10s");
+    }
+    assert_eq!(
+        (world.warnings(&id), world.record(&id).status),
+        (vec![json!("stalled")], Status::Failed)
+    );
+}
+
+#[test]
+fn a_warning_stands_while_its_cause_holds_though_another_clock_turns_out_earlier() {
+    let mut world = World::new(&[]);
+    let id = world.active(json!({}));
+    world.pass("6m");
+    world
+        .patch(&id, json!({"timeouts": {"run": "1m"}}))
+        .unwrap();
+    world.pass("1m");
+    assert_eq!(world.wire(&id)["error"]["code"], "stalled");
+}

@@ -1,9 +1,14 @@
 //! MCP over Streamable HTTP, without sessions: the revisions with a handshake, and the stateless
 //! one, on one endpoint.
 
-use super::{Catalog, Outcome, check_args, mcp_headers};
+mod caller;
+mod headers;
+
+pub(crate) use caller::Caller;
+
+use super::{Catalog, check_args};
 use crate::{
-    fault::{Code, Fault},
+    fault::Fault,
     json::{self, Object},
     protocol::Json,
     text::quote,
@@ -54,16 +59,6 @@ pub(crate) enum Action {
     Ignore,
     /// Trouble that has an HTTP status of its own.
     Refuse(Caller, Fault),
-}
-
-/// What a request's replies need.
-#[derive(Clone, Debug)]
-pub(crate) struct Caller {
-    /// JSON text.
-    pub id: String,
-    /// In the stateless revision, closing the reply's stream cancels the call.
-    pub is_stateless: bool,
-    progress_token: Option<String>,
 }
 
 pub(crate) fn read(body: &[u8], headers: Headers<'_>, catalog: &Catalog) -> Exchange {
@@ -186,7 +181,7 @@ fn read_message(text: &str, headers: Headers<'_>, catalog: &Catalog) -> Action {
                 &format!("params._meta needs {VERSION_KEY} and {CAPABILITIES_KEY}"),
             );
         }
-        if let Err(why) = mcp_headers::check(headers, "Mcp-Method", &method) {
+        if let Err(why) = headers::check(headers, "Mcp-Method", &method) {
             return caller.refuse(400, HEADER_MISMATCH, &why);
         }
     }
@@ -249,9 +244,8 @@ fn read_call(
             .find(&name)
             .ok()
             .and_then(|(tool, _)| tool.input_schema.as_ref());
-        let checked = mcp_headers::check(headers, "Mcp-Name", &name).and_then(|()| {
-            mcp_headers::check_params(headers, schema.map_or("{}", Json::as_str), args)
-        });
+        let checked = headers::check(headers, "Mcp-Name", &name)
+            .and_then(|()| headers::check_params(headers, schema.map_or("{}", Json::as_str), args));
         if let Err(why) = checked {
             return caller.refuse(400, HEADER_MISMATCH, &why);
         }
@@ -269,77 +263,4 @@ fn read_call(
 fn versions() -> [&'static str; 4] {
     let [a, b, c] = WITH_HANDSHAKE;
     [STATELESS, a, b, c]
-}
-
-impl Caller {
-    /// The reply that carries a call's answer.
-    pub fn answer(&self, outcome: &Outcome) -> String {
-        let text_block = |text: &str| {
-            json::array([Object::new()
-                .with("type", "text")
-                .with("text", text)
-                .finish()])
-        };
-        let content = match outcome {
-            Outcome::Result(result) => text_block(&json::plain(result.as_str())),
-            Outcome::Content(blocks) => blocks.as_str().to_owned(),
-            Outcome::Error(error) => text_block(error),
-        };
-        self.result(
-            Object::new()
-                .with_json("content", &content)
-                .with_some("isError", outcome.error().map(|_| &true)),
-        )
-    }
-
-    /// The reply to a call that could not be made.
-    pub fn fault(&self, fault: &Fault) -> String {
-        match fault.code {
-            Code::Closed => self.answer(&Outcome::Error(fault.message.clone())),
-            _ if fault.status() >= 500 => self.error(INTERNAL_ERROR, &fault.message, None),
-            _ => self.error(INVALID_PARAMS, &fault.message, None),
-        }
-    }
-
-    /// The `count`th progress notification, if the request asked for them.
-    pub fn progress(&self, count: u32) -> Option<String> {
-        let params = Object::new()
-            .with_json("progressToken", self.progress_token.as_ref()?)
-            .with("progress", &count);
-        let message = Object::new()
-            .with("jsonrpc", "2.0")
-            .with("method", "notifications/progress");
-        Some(message.with_json("params", &params.finish()).finish())
-    }
-
-    fn result(&self, mut result: Object) -> String {
-        if self.is_stateless {
-            let meta = Object::new().with_json("io.modelcontextprotocol/serverInfo", SERVER_INFO);
-            result = result
-                .with("resultType", "complete")
-                .with_json("_meta", &meta.finish());
-        }
-        self.envelope("result", result)
-    }
-
-    fn refuse(&self, status: u16, code: i32, message: &str) -> Action {
-        Action::Reply(status, self.error(code, message, None))
-    }
-
-    fn error(&self, code: i32, message: &str, data: Option<&str>) -> String {
-        let error = Object::new().with("code", &code).with("message", message);
-        self.envelope(
-            "error",
-            data.into_iter()
-                .fold(error, |error, data| error.with_json("data", data)),
-        )
-    }
-
-    fn envelope(&self, key: &str, value: Object) -> String {
-        Object::new()
-            .with("jsonrpc", "2.0")
-            .with_json("id", &self.id)
-            .with_json(key, &value.finish())
-            .finish()
-    }
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::value::RawValue;
 
-use super::mcp::Headers;
+use super::Headers;
 use crate::json;
 
 const MARK: &str = "x-mcp-header";
