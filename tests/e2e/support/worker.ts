@@ -87,10 +87,14 @@ export class Worker extends Api {
     return files.flatMap((file) => pattern.exec(file)?.[1] ?? []);
   }
 
+  /** Where an object's database is. */
+  file(id: string, className = "RunCoordinator"): string {
+    return join(this.storage, "do", `${wrangler.name}-${className}`, `${id}.sqlite`);
+  }
+
   /** Runs SQL on an object's file. Kill the Worker first: workerd expects to be alone with it. */
   sql(id: string, query: string, className = "RunCoordinator"): Json[] {
-    const path = join(this.storage, "do", `${wrangler.name}-${className}`, `${id}.sqlite`);
-    const database = new DatabaseSync(path);
+    const database = new DatabaseSync(this.file(id, className));
     try {
       return database.prepare(query).all();
     } finally {

@@ -1,0 +1,23 @@
+import { createHash } from "node:crypto";
+import { check } from "../support/index.ts";
+
+/** All that the API shows of some runs, with long texts replaced by their hashes. */
+export async function observe(worker, runs) {
+  const seen = { listed: (await worker.get("/runs")).runs, runs: [] };
+  for (const run of runs) {
+    // First, so that the record shows this contact every time.
+    const body = { jsonrpc: "2.0", id: 1, method: "tools/list" };
+    const path = `/_bridge/${run.runId}`;
+    seen.runs.push({
+      bridge: await check(worker.request("POST", path, { token: run.bridgeToken, body })),
+      ...(await check(worker.request("GET", `/_agent/${run.runId}`, { token: run.agentToken }))),
+      events: await run.events({ late: true }),
+      calls: await run.calls(),
+    });
+  }
+  const shorten = (_, value) =>
+    typeof value === "string" && value.length > 1000
+      ? createHash("sha256").update(value).digest("hex")
+      : value;
+  return JSON.parse(JSON.stringify(seen, shorten));
+}

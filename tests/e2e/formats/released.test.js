@@ -1,0 +1,47 @@
+import assert from "node:assert/strict";
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { it } from "node:test";
+import { gunzipSync } from "node:zlib";
+import { Run, Worker } from "../support/index.ts";
+import { observe } from "./observe.js";
+
+const FIXTURES = join(import.meta.dirname, "fixtures");
+// Observing a run lists its tools, which is activity.
+const MOVING = ["updatedAt", "lastSeenAt"];
+
+/** `value` without the keys that `shape` lacks, since later releases may add some. */
+function like(shape, value) {
+  if (!shape || typeof shape !== "object" || !value) return value;
+  if (Array.isArray(shape)) return value.map((item, index) => like(shape[index], item));
+  const keys = Object.keys(shape).filter((key) => !MOVING.includes(key));
+  return Object.fromEntries(keys.map((key) => [key, like(shape[key], value[key])]));
+}
+
+for (const version of readdirSync(FIXTURES)) {
+  it(`opens what format ${version} stored, whole, and its runs go on`, async (t) => {
+    const folder = join(FIXTURES, version);
+    const worker = await Worker.start();
+    t.after(() => worker.stop());
+    await worker.kill();
+    for (const name of readdirSync(folder).filter((name) => name.endsWith(".gz"))) {
+      const [className, id] = name.split(".");
+      mkdirSync(dirname(worker.file(id, className)), { recursive: true });
+      writeFileSync(worker.file(id, className), gunzipSync(readFileSync(join(folder, name))));
+    }
+    await worker.restart();
+
+    const { created, seen } = JSON.parse(readFileSync(join(folder, "expected.json"), "utf8"));
+    const runs = created.map((run) => new Run(worker, run));
+    assert.deepEqual(like(seen, await observe(worker, runs)), like(seen, seen));
+
+    const [, live, queued] = runs;
+    const { callId } = await live.call("approval");
+    await live.answer(callId, { approve: true });
+    await live.answer(callId, { result: "after the upgrade" });
+    const rejoined = await live.callTool("gate", {}, { headers: { "idempotency-key": "gated" } });
+    assert.equal(rejoined.body.result, "after the upgrade");
+    await live.exit();
+    await queued.until((record) => record.phase === "starting");
+  });
+}
