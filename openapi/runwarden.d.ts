@@ -208,12 +208,20 @@ export interface Timeouts {
 export interface Watch {
   /** The warned clock, else the one due first; `null` while none runs. */
   clock: Clock | null;
+  /** Every clock that is running, the one due first at the front. */
+  clocks: RunningClock[];
   /** When that clock runs out or, once warned, when the run will fail; `null` for never. */
   deadline: Timestamp | null;
   /** The tool calls and steps that are open, oldest first. */
   open: OpenWork[];
   /** Whether a warning stands. */
   warned: boolean;
+}
+/** A clock that is running. */
+export interface RunningClock {
+  clock: Clock;
+  deadline: Timestamp;
+  since: Timestamp;
 }
 /** A tool call or step that has started and not finished. */
 export interface OpenWork {

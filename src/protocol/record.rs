@@ -205,6 +205,21 @@ pub struct Watch {
     pub warned: bool,
     /// The tool calls and steps that are open, oldest first.
     pub open: Vec<OpenWork>,
+    /// Every clock that is running, the one due first at the front.
+    pub clocks: Vec<RunningClock>,
+}
+
+/// A clock that is running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct RunningClock {
+    /// Which one.
+    pub clock: Clock,
+    /// When it started counting.
+    pub since: Timestamp,
+    /// When it runs out, or ran out.
+    pub deadline: Timestamp,
 }
 
 /// A clock that can fail a run.

@@ -176,19 +176,26 @@ impl Run {
     }
 
     fn watchdog(&self, config: &Config) -> Watch {
+        let view = self.view(config);
+        let mut clocks: Vec<_> = view.clocks().collect();
+        clocks.sort_by_key(|running| running.deadline);
         let (clock, deadline) = match (&self.state.watch.warning, self.state.watch.noted) {
             (Some(warning), _) => (
                 Some(warning.clock),
                 Some(self.warning_deadline(warning, config)),
             ),
             (None, Some(clock)) => (Some(clock), None),
-            (None, None) => self.view(config).first_due().unzip(),
+            (None, None) => view
+                .first_due()
+                .map(|first| (first.clock, first.deadline))
+                .unzip(),
         };
         Watch {
             clock,
             deadline,
             warned: self.is_warned(),
             open: self.progress.work.listed().to_vec(),
+            clocks,
         }
     }
 }

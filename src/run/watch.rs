@@ -17,14 +17,13 @@ const SOONEST_LOOK: Duration = Duration::from_secs(1);
 pub(super) const HOOK_SLACK: Duration = Duration::from_secs(1);
 
 impl WatchFacts {
-    /// When a clock that runs out at `deadline` is acted on; `None` for not in this silence.
-    pub fn postponed(&self, clock: Clock, deadline: Timestamp) -> Option<Timestamp> {
+    /// When a clock that would run out at `deadline` does, given what `fail_stalled_run` has ruled.
+    pub fn extended(&self, clock: Clock, deadline: Timestamp) -> Timestamp {
         let extension = self
             .extensions
             .iter()
             .find(|(extended, _)| *extended == clock);
-        (self.noted != Some(clock))
-            .then(|| extension.map_or(deadline, |(_, until)| deadline.max(*until)))
+        extension.map_or(deadline, |(_, until)| deadline.max(*until))
     }
 }
 
@@ -45,8 +44,8 @@ impl Run {
         self.state.on_stall = patch.on_stall.unwrap_or(self.state.on_stall);
         let view = self.view(step.config);
         let still_holds = |clock: &Clock| {
-            view.deadline(*clock)
-                .is_some_and(|deadline| deadline <= step.now)
+            view.running(*clock)
+                .is_some_and(|running| running.deadline <= step.now)
         };
         self.state.watch.noted = self.state.watch.noted.filter(still_holds);
         Ok(())
@@ -174,10 +173,12 @@ impl Run {
         let view = self.view(step.config);
         match step.judge.verdict(&view, step.now) {
             // An override may not know of extensions, or that this silence has had its warning.
-            Verdict::Overdue(clock, error) => match self.state.watch.postponed(clock, step.now) {
-                Some(until) if until <= step.now => Verdict::Overdue(clock, error.bounded()),
-                Some(until) => view.default_verdict(step.now).or_look_again(until),
-                None => view.default_verdict(step.now),
+            Verdict::Overdue(clock, _) if self.state.watch.noted == Some(clock) => {
+                view.default_verdict(step.now)
+            }
+            Verdict::Overdue(clock, error) => match self.state.watch.extended(clock, step.now) {
+                until if until > step.now => view.default_verdict(step.now).or_look_again(until),
+                _ => Verdict::Overdue(clock, error.bounded()),
             },
             verdict => verdict,
         }

@@ -4,7 +4,8 @@ use super::Verdict;
 use crate::{
     config::Config,
     protocol::{
-        Clock, Json, Limit, OpenWork, Phase, RunError, RunId, Seq, Timeout, Timestamp, WorkKind,
+        Clock, Json, Limit, OpenWork, Phase, RunError, RunId, RunningClock, Seq, Timeout,
+        Timestamp, WorkKind,
     },
     run::{Run, Stage},
     text::quote,
@@ -81,19 +82,18 @@ impl RunView<'_> {
             .watch
             .warning
             .as_ref()
-            .and_then(|warning| self.due(warning.clock));
+            .and_then(|warning| self.running(warning.clock));
         match warned
-            .filter(|(_, deadline)| *deadline <= now)
+            .filter(|warned| warned.deadline <= now)
             .or_else(|| self.first_due())
         {
             None => Verdict::Wait,
-            Some((_, deadline)) if deadline > now => Verdict::LookAgain(deadline),
-            Some((clock, _)) => Verdict::Overdue(clock, self.error(clock)),
+            Some(RunningClock { deadline, .. }) if deadline > now => Verdict::LookAgain(deadline),
+            Some(RunningClock { clock, .. }) => Verdict::Overdue(clock, self.error(clock)),
         }
     }
 
-    /// The running clock that is due first, and when.
-    pub(crate) fn first_due(&self) -> Option<(Clock, Timestamp)> {
+    pub(crate) fn clocks(&self) -> impl Iterator<Item = RunningClock> {
         let clocks = [
             Clock::Connect,
             Clock::Heartbeat,
@@ -101,23 +101,20 @@ impl RunView<'_> {
             Clock::Tool,
             Clock::Run,
         ];
-        let running = clocks.into_iter().filter_map(|clock| self.due(clock));
-        running.min_by_key(|(_, deadline)| *deadline)
+        clocks.into_iter().filter_map(|clock| self.running(clock))
     }
 
-    fn due(&self, clock: Clock) -> Option<(Clock, Timestamp)> {
-        let deadline = self
-            .run
-            .state
-            .watch
-            .postponed(clock, self.deadline(clock)?)?;
-        Some((clock, deadline))
+    /// Leaves out a silence that has had its one warning.
+    pub(crate) fn first_due(&self) -> Option<RunningClock> {
+        let unnoted = self
+            .clocks()
+            .filter(|running| Some(running.clock) != self.run.state.watch.noted);
+        unnoted.min_by_key(|running| running.deadline)
     }
 
-    /// When a clock runs out, if it is running.
-    pub(crate) fn deadline(&self, clock: Clock) -> Option<Timestamp> {
+    pub(crate) fn running(&self, clock: Clock) -> Option<RunningClock> {
         let run = self.run;
-        let origin = match (clock, &run.state.stage) {
+        let since = match (clock, &run.state.stage) {
             (Clock::Connect, Stage::Starting { since })
             | (Clock::Run, Stage::Starting { since } | Stage::Active { since, .. }) => *since,
             (Clock::Heartbeat, Stage::Active { .. })
@@ -133,7 +130,15 @@ impl RunView<'_> {
             }
             _ => return None,
         };
-        self.clock_limit(clock).deadline(origin)
+        let deadline = run
+            .state
+            .watch
+            .extended(clock, self.clock_limit(clock).deadline(since)?);
+        Some(RunningClock {
+            clock,
+            since,
+            deadline,
+        })
     }
 
     fn clock_limit(&self, clock: Clock) -> Limit {

@@ -42,17 +42,11 @@ impl Moment<'_> {
         if watchdog.warned || first != Clock::Heartbeat || !self.heartbeats_are_coming() {
             return Some((first, watchdog.deadline));
         }
-        let quiet = match watchdog.open.as_slice() {
-            [] => Clock::Stall,
-            _ => Clock::Tool,
-        };
-        let quiet = Some((quiet, self.record.updated_at)).filter(|_| self.unanswered.is_empty());
-        let others = [quiet, Some((Clock::Run, self.record.started_at))];
-        let due = |(clock, origin)| Some((clock, self.limit(timeout(clock)?).deadline(origin)?));
-        let others = others.into_iter().flatten().filter_map(due);
-        let (clock, deadline) = others.min_by_key(|(_, deadline)| *deadline)?;
-        // The record's origins can be early, by the time spent queued or starting.
-        Some((clock, watchdog.deadline.max(Some(deadline))))
+        let next = watchdog
+            .clocks
+            .iter()
+            .find(|running| running.clock != Clock::Heartbeat)?;
+        Some((next.clock, Some(next.deadline)))
     }
 
     /// The limit as it applies: `tool` is never less than `stall`.
@@ -179,14 +173,25 @@ pub mod tests {
 
     /// With Bash open.
     pub fn watch(clock: &str, deadline: i64, warned: bool) -> Value {
-        json!({"clock": clock, "deadline": at(deadline), "warned": warned, "open": [
+        json!({"clock": clock, "deadline": at(deadline), "warned": warned, "clocks": [
+            {"clock": "heartbeat", "since": at(-4), "deadline": at(86)},
+            {"clock": "tool", "since": at(-720), "deadline": at(2880)},
+        ], "open": [
             {"kind": "step", "id": "turn", "name": "turn", "since": at(-900)},
             {"kind": "tool", "id": "c", "name": "Bash", "since": at(-720)},
         ]})
     }
 
+    /// With these clocks running: each one's name, origin and deadline.
+    pub fn running(clocks: &[(&str, i64, i64)]) -> Value {
+        let mut watch = watch("heartbeat", 86, false);
+        let clock = |&(clock, since, deadline)| json!({"clock": clock, "since": at(since), "deadline": at(deadline)});
+        watch["clocks"] = clocks.iter().map(clock).collect();
+        json!({"watchdog": watch})
+    }
+
     fn nothing_open(clock: &str, deadline: Option<u64>, warned: bool) -> Value {
-        json!({"clock": clock, "deadline": deadline, "warned": warned, "open": []})
+        json!({"clock": clock, "deadline": deadline, "warned": warned, "open": [], "clocks": []})
     }
 
     fn sentence(changes: Value, unanswered: &[Call]) -> String {
@@ -207,11 +212,15 @@ pub mod tests {
                 "Bash open for 12m; last heartbeat 4s ago; warning in 48m",
             ),
             (
-                json!({"timeouts": {"run": "40m"}}),
+                running(&[
+                    ("heartbeat", -4, 86),
+                    ("run", -1800, 600),
+                    ("tool", -720, 2880),
+                ]),
                 "Bash open for 12m; last heartbeat 4s ago; warning in 10m",
             ),
             (
-                json!({"timeouts": {"stall": "none"}}),
+                running(&[("heartbeat", -4, 86)]),
                 "Bash open for 12m; last heartbeat 4s ago; no limit applies",
             ),
             (
@@ -250,7 +259,7 @@ pub mod tests {
         });
         let call = serde_json::from_str(&call.to_string()).unwrap();
         assert_eq!(
-            sentence(json!({}), &[call]),
+            sentence(running(&[("heartbeat", -4, 86)]), &[call]),
             "publish awaiting approval for 3m; last heartbeat 4s ago; the watchdog is paused"
         );
     }

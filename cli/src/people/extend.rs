@@ -62,29 +62,17 @@ impl Extend {
 }
 
 /// Clocks keep their origin, so one that has run out also needs the time that has passed since.
-fn raised(moment: &Moment, timeout: Timeout, by: Limit) -> Limit {
-    let (Limit::After(limit), Limit::After(by)) = (moment.limit(timeout), by) else {
+fn raised(moment: &Moment, raising: Timeout, by: Limit) -> Limit {
+    let (Limit::After(limit), Limit::After(by)) = (moment.limit(raising), by) else {
         return Limit::Never;
     };
-    let elapsed = elapsed_if_warned(moment, timeout, limit).unwrap_or_default();
-    let elapsed = Duration::from_secs(elapsed.as_millis().div_ceil(1000) as u64);
-    Limit::After(limit.max(elapsed) + by)
-}
-
-fn elapsed_if_warned(moment: &Moment, raising: Timeout, limit: Duration) -> Option<Duration> {
-    let Moment { record, now, .. } = moment;
-    if !record.watchdog.warned || timeout(record.watchdog.clock?)? != raising {
-        return None;
-    }
-    Some(match raising {
-        Timeout::Stall | Timeout::Tool => now.since(record.updated_at),
-        Timeout::Heartbeat => now.since(record.agent.last_seen_at?),
-        // The record does not say when the run left the queue, but it was warned at its limit.
-        _ => {
-            let warning = moment.limit(Timeout::Warning).duration()?;
-            limit + (*now + warning).since(record.watchdog.deadline?)
-        }
-    })
+    let clocks = &moment.record.watchdog.clocks;
+    let running = clocks
+        .iter()
+        .find(|running| timeout(running.clock) == Some(raising));
+    let taken = running.map(|running| running.deadline.max(moment.now).since(running.since));
+    let taken = Duration::from_secs(taken.unwrap_or_default().as_millis().div_ceil(1000) as u64);
+    Limit::After(limit.max(taken) + by)
 }
 
 #[cfg(test)]
@@ -92,14 +80,17 @@ mod tests {
     use serde_json::json;
 
     use super::{
-        super::explain::tests::{NOW, record, watch},
+        super::explain::tests::{NOW, record, running},
         *,
     };
 
     #[test]
     fn the_run_gains_the_whole_extension() {
-        let warned =
-            |clock, timeouts| json!({"watchdog": watch(clock, 60, true), "timeouts": timeouts});
+        let overdue = |clock, since, timeouts| {
+            let mut changes = running(&[(clock, since, -60)]);
+            changes["timeouts"] = timeouts;
+            changes
+        };
         for (changes, timeout, by, expected) in [
             (json!({}), Timeout::Tool, "15m", "75m"),
             (json!({}), Timeout::Tool, "none", "none"),
@@ -111,13 +102,13 @@ mod tests {
                 "3h",
             ),
             (
-                warned("tool", json!({"tool": "11m"})),
+                overdue("tool", -720, json!({"tool": "11m"})),
                 Timeout::Tool,
                 "5m",
                 "17m",
             ),
             (
-                warned("run", json!({"run": "20m"})),
+                overdue("run", -1260, json!({"run": "20m"})),
                 Timeout::Run,
                 "5m",
                 "26m",

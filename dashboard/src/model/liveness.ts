@@ -66,16 +66,11 @@ export function heartbeatsAreComing({ run, now }: Moment): boolean {
  */
 export function countdown(moment: Moment): Countdown | undefined {
   const { run } = moment;
-  const { clock, deadline, warned, open } = run.watchdog;
+  const { clock, deadline, warned, clocks } = run.watchdog;
   if (clock === null) return undefined;
   if (warned || clock !== "heartbeat" || !heartbeatsAreComing(moment)) return { clock, deadline };
 
-  const quiet = open.length > 0 ? "tool" : "stall";
-  const quietDue = isPaused(moment) ? Infinity : run.updatedAt + limit(run, quiet);
-  const runDue = run.startedAt + limit(run, "run");
-  // The record's origins can be early, by the time spent queued or starting.
-  const due = Math.max(Math.min(quietDue, runDue), deadline ?? 0);
-  return due === Infinity ? undefined : { clock: runDue < quietDue ? "run" : quiet, deadline: due };
+  return clocks.find((running) => running.clock !== "heartbeat");
 }
 
 export function isPaused({ run, unanswered }: Moment): boolean {
@@ -84,15 +79,9 @@ export function isPaused({ run, unanswered }: Moment): boolean {
 
 /** The limit that gives a run `by` more. A clock that has run out needs the time since, too. */
 export function raised({ run, now }: Moment, name: keyof Timeouts, by: number): string {
-  const { clock, deadline, warned } = run.watchdog;
-  const current = limit(run, name);
-  let elapsed = 0;
-  if (warned && clock === name) {
-    if (name === "stall" || name === "tool") elapsed = now - run.updatedAt;
-    else if (name === "heartbeat") elapsed = now - (run.agent.lastSeenAt ?? now);
-    else if (deadline !== null) elapsed = current + now + limit(run, "warning") - deadline;
-  }
-  const total = Math.max(current, elapsed) + by;
+  const running = run.watchdog.clocks.find(({ clock }) => clock === name);
+  const taken = running ? Math.max(running.deadline, now) - running.since : 0;
+  const total = Math.max(limit(run, name), taken) + by;
   return total === Infinity ? "none" : `${Math.ceil(total / SECOND)}s`;
 }
 

@@ -112,9 +112,7 @@ export function Watchdog({ moment, log, scale, next }: Props & { next: Future })
 }
 
 function originOf(clock: Clock, run: Run): number | undefined {
-  if (clock === "stall" || clock === "tool") return run.updatedAt;
-  if (clock === "connect" || clock === "run") return run.startedAt;
-  return clock === "heartbeat" ? run.agent.lastSeenAt : undefined;
+  return run.watchdog.clocks.find((running) => running.clock === clock)?.since;
 }
 
 /** Words beside "now" or, where there is no future, before the end. */

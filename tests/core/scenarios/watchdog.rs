@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use crate::{
-    protocol::{AgentState, Status},
+    protocol::{AgentState, Clock, Status},
     run::Decision,
     tests::world::*,
 };
@@ -213,9 +213,10 @@ fn warn_only_warns_once_per_silence_and_leaves_the_other_clocks_running() {
     world.pass_beating(&id, "1h");
     world.send(&id, text("still here"));
     world.pass_beating(&id, "1h");
+    let watchdog = world.record(&id).watchdog;
     assert_eq!(
-        world.wire(&id)["watchdog"],
-        json!({"clock": "stall", "deadline": null, "warned": true, "open": []})
+        (watchdog.clock, watchdog.deadline, watchdog.warned),
+        (Some(Clock::Stall), None, true)
     );
     world.pass("210s");
     assert_eq!(world.warnings(&id), ["stalled", "stalled", "agent_lost"]);
@@ -311,4 +312,24 @@ fn a_warning_stands_while_its_cause_holds_though_another_clock_turns_out_earlier
         .unwrap();
     world.pass("1m");
     assert_eq!(world.wire(&id)["error"]["code"], "stalled");
+}
+
+#[test]
+fn the_record_shows_each_running_clock_from_its_own_origin() {
+    let mut world = World::new(&[("RUN_TIMEOUT", "2h")]);
+    let (first, id) = (world.active(json!({})), world.create(json!({})));
+    world.pass("1m");
+    world.send(&first, finished());
+    let start = world.now.0;
+    world.pass("10s");
+    world.heartbeat(&id);
+    let clock = |clock, since: u64, limit: u64| json!({"clock": clock, "since": start + since * 1000, "deadline": start + (since + limit) * 1000});
+    assert_eq!(
+        world.wire(&id)["watchdog"]["clocks"],
+        json!([
+            clock("heartbeat", 10, 90),
+            clock("stall", 10, 300),
+            clock("run", 0, 7200)
+        ])
+    );
 }

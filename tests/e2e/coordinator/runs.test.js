@@ -58,6 +58,7 @@ together("creating a run", () => {
       deadline: record.startedAt + 300_000,
       warned: false,
       open: [],
+      clocks: [{ clock: "connect", since: record.startedAt, deadline: record.startedAt + 300_000 }],
     });
     assertAtLeast(record.startedAt, before - 1000);
     for (const token of [run.agentToken, run.bridgeToken, run.viewerToken])
