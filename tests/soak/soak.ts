@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import { Api, Receiver, Run, sleep } from "../e2e/support/index.ts";
-import { Victim } from "./chaos.ts";
+import { torment } from "./chaos.ts";
 import { check, type Violation } from "./checker.ts";
 import { type Kind, Ledger } from "./ledger.ts";
 import { persist, unlessPassing } from "./network.ts";
@@ -10,6 +10,7 @@ import { Random } from "./random.ts";
 import { HUNG_TOOL_LIMIT, LIMITS, TOOLS } from "./script.ts";
 import { SimulatedAgent } from "./simulated-agent.ts";
 import { supervise } from "./supervised-agent.ts";
+import { Victim } from "./victim.ts";
 import { view } from "./viewer.ts";
 
 export interface Options {
@@ -40,7 +41,7 @@ const LONGEST_RECOVERY = 20_000;
 
 export async function soak(options: Options): Promise<Report> {
   const random = new Random(options.seed);
-  const worker = await Victim.reserve(random.fork("worker"));
+  const worker = await Victim.reserve();
   const proxy = await FaultyProxy.start(worker.url, random.fork("proxy"));
   const crowd = new Crowd(options, random, proxy);
   const [tools, webhooks] = [await crowd.serveTools(), await crowd.serveWebhooks()];
@@ -52,13 +53,14 @@ export async function soak(options: Options): Promise<Report> {
     WEBHOOK_SECRET: secret,
   };
   try {
-    await worker.restart({ vars, shim: options.shim });
+    await worker.start({ vars, shim: options.shim });
     const played = crowd.play(new Api(proxy.url, worker.key));
-    await worker.suffer(options.kills, (time) => crowd.heardSince(time));
+    const heardSince = (time: number) => crowd.heardSince(time);
+    const inflicted = await torment(worker, options.kills, random.fork("kills"), heardSince);
     await crowd.windDown(played);
     await crowd.audit(worker);
     const runs = [...crowd.ledgers.values()];
-    return { violations: check(runs), runs, faults: { ...worker.counts, ...proxy.counts } };
+    return { violations: check(runs), runs, faults: { ...inflicted, ...proxy.counts } };
   } finally {
     crowd.stop();
     proxy.stop();
