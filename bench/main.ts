@@ -1,7 +1,7 @@
 import { parseArgs } from "node:util";
 import { type Figure, summarize } from "./figure.ts";
 import { cells, machine, table } from "./report.ts";
-import { rowsPerEvent, rowsPerRun, silentHour } from "./rows/cost.ts";
+import { overheads, rowsPerEvent, silentHour } from "./rows/cost.ts";
 import { coldStart, size } from "./rows/deployment.ts";
 import { create, ingestHttp, ingestLink, tool } from "./rows/floor.ts";
 import { longLog, manyRuns } from "./rows/growth.ts";
@@ -19,7 +19,7 @@ const ROWS = new Map<string, Row>([
   ["tool", tool],
   ["create", create],
   ["rows", rowsPerEvent],
-  ["empty-run", rowsPerRun],
+  ["overheads", overheads],
   ["silence", silentHour],
   ["size", size],
   ["cold-start", coldStart],

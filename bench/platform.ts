@@ -11,6 +11,7 @@ import type { Reading } from "./workers/meter.ts";
 export const BUILD = resolve(ROOT, process.env.RUNWARDEN_BUILD ?? "deploy/build");
 export const BUILT_FILES = ["index.js", "index_bg.wasm"];
 
+const EXAMPLE = join(ROOT, "examples/custom-watchdog/build");
 const SOURCES = join(import.meta.dirname, "workers");
 const RUNWARDEN = { RUN_COORDINATOR: "RunCoordinator", RUN_INDEX: "RunIndex" };
 const BASELINES = { FLOOR: "Floor", PER_EVENT: "PerEvent" };
@@ -24,11 +25,8 @@ interface Definition {
 /** Timed rows use the builds as they are; the meter is only for rows that count something. */
 const WORKERS = {
   runwarden: { main: "index.js", objects: RUNWARDEN, build: BUILD },
-  withTool: {
-    main: "index.js",
-    objects: RUNWARDEN,
-    build: join(ROOT, "examples/custom-watchdog/build"),
-  },
+  withTool: { main: "index.js", objects: RUNWARDEN, build: EXAMPLE },
+  meteredWithTool: { main: "metered-runwarden.ts", objects: RUNWARDEN, build: EXAMPLE },
   metered: { main: "metered-runwarden.ts", objects: RUNWARDEN, build: BUILD },
   baselines: { main: "baselines.ts", objects: BASELINES },
   meteredBaselines: { main: "metered-baselines.ts", objects: BASELINES },

@@ -1,7 +1,8 @@
 // What Cloudflare bills for: rows written, and time awake.
 
 import assert from "node:assert/strict";
-import { sleep, until } from "../../tests/e2e/support/index.ts";
+import { randomUUID } from "node:crypto";
+import { check, sleep, until } from "../../tests/e2e/support/index.ts";
 import { connect, exchange, link, streamUrl } from "../client.ts";
 import { type Feed, streamed, supervised } from "../feeds.ts";
 import { atLeast, atMost, type Measurement } from "../figure.ts";
@@ -17,36 +18,46 @@ const PING_INTERVAL = 10_000;
 export const rowsPerEvent: Row = (session) =>
   withWorkers(["metered", "meteredBaselines"], async ([worker, baselines]) => {
     const events = session.size(2000, 20);
-    const count = async (endpoint: Endpoint, feed: Feed) => {
+    const play = async (endpoint: Endpoint, feed: Feed) => {
       await feed.play({ events, perSecond: 100 });
-      return [(await atRest(endpoint)).rowsWritten / events];
+      return atRest(endpoint);
     };
     const [ours, theirs] = await Promise.all([
-      count(worker, await supervised(worker)),
-      count(baselines, await streamed(baselines)),
+      play(worker, await supervised(worker)),
+      play(baselines, await streamed(baselines)),
     ]);
+    const each = (counter: keyof Reading) => ({
+      runwarden: [ours[counter] / events],
+      baseline: { name: "per-event", samples: [theirs[counter] / events] },
+    });
+    const work = "Rows written per event at 100 events/s";
     return [
-      {
-        work: "Rows written per event at 100 events/s",
-        unit: "rows",
-        runwarden: ours,
-        baseline: { name: "per-event", samples: theirs },
-        target: atMost(0.25),
-      },
+      { work, unit: "rows", ...each("rowsWritten"), target: atMost(0.25) },
+      { work: "Stored per event in that run", unit: "B", ...each("storedBytes") },
     ];
   });
 
-export const rowsPerRun: Row = () =>
-  withWorkers(["metered"], async ([worker]) => {
-    const play = async () => {
-      const before = await worker.meter();
-      await (await supervised(worker)).play({ events: 0 });
-      return (await atRest(worker)).rowsWritten - before.rowsWritten;
+export const overheads: Row = () =>
+  withWorkers(["meteredWithTool"], async ([worker]) => {
+    /** The second time, so that the index's tables and a run's first contact are left out. */
+    const cost = async (work: () => Promise<unknown>) => {
+      await work();
+      const before = await atRest(worker);
+      await work();
+      return since(before, await atRest(worker));
     };
-    // The first run also pays for the index's tables.
-    await play();
-    const work = "Rows written by an empty run on a new thread";
-    return [{ work, unit: "rows", runwarden: [await play()] }];
+    const empty = await cost(async () => (await supervised(worker)).play({ events: 0 }));
+    const run = await worker.createRun();
+    const call = await cost(() => {
+      const headers = { "idempotency-key": randomUUID() };
+      return check(run.callTool("word_count", { text: "one two" }, { headers }));
+    });
+    const subject = "An empty run on a new thread";
+    return [
+      { work: `${subject}: written`, unit: "rows", runwarden: [empty.rowsWritten] },
+      { work: `${subject}: stored`, unit: "kB", runwarden: [empty.storedBytes / 1000] },
+      { work: "A tool call with a key: written", unit: "rows", runwarden: [call.rowsWritten] },
+    ];
   });
 
 /**
@@ -58,7 +69,7 @@ export const silentHour: Row = (session) =>
     const rows = (work: string, count: number): Measurement => {
       return { work, unit: "rows", runwarden: [count], target: atMost(60) };
     };
-    const sleeps = (work: string, { alarms, constructions }: Silence): Measurement => ({
+    const sleeps = (work: string, { alarms, constructions }: Reading): Measurement => ({
       work: `${work}: of ${alarms} checks, those that woke it from hibernation`,
       unit: "checks",
       runwarden: [constructions],
@@ -81,10 +92,8 @@ export const silentHour: Row = (session) =>
     ];
   });
 
-type Silence = Pick<Reading, "rowsWritten" | "alarms" | "constructions">;
-
 /** An open step, a link that only pings and a viewer, with every interval divided by `speed`. */
-async function silence(worker: Endpoint, speed: number, duration: number): Promise<Silence> {
+async function silence(worker: Endpoint, speed: number, duration: number): Promise<Reading> {
   const limits = Object.entries(LIMITS).map(([clock, ms]) => [clock, `${ms / speed}ms`]);
   const run = await worker.createRun({ timeouts: Object.fromEntries(limits) });
   const sockets = [await link(run), await connect(streamUrl(run))] as const;
@@ -97,11 +106,7 @@ async function silence(worker: Endpoint, speed: number, duration: number): Promi
     await sleep(duration);
     const after = await worker.meter();
     assert.equal((await run.record()).status, "running");
-    return {
-      rowsWritten: after.rowsWritten - before.rowsWritten,
-      alarms: after.alarms - before.alarms,
-      constructions: after.constructions - before.constructions,
-    };
+    return since(before, after);
   } finally {
     clearInterval(pings);
     for (const socket of sockets) socket.terminate();
@@ -117,4 +122,11 @@ export async function atRest(worker: Endpoint): Promise<Reading> {
     return last.rowsWritten === previous?.rowsWritten && last;
   };
   return until(unchanged, { interval: 500 });
+}
+
+export function since(before: Reading, after: Reading): Reading {
+  const change = { ...after };
+  for (const counter of Object.keys(change) as (keyof Reading)[])
+    change[counter] -= before[counter];
+  return change;
 }

@@ -8,7 +8,7 @@ import { fill } from "../logs.ts";
 import { type Endpoint, withWorkers } from "../platform.ts";
 import { number } from "../report.ts";
 import { type Row, repeat, type Session } from "../session.ts";
-import { atRest } from "./cost.ts";
+import { atRest, since } from "./cost.ts";
 
 const THREAD = { threadId: "grown", ifBusy: "parallel" };
 const CLIENTS = 20;
@@ -61,8 +61,8 @@ async function compare(
   const rowsOf = async (run: Run) => {
     const before = await worker.meter();
     for (const operation of Object.values(OPERATIONS)) await operation(run);
-    const after = await worker.meter();
-    return [after.rowsRead + after.rowsWritten - before.rowsRead - before.rowsWritten];
+    const { rowsRead, rowsWritten } = since(before, await worker.meter());
+    return [rowsRead + rowsWritten];
   };
   for (const [label, operation] of Object.entries(OPERATIONS)) {
     const { large, small } = await session.interleave(worker, 7, {

@@ -7,6 +7,8 @@ export interface Reading {
   /** The sum of `cursor.rowsWritten`, plus one for each `setAlarm` and `deleteAlarm`. */
   rowsWritten: number;
   rowsRead: number;
+  /** The sum of `databaseSize`. */
+  storedBytes: number;
   alarms: number;
   constructions: number;
   /** Wasm memory never shrinks, so this is also its peak. */
@@ -28,6 +30,7 @@ declare const WebAssembly: {
 };
 
 const totals = { rowsWritten: 0, rowsRead: 0, alarms: 0, constructions: 0 };
+const sizes = new Map<string, number>();
 let memory: { buffer: ArrayBuffer } | undefined;
 
 WebAssembly.Instance = class extends WebAssembly.Instance {
@@ -40,7 +43,9 @@ WebAssembly.Instance = class extends WebAssembly.Instance {
 /** The reply to `/meter`, and nothing for any other request. */
 export function reading(request: Request): Response | undefined {
   if (!request.url.endsWith("/meter")) return undefined;
-  return Response.json({ ...totals, wasmBytes: memory?.buffer.byteLength ?? 0 } satisfies Reading);
+  const storedBytes = [...sizes.values()].reduce((sum, size) => sum + size, 0);
+  const wasmBytes = memory?.buffer.byteLength ?? 0;
+  return Response.json({ ...totals, storedBytes, wasmBytes } satisfies Reading);
 }
 
 export function metered(Inner: ObjectClass): ObjectClass {
@@ -50,7 +55,7 @@ export function metered(Inner: ObjectClass): ObjectClass {
 
     constructor(state: State, env: unknown) {
       totals.constructions++;
-      count(state.storage);
+      count(state);
       this.#construct = () => new Inner(state, env);
       this.#inner = this.#construct();
     }
@@ -82,7 +87,7 @@ export function metered(Inner: ObjectClass): ObjectClass {
   };
 }
 
-function count(storage: State["storage"]): void {
+function count({ id, storage }: State): void {
   const exec = storage.sql.exec.bind(storage.sql);
   storage.sql.exec = (query, ...values) => {
     const cursor = exec(query, ...values);
@@ -90,6 +95,7 @@ function count(storage: State["storage"]): void {
     queueMicrotask(() => {
       totals.rowsWritten += cursor.rowsWritten;
       totals.rowsRead += cursor.rowsRead;
+      if (cursor.rowsWritten > 0) sizes.set(String(id), storage.sql.databaseSize);
     });
     return cursor as never;
   };
