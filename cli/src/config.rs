@@ -36,7 +36,7 @@ pub struct Config {
 }
 
 #[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a [[command]] table with `run`")]
 pub struct Command {
     pub run: String,
     #[serde(default)]
@@ -85,7 +85,10 @@ pub enum Cli {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(
+    deny_unknown_fields,
+    expecting = "an [agent] table with `name` or `run`"
+)]
 struct AgentTable {
     name: Option<Cli>,
     args: Option<Vec<String>>,
@@ -121,15 +124,17 @@ impl Source {
 
     pub fn parse(&self) -> anyhow::Result<Config> {
         let path = self.path.display();
-        let mut config: Config = toml::from_str(&self.text).map_err(|error| {
-            let start = error.span().map_or(0, |span| span.start);
-            let line = 1 + self
-                .text
-                .bytes()
-                .take(start)
-                .filter(|byte| *byte == b'\n')
-                .count();
-            anyhow!("{path}, line {line}: {}", error.message())
+        // A shell would take the carriage returns in a string of several lines for text.
+        let text = self.text.replace("\r\n", "\n");
+        let mut config: Config = toml::from_str(&text).map_err(|error| {
+            let (index, why) = wrong_brackets(&text).unwrap_or_else(|| {
+                let before = text.bytes().take(error.span().map_or(0, |span| span.start));
+                (
+                    before.filter(|byte| *byte == b'\n').count(),
+                    error.message(),
+                )
+            });
+            anyhow!("{path}, line {}: {why}", index + 1)
         })?;
         for Command {
             run,
@@ -146,6 +151,17 @@ impl Source {
         config.folder = self.path.parent().map(Path::to_owned);
         Ok(config)
     }
+}
+
+/// The index of a line with the wrong kind of table, which the parser explains badly, and the cure.
+fn wrong_brackets(text: &str) -> Option<(usize, &'static str)> {
+    text.lines()
+        .enumerate()
+        .find_map(|(index, line)| match line.trim() {
+            "[command]" => Some((index, "write [[command]], since there may be several")),
+            "[[agent]]" => Some((index, "write [agent], since there is only one")),
+            _ => None,
+        })
 }
 
 #[cfg(test)]
@@ -172,6 +188,12 @@ mod tests {
     }
 
     #[test]
+    fn a_file_from_windows_gives_the_shell_plain_lines() {
+        let config = parse("\u{feff}setup = '''\r\ncd app\r\nmake\r\n'''\r\n").unwrap();
+        assert_eq!(config.setup.unwrap(), "cd app\nmake\n");
+    }
+
+    #[test]
     fn a_mistake_is_named_with_its_place() {
         for (text, expected) in [
             ("\nsetpu = 'x'", "line 2: unknown field `setpu`"),
@@ -187,6 +209,9 @@ mod tests {
             ),
             ("[agent]\nname = 'claude'\nrun = 'x'", "either `name`"),
             ("setup = ", "line 1"),
+            ("\r\n[command]\r\nrun = 'x'", "line 2: write [[command]]"),
+            ("[[agent]]\nrun = 'x'", "write [agent]"),
+            ("agent = 'claude'", "an [agent] table with `name`"),
         ] {
             let error = parse(text).unwrap_err().to_string();
             assert!(

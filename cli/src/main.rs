@@ -21,7 +21,10 @@ mod variables;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{
+    Parser, Subcommand,
+    error::{ContextKind, ContextValue, ErrorKind},
+};
 
 /// The exit code for a failure of this program's own.
 const OWN_FAILURE: u8 = 125;
@@ -65,6 +68,14 @@ async fn main() -> ExitCode {
         // clap's usual 2 could pass for the exit code of the supervised command.
         if error.use_stderr() && std::env::args_os().nth(1).is_some_and(|word| word == "run") {
             let _ = error.print();
+            if let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidArg)
+                && error.kind() == ErrorKind::UnknownArgument
+                && !word.starts_with('-')
+            {
+                terminal::say(format_args!(
+                    "a command goes after `--`: runwarden run -- {word} …"
+                ));
+            }
             std::process::exit(OWN_FAILURE.into());
         }
         error.exit()

@@ -33,6 +33,17 @@ impl Endpoint {
             .request(method, &[route])
             .header(INSTANCE_HEADER, &self.instance)
     }
+
+    fn heartbeat(&self) -> RequestBuilder {
+        self.request(Method::POST, "heartbeat")
+            .header("content-length", 0)
+    }
+
+    /// Sends a heartbeat apart from any channel, and ignores the reply.
+    pub fn beat_aside(&self) -> Task<()> {
+        let request = self.heartbeat();
+        Task::spawn(async { _ = client::fetch::<Ack>(request).await })
+    }
 }
 
 /// Each but `Ping` gets one [`Incoming::Reply`], in order.
@@ -186,7 +197,7 @@ async fn carry_posts(
                 .query(&[("offset", offset)])
                 .header("content-type", "application/x-ndjson")
                 .body(events),
-            Request::Heartbeat | Request::Ping => post("heartbeat").header("content-length", 0),
+            Request::Heartbeat | Request::Ping => endpoint.heartbeat(),
             Request::Exit(exit) => post("exit").json(&exit),
         };
         let _ = incoming.send(Incoming::Reply(client::fetch(request).await));

@@ -7,9 +7,9 @@ use tokio::time::Instant;
 
 use super::{
     Journal, Pace,
-    channel::{Channel, Request},
+    channel::{Channel, Endpoint, Request},
 };
-use crate::spool::Position;
+use crate::{spool::Position, sync::Task};
 
 const BATCH_BYTES: u64 = 512 * 1024;
 /// No batch is sent while this many bytes await their reply.
@@ -45,19 +45,25 @@ pub struct Flight {
     last_batch: Option<Instant>,
     last_beat: Option<Instant>,
     exit_sent: bool,
+    /// When the coordinator last said anything here.
+    pub last_heard: Instant,
+    beat_aside: Option<Task<()>>,
 }
 
 impl Flight {
     pub(super) fn new(channel: Channel, pace: Pace) -> Self {
+        let now = Instant::now();
         Self {
             // Opening a socket is a heartbeat.
-            last_beat: channel.is_socket.then(Instant::now),
+            last_beat: channel.is_socket.then_some(now),
             channel,
             pace,
             next: Position::default(),
             unanswered: VecDeque::new(),
             last_batch: None,
             exit_sent: false,
+            last_heard: now,
+            beat_aside: None,
         }
     }
 
@@ -72,7 +78,7 @@ impl Flight {
     }
 
     /// Sends a heartbeat if one is due, and says when the next is.
-    pub fn beat(&mut self, ack: Option<&Ack>) -> Instant {
+    pub fn beat(&mut self, ack: Option<&Ack>, endpoint: &Endpoint) -> Instant {
         let limit = ack
             .and_then(|ack| ack.heartbeat_ms)
             .map_or(Duration::MAX, Duration::from_millis);
@@ -89,6 +95,10 @@ impl Flight {
                 .iter()
                 .any(|sent| matches!(sent, Sent::Heartbeat)) => {}
             _ => self.request(Request::Heartbeat, Sent::Heartbeat),
+        }
+        // A dead connection may be given up only after the run's `heartbeat` limit has passed.
+        if self.last_beat.is_some_and(|last| self.last_heard < last) {
+            self.beat_aside = Some(endpoint.beat_aside());
         }
         self.last_beat = Some(now);
         now + interval

@@ -72,7 +72,7 @@ impl Journal {
 
     /// Tells the person, and the log too unless that has yet to begin or has ended.
     pub fn warn(&self, code: &str, message: &str) {
-        let is_open = self.has_events() && self.spool().manifest.exit.is_none();
+        let is_open = self.has_events() && !self.is_sealed();
         if is_open {
             self.write(output::warning(code, message));
         }
@@ -85,6 +85,10 @@ impl Journal {
     pub fn seal(&self, exit: Exit) {
         self.spool().manifest.exit = Some(exit);
         self.changed.notify_one();
+    }
+
+    pub(super) fn is_sealed(&self) -> bool {
+        self.spool().manifest.exit.is_some()
     }
 
     pub(super) fn close(&self) {

@@ -23,6 +23,9 @@ use crate::{
 const SOCKET_RETRY: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(60)];
 /// After this many sockets in a row have opened and then answered nothing, HTTP stands in.
 const BROKEN_SOCKETS: u32 = 3;
+/// How long the connection that is open at the end may be silent. The wait for the exit's delivery
+/// is too short for the usual limit. Later connections have that one, since they may just be slow.
+const SILENCE_AT_END: Duration = Duration::from_secs(3);
 
 pub struct Sender {
     journal: Arc<Journal>,
@@ -95,7 +98,7 @@ impl Sender {
         };
         let http = async {
             let _ = tokio::time::timeout(SOCKET_RETRY[0], failed.notified()).await;
-            self.converse(Channel::http(endpoint)).await
+            self.converse(Channel::http(endpoint), endpoint).await
         };
         let (channel, state) = tokio::select! {
             opened = socket => opened,
@@ -103,16 +106,24 @@ impl Sender {
         };
         self.broken_sockets += 1;
         self.heard(state)?;
-        self.converse(channel).await
+        self.converse(channel, endpoint).await
     }
 
-    async fn converse(&mut self, channel: Channel) -> Result<Infallible, Break> {
+    async fn converse(
+        &mut self,
+        channel: Channel,
+        endpoint: &Endpoint,
+    ) -> Result<Infallible, Break> {
         let journal = Arc::clone(&self.journal);
-        let mut last_heard = Instant::now();
         let mut flight = Flight::new(channel, self.pace);
+        let (was_sealed, mut sealed_at) = (journal.is_sealed(), None);
         loop {
+            if !was_sealed && journal.is_sealed() {
+                sealed_at.get_or_insert_with(Instant::now);
+            }
+            let silent_at_end = sealed_at.map(|at| at.max(flight.last_heard) + SILENCE_AT_END);
             let ack = self.news.borrow().ack.clone();
-            let beat_due = flight.beat(ack.as_ref());
+            let beat_due = flight.beat(ack.as_ref(), endpoint);
             // Until the first word, it is not known where the events start.
             let may_send = ack.is_some() || journal.is_closed();
             let batch_due = if may_send {
@@ -123,7 +134,7 @@ impl Sender {
             tokio::select! {
                 biased;
                 incoming = flight.channel.receive() => {
-                    last_heard = Instant::now();
+                    flight.last_heard = Instant::now();
                     let incoming = incoming.ok_or(Break::Retry(Some("the link was cut".to_owned())))?;
                     if flight.channel.is_socket {
                         self.broken_sockets = 0;
@@ -134,12 +145,13 @@ impl Sender {
                         Incoming::Pong => self.backoff.reset(),
                     }
                 }
-                () = sleep_until(last_heard + self.pace.inactivity) => {
+                () = sleep_until(flight.last_heard + self.pace.inactivity) => {
                     let silence = Limit::After(self.pace.inactivity);
                     let trouble = format!("the coordinator was silent for {silence}");
                     journal.warn("bridge.sse_inactivity_timeout", &format!("{trouble}; reconnecting"));
                     return Err(Break::Retry(Some(trouble)));
                 }
+                () = until(silent_at_end) => return Err(Break::Retry(None)),
                 () = sleep_until(beat_due) => {}
                 () = until(batch_due) => {}
                 () = journal.changed.notified() => {}

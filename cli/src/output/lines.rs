@@ -9,6 +9,9 @@ pub const PIECE_BYTES: usize = 64 * 1024;
 /// An object longer than this is cut. The rest of an event's room is for keys that get added.
 pub const OBJECT_BYTES: usize = EVENT_BYTES - 16 * 1024;
 
+/// What may come before an object, since the encoders of AG-UI's SDKs write server-sent events.
+pub const SSE_DATA: &str = "data:";
+
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
 pub enum Line<'a> {
@@ -58,11 +61,13 @@ impl Splitter {
         }
     }
 
-    /// The buffered line from its `{`, if it starts with one.
+    /// The buffered line, if it starts as an object does.
     fn object(&self) -> Option<&[u8]> {
         let is_start = self.finds_objects && matches!(self.overflow, Overflow::Nothing);
         let line = self.buffer.strip_prefix(BOM).unwrap_or(&self.buffer);
-        Some(line.trim_ascii_start()).filter(|line| is_start && line.starts_with(b"{"))
+        let line = line.trim_ascii_start();
+        let json = line.strip_prefix(SSE_DATA.as_bytes()).unwrap_or(line);
+        (is_start && json.trim_ascii_start().starts_with(b"{")).then_some(line)
     }
 
     fn extend(&mut self, bytes: &[u8], each: &mut impl FnMut(Line<'_>)) {

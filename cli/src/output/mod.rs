@@ -15,7 +15,7 @@ pub use cut::clip;
 pub use events::{Events, warning};
 pub use formats::{Conversation, Format};
 use formats::{Findings, Translator};
-use lines::{Line, Splitter};
+use lines::{Line, SSE_DATA, Splitter};
 pub use verdict::Verdict;
 
 /// How much of the end of the output an error quotes.
@@ -108,9 +108,10 @@ impl Sink {
                     let message = format!("a line of {bytes} bytes was cut to {}", text.len());
                     events.warn("output.cut", &message);
                 }
+                let json = text.strip_prefix(SSE_DATA).unwrap_or(text).trim_start();
                 let translated = self.translator.as_mut().is_some_and(|translator| {
                     translator
-                        .translate(text, events, &mut self.findings)
+                        .translate(json, events, &mut self.findings)
                         .is_some()
                 });
                 if !translated {

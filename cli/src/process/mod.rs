@@ -143,9 +143,8 @@ pub struct Interrupts(Vec<(i32, unix::Signal)>);
 impl Interrupts {
     pub fn listen() -> io::Result<Self> {
         let mut kinds = vec![SignalKind::terminate(), SignalKind::interrupt()];
-        if !is_ignored(SignalKind::hangup()) {
-            kinds.push(SignalKind::hangup());
-        }
+        let from_terminal = [SignalKind::hangup(), SignalKind::quit()];
+        kinds.extend(from_terminal.into_iter().filter(|kind| !is_ignored(*kind)));
         let listen = |kind: SignalKind| Ok((kind.as_raw_value(), unix::signal(kind)?));
         kinds
             .into_iter()

@@ -16,7 +16,6 @@ use crate::{
     config::Agent,
     files,
     output::{Conversation, Format, Reader},
-    process,
     relay::Relay,
     sync::until,
 };
@@ -57,7 +56,6 @@ pub fn start(work: &mut Work<'_>, relay: &Relay, messages: &Json) -> Result<(), 
         } else {
             Stdio::inherit()
         });
-        process::end_with_parent(&mut command);
         // Plain text cannot say when work is open, so all of it is.
         if job.agent.format() == Format::Lines {
             work.events.start_step(&name);

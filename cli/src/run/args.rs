@@ -13,7 +13,7 @@ use runwarden::protocol::{CreateRun, Created, IfBusy, Json, Limit, OnStall, Time
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::json;
 
-use super::{Access, Input, Job, supervise};
+use super::{Access, Input, Job, Origin, supervise};
 use crate::{
     client::{self, Client},
     config::{Agent, Cli, Config, Source},
@@ -108,6 +108,13 @@ impl Args {
         let state = state_folder(self.dir.as_deref())?;
         let access = match variables::text(variables::RUN_ID) {
             Some(run_id) => self.join(&run_id)?,
+            None if variables::text(variables::AGENT_TOKEN).is_some() => {
+                bail!(
+                    "{} is for joining a run: set {} too, or unset it",
+                    variables::AGENT_TOKEN,
+                    variables::RUN_ID
+                )
+            }
             None if is_known && self.prompt.is_none() => {
                 bail!("a new run of an agent CLI needs --prompt")
             }
@@ -158,6 +165,7 @@ impl Args {
             variables::text(name).with_context(|| format!("to join the run {run_id}, set {name}"))
         };
         access(
+            Origin::Variables,
             run_id,
             token(variables::AGENT_TOKEN)?,
             token(variables::BRIDGE_TOKEN)?,
@@ -184,6 +192,7 @@ impl Args {
                 anyhow::Error::new(error).context(format!("cannot create a run (check {hint})"))
             })?;
         access(
+            Origin::Created,
             created.run_id.as_str(),
             created.agent_token,
             created.bridge_token,
@@ -215,9 +224,15 @@ impl NewRun {
 }
 
 /// The URLs are those that this machine was given, which `PUBLIC_URL` need not be.
-fn access(run_id: &str, agent_token: String, bridge_token: String) -> anyhow::Result<Access> {
+fn access(
+    origin: Origin,
+    run_id: &str,
+    agent_token: String,
+    bridge_token: String,
+) -> anyhow::Result<Access> {
     let base = client::base_from_env()?;
     Ok(Access {
+        origin,
         agent_url: client::join(&base, &["_agent", run_id]),
         bridge_url: client::join(&base, &["_bridge", run_id]),
         agent_token,

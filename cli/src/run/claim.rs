@@ -2,18 +2,17 @@
 
 use std::{io::IsTerminal, sync::Arc, time::Duration};
 
-use anyhow::{Context, anyhow, bail, ensure};
-use reqwest::Method;
+use anyhow::{Context, bail, ensure};
 use runwarden::protocol::{Assignment, Json, Phase, Record, Status, Timeout};
 use tokio::time::Instant;
 
 use super::{
-    Job, SPOOLS,
+    Job, SPOOLS, contact,
     ending::{Failure, Halt, Outcome},
     teardown::OVERRUN,
 };
 use crate::{
-    client::{self, Client},
+    client::Client,
     link::{Delivery, Endpoint, Journal, Link},
     names,
     process::{self, Interrupts},
@@ -39,6 +38,7 @@ pub struct Claim<'a> {
 impl<'a> Claim<'a> {
     pub async fn stake(
         job: &'a Job,
+        bridge: &Client,
         inactivity: Duration,
         interrupts: &mut Interrupts,
     ) -> anyhow::Result<Self> {
@@ -49,7 +49,7 @@ impl<'a> Claim<'a> {
             messages,
             ..
         } = tokio::select! {
-            assignment = assignment(&client, job.connect_timeout) => assignment?,
+            assignment = contact::assignment(job, &client, bridge) => assignment?,
             _ = interrupts.next() => bail!("interrupted before the run was claimed"),
         };
         ensure!(
@@ -199,15 +199,4 @@ impl<'a> Claim<'a> {
             _ => {}
         }
     }
-}
-
-async fn assignment(client: &Client, limit: Duration) -> anyhow::Result<Assignment> {
-    let request = || client.request(Method::GET, &[]);
-    client::persist(request, limit).await.map_err(|error| {
-        let suspects = match error.code() {
-            Some(_) => format!("{} and {}", variables::RUN_ID, variables::AGENT_TOKEN),
-            None => variables::URL.to_owned(),
-        };
-        anyhow!("cannot join the run (check {suspects}): {error}")
-    })
 }

@@ -4,6 +4,7 @@ mod agent;
 mod args;
 mod claim;
 mod command;
+mod contact;
 mod ending;
 mod prompt;
 mod stages;
@@ -50,7 +51,16 @@ pub struct Job {
     pub tuning: Tuning,
 }
 
+/// Where a run's URLs and tokens came from, and so what may be wrong with them.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Origin {
+    Created,
+    Variables,
+    Launch,
+}
+
 pub struct Access {
+    pub origin: Origin,
     pub agent_url: Url,
     pub agent_token: String,
     pub bridge_url: Url,
@@ -72,10 +82,11 @@ pub async fn supervise(job: Job) -> anyhow::Result<u8> {
         job.access.bridge_url.clone(),
         Some(&job.access.bridge_token),
     );
-    let mut relay = Relay::start(bridge.context(variables::BRIDGE_TOKEN)?, inactivity).await?;
+    let bridge = bridge.context(variables::BRIDGE_TOKEN)?;
+    let mut relay = Relay::start(bridge.clone(), inactivity).await?;
     let tree = Arc::new(Tree::adopt_orphans()?);
     let mut interrupts = Interrupts::listen()?;
-    let claim = Claim::stake(&job, inactivity, &mut interrupts).await?;
+    let claim = Claim::stake(&job, &bridge, inactivity, &mut interrupts).await?;
     let mut work = Work::new(&job, tree, Arc::clone(&claim.journal));
 
     let cause = tokio::select! {

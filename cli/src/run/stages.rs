@@ -24,7 +24,7 @@ use super::{
 use crate::{
     config, files,
     output::{Reader, clip},
-    process::Status,
+    process::{self, Status},
     sync::{Task, until},
     variables::{self, Seconds},
 };
@@ -223,6 +223,9 @@ impl Stages<'_, '_> {
             .env(variables::METADATA, self.metadata.as_str())
             .stdout(file.try_clone()?)
             .stderr(file);
+        if !settings.keep {
+            process::end_with_parent(&mut command);
+        }
         let (process, family) = self.work.tree.spawn(&mut command)?;
         if settings.keep {
             self.work.tree.keep(family.clone());

@@ -7,7 +7,7 @@ use crate::{
     link::Journal,
     names,
     output::{Events, Reader, Verdict},
-    process::{Family, Pipes, Process, Status, Tree},
+    process::{self, Family, Pipes, Process, Status, Tree},
     sync::Task,
 };
 
@@ -75,6 +75,7 @@ impl<'a> Work<'a> {
         is_agent: bool,
     ) -> io::Result<&mut Foreground> {
         self.record();
+        process::end_with_parent(command);
         let (mut process, family) = self.tree.spawn(command)?;
         let pause = self.job.tuning.flush_interval.min(READ_PAUSE);
         let pipes = Pipes::take(&mut process.child, pause)?;

@@ -4,7 +4,6 @@ mod order;
 mod runner;
 
 use std::{
-    net::SocketAddr,
     num::NonZeroUsize,
     path::PathBuf,
     sync::Arc,
@@ -46,8 +45,8 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     config: PathBuf,
     /// The address to listen on
-    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8788")]
-    listen: SocketAddr,
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8788")]
+    listen: String,
     /// Where the threads' folders and the runner's state go
     #[arg(long, value_name = "FOLDER", default_value = "runwarden-runner")]
     dir: PathBuf,
@@ -93,7 +92,7 @@ impl Args {
             self.tuning,
         )?);
         let mut interrupts = Interrupts::listen()?;
-        let listener = TcpListener::bind(self.listen).await;
+        let listener = TcpListener::bind(&self.listen).await;
         let listener = listener.with_context(|| format!("cannot listen on {}", self.listen))?;
         say(format_args!(
             "listening on http://{}",

@@ -14,7 +14,7 @@ use crate::{
     names,
     output::Format,
     process,
-    run::{self, Access, Input, Job, Memory, Tuning},
+    run::{self, Access, Input, Job, Memory, Origin, Tuning},
     terminal::say,
 };
 
@@ -70,6 +70,7 @@ impl Order {
         };
         Ok(Job {
             access: Access {
+                origin: Origin::Launch,
                 agent_url: client::parse_url(&launch.agent_url)?,
                 agent_token: launch.agent_token,
                 bridge_url: client::parse_url(&launch.bridge_url)?,

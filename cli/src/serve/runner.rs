@@ -119,8 +119,11 @@ impl Runner {
         command
             .arg("supervise")
             .current_dir(&workspace)
-            .env("PWD", &workspace)
-            .env_remove(variables::RUNNER_SECRET);
+            .env("PWD", &workspace);
+        // Until the supervisor has hidden its memory, another run's agent can read its environment.
+        for name in variables::WITHHELD {
+            command.env_remove(name);
+        }
         // As the supervisor's stdout, which it leaves unused, the lock lasts exactly as long as it does.
         command.stdin(Stdio::piped()).stdout(run_lock);
         let mut supervisor = self.reaper.spawn(&mut command)?;

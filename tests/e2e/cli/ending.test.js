@@ -206,6 +206,27 @@ together("the end of a run", () => {
     assert.equal((await run.record()).error.code, "interrupted");
   });
 
+  for (const signal of ["SIGHUP", "SIGQUIT"]) {
+    test(`${signal} stops the run and its descendants`, async (t) => {
+      const { box, cli, run } = await supervise(t, worker, sh("sleep 60 & echo $! > pid; wait"));
+      const pid = await box.written("pid");
+      cli.child.kill(signal);
+      await cli.exits(143);
+      assert.equal((await run.record()).error.code, "interrupted");
+      assert.ok(!isAlive(pid));
+    });
+  }
+
+  test("claude's earlier result does not stand for a turn that it has begun since", async (t) => {
+    const agent = script("claude", async ({ emit, sleep }) => {
+      emit({ type: "result", is_error: false, result: "Waiting." });
+      emit({ type: "system", subtype: "init", session_id: "s" });
+      emit({ type: "result", is_error: false, result: await sleep(3000, "Tests passed.") });
+    });
+    const { run } = await supervise(t, worker, agent, { body: { timeouts: { grace: "1s" } } });
+    assert.equal((await run.ended()).result, "Tests passed.");
+  });
+
   test("a call that is open at the end is a warning, and the outcome stands", async (t) => {
     const agent = script("ag-ui", async ({ connect, publish, gate, finish }) => {
       publish(await connect());

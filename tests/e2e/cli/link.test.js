@@ -81,6 +81,32 @@ together("the link", () => {
     await assertFinishesCounting(counting);
   });
 
+  test("a link that dies unnoticed does not get a healthy agent lost", async (t) => {
+    const proxy = await startProxy(t, worker);
+    const env = { RUNWARDEN_URL: proxy.url, SSE_INACTIVITY_TIMEOUT_SECONDS: "12" };
+    const body = { tools: [PUBLISH], timeouts: { heartbeat: "4s", warning: "3s" } };
+    const counting = await supervise(t, worker, COUNTER, { body, env });
+    await logged(counting.run, (chunk) => chunk.name === "note");
+    proxy.forget();
+    await logged(counting.run, (chunk) => chunk.value?.code === "bridge.sse_inactivity_timeout");
+    await assertFinishesCounting(counting);
+    assert.equal((await counting.run.record()).status, "completed");
+  });
+
+  test("a link that dies unnoticed just before the end does not lose the end", async (t) => {
+    const proxy = await startProxy(t, worker);
+    const agent = ["--teardown-timeout", "40s", ...sh(`echo up; ${gate("go")}; echo end`)];
+    const { box, cli, run } = await supervise(t, worker, agent, {
+      env: { RUNWARDEN_URL: proxy.url },
+    });
+    await printed(run, "up");
+    proxy.forget();
+    box.write("go");
+    await cli.exits(0);
+    assert.equal((await run.record()).status, "completed");
+    assert.deepEqual(output(await run.chunks()), ["up", "end"]);
+  });
+
   for (const webSockets of [true, false]) {
     const over = webSockets ? "over the WebSocket" : "over HTTP, where WebSockets are blocked";
 
@@ -93,10 +119,9 @@ together("the link", () => {
       proxy.seen.length = 0;
       await sleep(12_000);
       assert.deepEqual(values(await run.chunks(), "runwarden.warning"), []);
-      assert.equal(
-        proxy.seen.some((path) => path.endsWith("/heartbeat")),
-        !webSockets,
-      );
+      // Nine are due. Beside a WebSocket, one is posted only where a pong was late.
+      const posted = proxy.seen.filter((path) => path.endsWith("/heartbeat"));
+      assert.equal(posted.length > 3, !webSockets);
       await run.cancel();
       await cli.exits(143);
       assert.equal((await run.record()).status, "aborted");
@@ -164,6 +189,22 @@ together("the link", () => {
     await box.start(["send", spool], { RUNWARDEN_AGENT_TOKEN: run.agentToken }).exits(0);
     assert.equal((await run.record()).error.code, "supervisor_lost");
     assert.deepEqual(output(await run.chunks()), ["unsent"]);
+  });
+
+  test("a killed supervisor takes its stages along, except one that is kept", async (t) => {
+    const command = (name, keys) =>
+      `[[command]]\nrun = 'echo $$ > ${name}; exec sleep 600'\n${keys}\n`;
+    const config = [
+      command("kept", "background = true\nkeep = true"),
+      command("background", "background = true"),
+      command("foreground", ""),
+    ].join("");
+    const { box, cli } = await supervise(t, worker, sh("true"), { config });
+    const pids = await Promise.all(["kept", "background", "foreground"].map((n) => box.written(n)));
+    t.after(() => pids.filter(isAlive).map((pid) => process.kill(Number(pid))));
+    cli.child.kill("SIGKILL");
+    await until(() => !pids.slice(1).some(isAlive));
+    assert.ok(isAlive(pids[0]));
   });
 
   test("a spool that cannot be written fails the run, saying so", async (t) => {

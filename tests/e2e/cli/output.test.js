@@ -92,6 +92,53 @@ together("output", () => {
     assert.equal(chunks.at(-1).runId, run.runId);
   });
 
+  test("chunks stay whole when other events come between them", async (t) => {
+    const agent = script("ag-ui", async ({ emit, finish }) => {
+      emit({ type: "TEXT_MESSAGE_CHUNK", messageId: "m", role: "assistant", delta: "Hel" });
+      console.log("a log line");
+      emit({ type: "TEXT_MESSAGE_CHUNK", delta: "lo" });
+      const call = { toolCallId: "c", toolCallName: "ls", parentMessageId: "m" };
+      emit({ type: "TOOL_CALL_CHUNK", ...call, delta: '{"a"' });
+      console.log("a log line");
+      emit({ type: "TOOL_CALL_CHUNK", ...call, delta: ":1" });
+      emit({ type: "TOOL_CALL_CHUNK", delta: "}" });
+      emit({ type: "TOOL_CALL_RESULT", messageId: "r", toolCallId: "c", content: "ok" });
+      for (const id of ["a", "b"]) emit({ type: "SUBAGENT_STARTED", subagentRunId: id, name: id });
+      for (const subagentRunId of ["a", "b", "a", "b"]) {
+        emit({ type: "TEXT_MESSAGE_CHUNK", subagentRunId, delta: subagentRunId });
+      }
+      for (const id of ["a", "b"]) emit({ type: "SUBAGENT_FINISHED", subagentRunId: id });
+      emit({ type: "REASONING_MESSAGE_CHUNK", messageId: "t", delta: "Hm" });
+      finish();
+    });
+    const { cli, run } = await supervise(t, worker, agent);
+    await cli.exits(0);
+    const messages = await acceptedMessages(await run.chunks());
+    assert.deepEqual(
+      messages.map(({ content }) => content),
+      ["Hello", "ok", "aa", "bb", "Hm"],
+    );
+    assert.deepEqual(messages[0].toolCalls[0].function, { name: "ls", arguments: '{"a":1}' });
+  });
+
+  test("AG-UI as SDKs write it is read: server-sent events, nulls and typed log lines", async (t) => {
+    const agent = script("ag-ui", async () => {
+      const send = (event) =>
+        console.log(`data: ${JSON.stringify({ timestamp: null, rawEvent: null, ...event })}\n`);
+      send({ type: "TEXT_MESSAGE_START", messageId: "m", role: "assistant", name: null });
+      console.log('{"type":"info","message":"connected"}');
+      send({ type: "TEXT_MESSAGE_CONTENT", messageId: "m", delta: "null" });
+      send({ type: "STATE_SNAPSHOT", snapshot: { a: null } });
+      send({ type: "RUN_FINISHED", result: "done" });
+    });
+    const { run } = await supervise(t, worker, agent);
+    assert.equal((await run.ended()).result, "done");
+    const chunks = await run.chunks();
+    assert.equal((await acceptedMessages(chunks))[0].content, "null");
+    assert.deepEqual(output(chunks), ['{"type":"info","message":"connected"}']);
+    assert.deepEqual(chunks.find((chunk) => chunk.snapshot).snapshot, { a: null });
+  });
+
   test("events that are written one by one go in few batches, whole and in order", async (t) => {
     const agent = script("ag-ui", async ({ note, sleep, finish }) => {
       for (let n = 0; n < 300; n++) note(await sleep(5, n));

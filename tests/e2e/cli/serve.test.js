@@ -209,6 +209,25 @@ together("serve", () => {
     assert.deepEqual(output(await run.chunks()), ["done"]);
   });
 
+  test("a launch whose coordinator cannot be reached is explained while it waits", async (t) => {
+    const [box, runner, worker] = [new Sandbox(t), await planRunner(), await startWorker({}, t)];
+    box.write("runner.toml", WAITING);
+    const [cli, run] = [await box.serve(runner, "runner.toml"), await worker.createRun()];
+    await worker.kill();
+    assert.equal((await launch(runner, run)).status, 202);
+    await cli.says(/still trying.*PUBLIC_URL.*cannot reach/);
+    await worker.restart();
+    box.write("go");
+    assert.equal((await run.ended()).status, "completed");
+  });
+
+  test("it listens on a host's name", async (t) => {
+    const options = ["--config", join(EXAMPLES, "demo.toml"), "--listen", "localhost:0"];
+    const env = { RUNNER_SECRET: (await planRunner()).secret };
+    const [, url] = await new Sandbox(t).start(["serve", ...options], env).says(/on (\S+)\n/);
+    assert.equal((await fetch(`${url}/health`)).status, 200);
+  });
+
   test("SIGTERM stops its runs, and then it", async (t) => {
     const { box, serve, worker } = await startRunner(t, WAITING);
     const cli = await serve();

@@ -160,6 +160,11 @@ together("starting a run", () => {
       create({}, "--dir", "bad.toml/state").refuses(/cannot create bad\.toml/),
       box.join(run, command, { RUNWARDEN_AGENT_TOKEN: "wrong" }).refuses(/AGENT_TOKEN.*401/),
       box.join(run, command, { RUNWARDEN_BRIDGE_TOKEN: "" }).refuses(/set RUNWARDEN_BRIDGE_TOKEN/),
+      box
+        .join(run, command, { RUNWARDEN_BRIDGE_TOKEN: run.agentToken })
+        .refuses(/BRIDGE_TOKEN.*401/),
+      create({ RUNWARDEN_AGENT_TOKEN: run.agentToken }).refuses(/set RUNWARDEN_RUN_ID/),
+      box.start(["run", "npm", "test"], good).says(/runwarden run -- npm/),
       box.join(run, ["--thread", "t", ...command]).refuses(/do not apply/),
       box.start(["run"], good).refuses(/nothing to run/),
       box.start(["run", "--format", "xml", ...command], good).exits(125),

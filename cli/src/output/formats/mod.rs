@@ -31,7 +31,7 @@ impl Format {
     pub(super) fn translator(self) -> Option<Box<dyn Translator>> {
         match self {
             Self::Lines => None,
-            Self::AgUi => Some(Box::new(ag_ui::AgUi)),
+            Self::AgUi => Some(Box::<ag_ui::AgUi>::default()),
             Self::Claude => Some(Box::<claude::Claude>::default()),
             Self::Codex => Some(Box::<codex::Codex>::default()),
             Self::Opencode => Some(Box::<opencode::Opencode>::default()),

@@ -97,9 +97,11 @@ fn a_line_of_an_unknown_kind_is_kept() {
         Format::Claude,
         Format::Codex,
         Format::Opencode,
+        Format::AgUi,
         Format::Lines,
     ] {
         for line in [
+            r#"data: {"type":"INFO"}"#,
             r#"{"type":"new_in_a_later_version"}"#,
             "plain text",
             "{broken",
@@ -135,6 +137,14 @@ fn only_the_final_event_decides() {
                 r#"{"type":"turn.completed"}"#,
             ],
             None,
+        ),
+        (
+            Format::Claude,
+            [
+                r#"{"type":"result","is_error":false}"#,
+                r#"{"type":"system","subtype":"init"}"#,
+            ],
+            Some("agent_exited"),
         ),
         (
             Format::Opencode,

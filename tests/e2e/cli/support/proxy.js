@@ -8,7 +8,7 @@ import { connect } from "node:net";
  */
 export async function startProxy(t, worker, { webSockets = true, refuse } = {}) {
   const upstream = { host: "127.0.0.1", port: Number(new URL(worker.url).port) };
-  const [sockets, links] = [new Set(), new Set()];
+  const [sockets, links] = [new Set(), new Map()];
   const pathOf = ({ url }) => url.replace(/^http:\/\/[^/]*/, "");
   const server = createServer(async (request, response) => {
     proxy.seen.push(request.url);
@@ -43,7 +43,7 @@ export async function startProxy(t, worker, { webSockets = true, refuse } = {}) 
     onward.write(`GET ${pathOf(request)} HTTP/1.1\r\n${headers.join("")}\r\n`);
     socket.on("close", () => onward.destroy());
     socket.pipe(onward).pipe(socket);
-    links.add(onward);
+    links.set(onward, socket);
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   const proxy = {
@@ -57,7 +57,11 @@ export async function startProxy(t, worker, { webSockets = true, refuse } = {}) 
     },
     /** The open WebSockets go on carrying requests, and lose every reply. */
     mute() {
-      for (const link of links) link.unpipe().resume();
+      for (const link of links.keys()) link.unpipe().resume();
+    },
+    /** The open WebSockets carry nothing more, and stay open. */
+    forget() {
+      for (const end of [...links].flat()) end.unpipe().resume();
     },
   };
   t.after(() => {

@@ -132,7 +132,11 @@ impl Claude {
     ) -> Option<()> {
         let [subtype, task] = line.pick(["subtype", "task_id"]);
         match &*subtype.text() {
-            "init" => findings.note_conversation(line.get("session_id"), events),
+            // It starts each turn, such as the one that follows a task's end, so a result is to come.
+            "init" => {
+                findings.verdict = None;
+                findings.note_conversation(line.get("session_id"), events);
+            }
             "task_started" if self.tasks.len() < REMEMBERED => {
                 let (task, what) = (name(task), line.get("description").text());
                 let step = format!("task {task}: {}", clip(&what, 200));

@@ -1,5 +1,10 @@
 //! An agent that speaks AG-UI. Its events pass as they are, unless a client would refuse them.
 
+mod chunks;
+
+use std::borrow::Cow;
+
+use chunks::Chunks;
 use runwarden::protocol::{Json, limits::NESTING};
 
 use super::{Findings, Translator};
@@ -19,7 +24,28 @@ const SPANS: [Span; 6] = [
 /// The most keys that are carried over from the agent's terminal event.
 const TERMINAL_KEYS: usize = 64;
 
-pub struct AgUi;
+/// How the types of AG-UI's events start, those of other versions included. A log line may have a
+/// `type` too.
+const FAMILIES: [&str; 11] = [
+    "ACTIVITY",
+    "MESSAGES",
+    "RAW",
+    "REASONING",
+    "RUN",
+    "STATE",
+    "STEP",
+    "SUBAGENT",
+    "TEXT",
+    "THINKING",
+    "TOOL",
+];
+/// The keys that may be `null`. Serializers write it for any key that is unset, which AG-UI forbids.
+const NULLABLE: [&str; 3] = ["value", "snapshot", "event"];
+
+#[derive(Default)]
+pub struct AgUi {
+    chunks: Chunks,
+}
 
 impl Translator for AgUi {
     fn translate(
@@ -40,11 +66,15 @@ impl Translator for AgUi {
         ];
         let [kind, message, tool, step, subagent, delta, name, value] =
             Node::pick_from(line, keys)?;
-        let kind = kind.string().filter(|kind| !kind.is_empty())?;
+        let kind = kind.string()?;
         // One level is left for a batch that is sent as an array.
         if line.len() >= 2 * NESTING && json::depth(line) >= NESTING {
             return None;
         }
+        if let Some(span) = chunks::span_of(&kind) {
+            return self.chunks.add(span, line, events);
+        }
+        let speaker = id(subagent);
         match &*kind {
             // The supervisor has sent its own.
             "RUN_STARTED" => findings.verdict = None,
@@ -61,25 +91,24 @@ impl Translator for AgUi {
                     events,
                 );
             }
-            "TOOL_CALL_RESULT" => tool_result(line, &id(tool)?, message, events),
-            "TOOL_CALL_CHUNK" => {
-                if let Some(tool) = id(tool) {
-                    events.mark_open(Span::Tool, &tool, None);
-                }
-                events.raw(line);
+            "TOOL_CALL_RESULT" => {
+                self.chunks.end(speaker.as_deref(), None, events);
+                tool_result(line, &id(tool)?, message, events);
             }
             _ => {
                 let Some((span, edge)) = edge(&kind) else {
-                    events.raw(line);
-                    return Some(());
+                    let is_ag_ui = FAMILIES.contains(&kind.split('_').next()?);
+                    return is_ag_ui.then(|| write(&kind, line, None, events));
                 };
                 let (own, owner) = match span {
                     Span::Args => (tool, None),
-                    Span::Step => (step, id(subagent)),
+                    Span::Step => (step, speaker.as_deref()),
                     Span::Subagent => (subagent, None),
                     _ => (message, None),
                 };
-                let (id, owner) = (id(own)?, owner.as_deref());
+                let id = id(own)?;
+                self.chunks
+                    .end(speaker.as_deref(), Some((span, &id)), events);
                 let in_order = match edge {
                     Edge::Start => events.mark_open(span, &id, owner),
                     Edge::Content if delta.is_string() => {
@@ -116,7 +145,7 @@ fn edge(kind: &str) -> Option<(Span, Edge)> {
     })
 }
 
-fn id(node: Node<'_>) -> Option<std::borrow::Cow<'_, str>> {
+fn id(node: Node<'_>) -> Option<Cow<'_, str>> {
     node.string().filter(|id| id.len() <= NAME_BYTES)
 }
 
@@ -149,19 +178,46 @@ fn tool_result(line: &str, tool: &str, message: Node<'_>, events: &mut Events) {
     write("TOOL_CALL_RESULT", line, repair, events);
 }
 
-/// Writes the event, with one key set if it needs that.
+/// Writes the event without its unset keys, and with one key set if it needs that.
 fn write(kind: &str, line: &str, repair: Option<(&str, Json)>, events: &mut Events) {
-    let Some((repaired, value)) = repair else {
-        return events.raw(line);
-    };
-    let mut fields = Vec::new();
+    let mut has_unset = false;
+    if line.contains("null") {
+        Node::scan(line, |key, value| has_unset |= is_unset(&key, value));
+    }
+    if has_unset || repair.is_some() {
+        write_members(kind, &members(line), repair, events);
+    } else {
+        events.raw(line);
+    }
+}
+
+fn is_unset(key: &str, value: Node<'_>) -> bool {
+    value.is_null() && !NULLABLE.contains(&key)
+}
+
+/// The keys of an event that are set, other than its `type`.
+fn members(line: &str) -> Vec<(Cow<'_, str>, Node<'_>)> {
+    let mut members = Vec::new();
     Node::scan(line, |key, value| {
-        if key != "type" && key != repaired {
-            fields.push((key, value));
+        if key != "type" && !is_unset(&key, value) {
+            members.push((key, value));
         }
     });
-    fields.extend(Node::parse(value.as_str()).map(|value| (repaired.into(), value)));
-    events.object(kind, fields.iter().map(|(key, value)| (&**key, value)));
+    members
+}
+
+fn write_members(
+    kind: &str,
+    members: &[(Cow<'_, str>, Node<'_>)],
+    repair: Option<(&str, Json)>,
+    events: &mut Events,
+) {
+    let repair = repair
+        .as_ref()
+        .and_then(|(key, value)| Some((*key, Node::parse(value.as_str())?)));
+    let members = members.iter().map(|(key, value)| (&**key, *value));
+    let kept = members.filter(|(key, _)| repair.is_none_or(|(repaired, _)| *key != repaired));
+    events.object(kind, kept.chain(repair));
 }
 
 fn verdict(kind: &str, line: &str) -> Verdict {

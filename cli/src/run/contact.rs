@@ -1,0 +1,63 @@
+//! The first contact with the coordinator, which finds a wrong URL or token before the claim.
+
+use std::time::Duration;
+
+use anyhow::{anyhow, ensure};
+use reqwest::{Method, StatusCode};
+use runwarden::protocol::Assignment;
+
+use super::{Job, Origin};
+use crate::{
+    client::{self, ApiError, Client},
+    terminal::say,
+    variables::{AGENT_TOKEN, BRIDGE_TOKEN, RUN_ID, URL},
+};
+
+/// A wait that goes on for longer than this is explained.
+const QUIET_WAIT: Duration = Duration::from_secs(10);
+
+pub async fn assignment(job: &Job, agent: &Client, bridge: &Client) -> anyhow::Result<Assignment> {
+    let (origin, limit) = (job.access.origin, job.connect_timeout);
+    let request = || agent.request(Method::GET, &[]);
+    let mut result = client::persist(request, limit.min(QUIET_WAIT)).await;
+    if let Err(error) = &result
+        && error.is_passing()
+        && limit > QUIET_WAIT
+    {
+        say(format_args!(
+            "still trying to join {}",
+            explain(origin, error)
+        ));
+        result = client::persist(request, limit - QUIET_WAIT).await;
+    }
+    let assignment = result.map_err(|error| anyhow!("cannot join {}", explain(origin, &error)))?;
+    if origin == Origin::Variables {
+        // The token is checked before the body, and an empty one calls nothing.
+        let probe = bridge
+            .request(Method::POST, &[])
+            .header("content-length", 0);
+        let status = probe
+            .timeout(limit.min(QUIET_WAIT))
+            .send()
+            .await
+            .map(|reply| reply.status());
+        ensure!(
+            !matches!(status, Ok(StatusCode::UNAUTHORIZED)),
+            "cannot join the run (check {BRIDGE_TOKEN}): the bridge refuses the token (401)"
+        );
+    }
+    Ok(assignment)
+}
+
+fn explain(origin: Origin, error: &ApiError) -> String {
+    match (origin, error.code()) {
+        (Origin::Launch, None) => {
+            format!("a launched run (check the coordinator's PUBLIC_URL): {error}")
+        }
+        (_, None) => format!("the run (check {URL}): {error}"),
+        (Origin::Variables, Some(_)) => {
+            format!("the run (check {RUN_ID} and {AGENT_TOKEN}): {error}")
+        }
+        (_, Some(_)) => format!("the run: {error}"),
+    }
+}
