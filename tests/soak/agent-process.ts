@@ -26,11 +26,12 @@ await act(kind, name, new Random(seed), {
   },
   // The relay hides outages, so there is one attempt.
   async call(call) {
+    note({ call });
     const headers = { ...MCP_HEADERS, authorization: `Bearer ${token}` };
     const body = JSON.stringify(mcpRequest(call));
     const reply = await fetch(url, { method: "POST", headers, body });
     const answer = mcpAnswer(reply.status, await reply.text()) ?? { error: "the relay hung up" };
-    note({ call: { ...call, answer } });
+    note({ answer });
   },
   async wedge() {
     note({ diedAt: Date.now() });

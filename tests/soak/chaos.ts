@@ -12,13 +12,13 @@ const EVICTION_INTERVAL = 250;
 
 /**
  * Kills workerd and evicts objects. An agent that cannot be heard for longer than `warning` is
- * rightly failed, so the kills wait for `heardSince(time)`: every agent has been heard since then.
+ * rightly failed, so the kills wait until the agents have `caughtUp` since the restart.
  */
 export async function torment(
   worker: Victim,
   kills: number,
   random: Random,
-  heardSince: (time: number) => Promise<void>,
+  caughtUp: (time: number) => Promise<void>,
 ): Promise<Record<string, number>> {
   const counts = { kills: 0, longOutages: 0, evictions: 0 };
   const evictor = random.fork("evictions");
@@ -35,7 +35,7 @@ export async function torment(
       await sleep(random.between(100, 4000));
       const isLong = (counts.kills + 1) % LONG_OUTAGE_EVERY === 0;
       if (isLong || Date.now() - awaySince > LONGEST_ABSENCE) {
-        await heardSince(upSince);
+        await caughtUp(upSince);
         awaySince = Date.now();
       }
       await worker.kill();

@@ -14,8 +14,8 @@ type Fate = keyof typeof FATES;
 /** A bad network between the clients and workerd. It cuts, delays and repeats. */
 export class FaultyProxy {
   readonly counts = { requests: 0, sockets: 0, streamsCut: 0 } as Record<string, number>;
-  /** When the coordinator last answered each run's agent. */
-  readonly heardAt = new Map<string, number>();
+  /** When the coordinator last gave each run's agent an `offset`, and which. */
+  readonly acknowledged = new Map<string, { at: number; offset: number }>();
   readonly #upstream: { host: string; port: number };
   readonly #random: Random;
   readonly #sockets = new Set<Duplex>();
@@ -62,10 +62,10 @@ export class FaultyProxy {
     const upstream = this.#forward(request, body);
     response.on("close", () => upstream.destroy());
     const [reply] = (await once(upstream, "response")) as [http.IncomingMessage];
-    if (reply.statusCode === 200) this.#heard(request);
     if (fate === "replyLost") return void response.destroy();
     const { connection, ...headers } = reply.headers;
     response.writeHead(Number(reply.statusCode), headers).flushHeaders();
+    reply.on("data", (bytes) => this.#overhear(request, bytes));
     reply.on("error", () => response.destroy()).pipe(response);
     if (headers["content-type"]?.includes("event-stream")) this.#cutSomeday(response);
   }
@@ -84,7 +84,7 @@ export class FaultyProxy {
     const upstream = connect({ ...this.#upstream, noDelay: true });
     const headers = Object.entries(request.headers).map(([name, value]) => `${name}: ${value}\r\n`);
     upstream.write(`GET ${request.url} HTTP/1.1\r\n${headers.join("")}\r\n`);
-    upstream.on("data", () => this.#heard(request));
+    upstream.on("data", (bytes: Buffer) => this.#overhear(request, bytes));
     this.#sockets.add(client);
     for (const [from, to] of [
       [client, upstream],
@@ -130,8 +130,13 @@ export class FaultyProxy {
     this.counts[what] = (this.counts[what] ?? 0) + 1;
   }
 
-  #heard({ url = "" }: http.IncomingMessage): void {
+  #overhear({ url = "" }: http.IncomingMessage, reply: Buffer): void {
     const runId = /^\/_agent\/([^/?]+)\//.exec(url)?.[1];
-    if (runId) this.heardAt.set(runId, Date.now());
+    const offset =
+      runId &&
+      String(reply)
+        .match(/(?<="offset":)\d+/g)
+        ?.at(-1);
+    if (offset) this.acknowledged.set(runId, { at: Date.now(), offset: Number(offset) });
   }
 }

@@ -5,7 +5,7 @@ import type { Call, Kind } from "./ledger.ts";
 import type { Random } from "./random.ts";
 
 /** In milliseconds. `warning` is long enough for an agent to be heard through a few restarts. */
-export const LIMITS = { heartbeat: 6000, stall: 8000, warning: 15_000, grace: 180_000 };
+export const LIMITS = { heartbeat: 6000, stall: 8000, warning: 30_000, grace: 180_000 };
 /** A wedged agent's `tool` limit. The others keep the default. */
 export const HUNG_TOOL_LIMIT = 10_000;
 
@@ -32,9 +32,9 @@ export async function act(kind: Kind, name: string, random: Random, world: World
   };
   const work = async () => {
     for (let steps = random.between(3, 8); steps > 0; steps--) {
-      const length = random.percent(2) ? 50_000 : 40;
+      if (random.percent(3)) say("long ".repeat(40_000));
       for (let count = random.between(1, 20); count > 0; count--) {
-        say('é"\n😀'.repeat(random.between(0, length / 4)));
+        say('é"\n😀'.repeat(random.between(0, 10)));
       }
       if (random.percent(35)) await call();
       await world.sleep(random.between(0, 1500));

@@ -17,7 +17,7 @@ describe("a short soak", { concurrency: true }, () => {
   test("finds the bugs that were planted in it", async () => {
     const shim = "tests/soak/planted-bugs.shim.js";
     // It always waits out its patience, since some of these runs never end.
-    const { violations } = await soak({ ...SHORT, real: 0, kills: 1, patience: 75_000, shim });
+    const { violations } = await soak({ ...SHORT, real: 0, kills: 1, patience: 100_000, shim });
     const found = new Set(violations.map(({ rule }) => rule));
     const planted = [
       "event lost",

@@ -37,7 +37,7 @@ export interface Report {
 
 const KINDS: Kind[] = ["healthy", "wedged", "healthy", "killed", "healthy"];
 /** The wait for agents after a restart. One that takes longer is for the checker to report. */
-const LONGEST_RECOVERY = 20_000;
+const LONGEST_RECOVERY = 60_000;
 
 export async function soak(options: Options): Promise<Report> {
   const random = new Random(options.seed);
@@ -55,8 +55,8 @@ export async function soak(options: Options): Promise<Report> {
   try {
     await worker.start({ vars, shim: options.shim });
     const played = crowd.play(new Api(proxy.url, worker.key));
-    const heardSince = (time: number) => crowd.heardSince(time);
-    const inflicted = await torment(worker, options.kills, random.fork("kills"), heardSince);
+    const caughtUp = (time: number) => crowd.caughtUp(time);
+    const inflicted = await torment(worker, options.kills, random.fork("kills"), caughtUp);
     await crowd.windDown(played);
     await crowd.audit(worker);
     const runs = [...crowd.ledgers.values()];
@@ -76,7 +76,7 @@ class Crowd {
   readonly #proxy: FaultyProxy;
   readonly #end = new AbortController();
   /** The runs whose agents are still there. */
-  readonly #living = new Set<string>();
+  readonly #living = new Set<Ledger>();
   #isWindingDown = false;
 
   constructor(options: Options, random: Random, proxy: FaultyProxy) {
@@ -118,11 +118,18 @@ class Crowd {
     return Promise.all(slots);
   }
 
-  async heardSince(time: number): Promise<void> {
-    const awaited = [...this.#living];
-    const isHeard = (id: string) =>
-      !this.#living.has(id) || Number(this.#proxy.heardAt.get(id)) > time;
-    while (!awaited.every(isHeard) && Date.now() < time + LONGEST_RECOVERY) await sleep(100);
+  /** Waits until each living agent has been heard since `time`, with all it has done up to now. */
+  async caughtUp(time: number): Promise<void> {
+    const conditions = [...this.#living].map((ledger) => {
+      const [events, calls] = [ledger.sent.length, [...ledger.calls]];
+      return () => {
+        const last = this.#proxy.acknowledged.get(String(ledger.runId));
+        const isHeard = last && last.at > time && last.offset >= events;
+        return !this.#living.has(ledger) || (isHeard && calls.every((call) => call.answer));
+      };
+    });
+    const deadline = time + LONGEST_RECOVERY;
+    while (!conditions.every((holds) => holds()) && Date.now() < deadline) await sleep(100);
   }
 
   async windDown(played: Promise<unknown>): Promise<void> {
@@ -161,12 +168,12 @@ class Crowd {
     const run = await this.#create(api, slot, ledger);
     const viewer = random.pick(["none", "none", "socket", "stream"]);
     const viewed = viewer !== "none" && view(run, ledger, viewer === "socket", signal);
-    this.#living.add(run.runId);
+    this.#living.add(ledger);
     const played = (
       slot < this.#options.real
         ? supervise(run, ledger, random.fork("script"), signal)
         : new SimulatedAgent(run, ledger, random, signal).play()
-    ).finally(() => this.#living.delete(run.runId));
+    ).finally(() => this.#living.delete(ledger));
     await Promise.all([played, viewed]).finally(() => played);
     await persist(signal, async () => ledger.announced);
   }

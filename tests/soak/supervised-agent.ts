@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { type Json, ROOT, type Run, sleep } from "../e2e/support/index.ts";
+import { ROOT, type Run, sleep } from "../e2e/support/index.ts";
 import type { Ledger } from "./ledger.ts";
 import type { Random } from "./random.ts";
 
@@ -17,11 +17,17 @@ export async function supervise(run: Run, ledger: Ledger, random: Random, signal
   const cwd = mkdtempSync(join(tmpdir(), "runwarden-soak-"));
   const journal = join(cwd, "journal");
   writeFileSync(journal, "");
-  const read = (): Json[] =>
-    readFileSync(journal, "utf8")
-      .split("\n")
-      .slice(0, -1)
-      .map((line) => JSON.parse(line));
+  let linesRead = 0;
+  const readJournal = () => {
+    for (const line of readFileSync(journal, "utf8").split("\n").slice(linesRead, -1)) {
+      const { event, call, answer, ...facts } = JSON.parse(line);
+      if (event) ledger.sent.push(event);
+      if (call) ledger.calls.push(call);
+      if (answer) Object.assign(ledger.calls.at(-1) ?? {}, { answer });
+      Object.assign(ledger, facts);
+      linesRead++;
+    }
+  };
 
   const agent = [process.execPath, AGENT, ledger.kind, ledger.name, random.name, journal];
   const patience = ["--connect-timeout", "3m", "--teardown-timeout", "3m"];
@@ -40,15 +46,11 @@ export async function supervise(run: Run, ledger: Ledger, random: Random, signal
   const said = cli.stderr.toArray();
   const exited = once(cli, "exit");
   while (!(await Promise.race([exited, sleep(200)]))) {
-    const isToDie = ledger.kind === "killed" && read().at(-1)?.finished;
-    if (isToDie || signal.aborted) cli.kill("SIGKILL");
+    readJournal();
+    if ((ledger.kind === "killed" && ledger.finished) || signal.aborted) cli.kill("SIGKILL");
   }
+  readJournal();
 
-  for (const { event, call, ...facts } of read()) {
-    if (event) ledger.sent.push(event);
-    if (call) ledger.calls.push(call);
-    Object.assign(ledger, facts);
-  }
   const [code] = await exited;
   // A supervisor that exits by itself has had everything acknowledged.
   if (code !== null) ledger.acknowledged = ledger.sent.length;
