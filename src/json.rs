@@ -3,8 +3,8 @@
 use std::{borrow::Cow, fmt};
 
 use serde::{
-    Deserialize, Deserializer, Serialize,
-    de::{self, DeserializeSeed, IgnoredAny, MapAccess, Visitor},
+    Deserializer, Serialize,
+    de::{self, DeserializeOwned, DeserializeSeed, IgnoredAny, MapAccess, Visitor},
 };
 use serde_json::value::RawValue;
 
@@ -33,14 +33,33 @@ pub(crate) fn line_at(body: &[u8], offset: usize) -> usize {
 }
 
 /// Reads a request's body, which is an object. No body is an empty object.
-pub(crate) fn request<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T> {
-    let mut deserializer = serde_json::Deserializer::from_str(object_text(body)?);
-    let value = serde_path_to_error::deserialize(&mut deserializer)
-        .map_err(|error| invalid_field(&error.path().to_string(), error.inner()))?;
-    deserializer
-        .end()
-        .map_err(|error| invalid_field(".", &error))?;
-    Ok(value)
+pub(crate) fn request<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
+    let read = |text: &str| {
+        let mut deserializer = serde_json::Deserializer::from_str(text);
+        let value = serde_path_to_error::deserialize(&mut deserializer)
+            .map_err(|error| invalid_field(&error.path().to_string(), error.inner()))?;
+        deserializer
+            .end()
+            .map_err(|error| invalid_field(".", &error))?;
+        Ok(value)
+    };
+    let text = object_text(body)?;
+    read(text).or_else(|fault: Fault| read(&without_lone_surrogates(text).ok_or(fault)?))
+}
+
+/// JavaScript sends half of a surrogate pair when it cuts text between the two, and Rust's text
+/// cannot hold that. `None` if there is no such half.
+fn without_lone_surrogates(text: &str) -> Option<String> {
+    let is_flawed =
+        |piece: &str| piece.contains("\\u") && serde_json::from_str::<String>(piece).is_err();
+    let mut mended = String::new();
+    for (piece, is_string) in pieces(text) {
+        match string(piece).filter(|_| is_string && is_flawed(piece)) {
+            Some(lossy) => mended.push_str(&to_string(&*lossy)),
+            None => mended.push_str(piece),
+        }
+    }
+    (mended != text).then_some(mended)
 }
 
 fn object_text(body: &[u8]) -> Result<&str> {
@@ -99,10 +118,19 @@ pub(crate) fn members<'a, const N: usize>(text: &'a str, names: [&str; N]) -> [O
     }
 }
 
-/// The JSON text of each item, if `text` is an array.
-pub(crate) fn items(text: &str) -> serde_json::Result<Vec<&str>> {
-    let items: Vec<&RawValue> = serde_json::from_str(text)?;
-    Ok(items.into_iter().map(RawValue::get).collect())
+/// The JSON text of each item, if `text` is an array. They come one at a time, since a list of
+/// them could take many times the memory of the text.
+pub(crate) fn items(text: &str) -> serde_json::Result<impl Iterator<Item = &str>> {
+    // The items have no size, so the vector holds nothing.
+    serde_json::from_str::<Vec<IgnoredAny>>(text)?;
+    let mut rest = text;
+    Ok(std::iter::from_fn(move || {
+        let item = rest.trim_ascii_start().strip_prefix(['[', ','])?;
+        let mut values = serde_json::Deserializer::from_str(item).into_iter::<&RawValue>();
+        let value = values.next()?.ok()?;
+        rest = item.get(values.byte_offset()..)?;
+        Some(value.get())
+    }))
 }
 
 /// The content of a JSON string. A lone surrogate, which JavaScript emits, is replaced.
@@ -207,7 +235,11 @@ impl Object {
 
 /// A JSON array of items that are JSON text already.
 pub(crate) fn array(items: impl IntoIterator<Item = String>) -> String {
-    format!("[{}]", items.into_iter().collect::<Vec<_>>().join(","))
+    let mut array = "[".to_owned();
+    for item in items {
+        array.extend([if array.len() > 1 { "," } else { "" }, &item]);
+    }
+    array + "]"
 }
 
 /// An object's JSON text with one more member at its start. Anything else is left as it is.

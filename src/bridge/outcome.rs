@@ -38,6 +38,14 @@ impl Outcome {
         }
     }
 
+    /// Its JSON, or its error.
+    pub fn text(&self) -> &str {
+        match self {
+            Self::Result(json) | Self::Content(json) => json.as_str(),
+            Self::Error(error) => error,
+        }
+    }
+
     /// Reads the 200 reply of an HTTP tool. Unknown keys are ignored, as in any reply.
     pub fn of_reply(body: &[u8]) -> Self {
         let given = json::utf8(body)
@@ -70,19 +78,14 @@ impl Outcome {
     }
 
     fn checked(self) -> Result<Self> {
-        let text = match &self {
-            Self::Result(json) | Self::Content(json) => json.as_str(),
-            Self::Error(error) => error,
-        };
+        let text = self.text();
         if text.len() > limits::EVENT_BYTES {
             return Err(Fault::too_large("the tool's result", limits::EVENT_BYTES));
         }
-        let is_block = |block: &&str| matches!(json::members(block, ["type"]), [Some(kind)] if kind.starts_with('"'));
+        let is_block = |block: &str| matches!(json::members(block, ["type"]), [Some(kind)] if kind.starts_with('"'));
         match self {
             Self::Error(_) => {}
-            Self::Content(_)
-                if !json::items(text).is_ok_and(|blocks| blocks.iter().all(is_block)) =>
-            {
+            Self::Content(_) if !json::items(text).is_ok_and(|mut blocks| blocks.all(is_block)) => {
                 return Err(Fault::invalid(
                     "content: must be an array of MCP blocks, each with a string `type`",
                 ));

@@ -1,85 +1,30 @@
 //! Reads bodies within limits of size, time and memory.
 
-use std::{cell::RefCell, ops::Deref, time::Duration};
+use std::{ops::Deref, time::Duration};
 
 use wasm_bindgen::JsCast;
 use worker::js_sys::Uint8Array;
 
 use super::{
+    budget::{Budget, LONGEST_SHARE, Share},
     js::{self, Chunk, Message, Reader},
-    time::{now, within},
+    time::within,
 };
 use crate::{
     fault::{Code, Fault, Result},
-    protocol::{Timestamp, limits},
+    protocol::limits,
 };
 
 /// Bodies up to this size are not counted against the budget.
 const SMALL: usize = 128 << 10;
-/// The large bodies that an isolate reads at once. Each is in memory up to four times over on its
-/// way to storage, and all of an isolate's objects share 128 MB.
-const BUDGET: usize = 2 * limits::BODY_BYTES + (1 << 20);
-const READ_LIMIT: Duration = Duration::from_secs(120);
 /// How long an unwanted body is read for: in all, and while nothing comes.
 const DRAIN_LIMIT: Duration = Duration::from_secs(15);
 const DRAIN_PAUSE: Duration = Duration::from_secs(2);
 
-thread_local! {
-    static LEASES: RefCell<Vec<(Lease, usize)>> = const { RefCell::new(Vec::new()) };
-}
-
-/// A share of the budget. It also lapses by itself: when the runtime abandons a request, its
-/// future is never dropped.
-#[derive(Clone, Copy, PartialEq)]
-struct Lease {
-    number: u64,
-    until: Timestamp,
-}
-
-#[derive(Default)]
-struct Reservation(Option<Lease>);
-
-impl Reservation {
-    fn grow_to(&mut self, bytes: usize) -> Result<()> {
-        if bytes <= SMALL {
-            return Ok(());
-        }
-        LEASES.with_borrow_mut(|leases| {
-            let now = now();
-            leases.retain(|(lease, _)| lease.until > now && Some(*lease) != self.0);
-            if leases.iter().map(|(_, bytes)| bytes).sum::<usize>() + bytes > BUDGET {
-                return Err(Code::Unavailable
-                    .because("too many large requests are being read at once; try again"));
-            }
-            let number = leases
-                .iter()
-                .map(|(lease, _)| lease.number + 1)
-                .max()
-                .unwrap_or(0);
-            leases.push((
-                *self.0.insert(Lease {
-                    number,
-                    until: now + READ_LIMIT,
-                }),
-                bytes,
-            ));
-            Ok(())
-        })
-    }
-}
-
-impl Drop for Reservation {
-    fn drop(&mut self) {
-        if let Some(own) = self.0 {
-            LEASES.with_borrow_mut(|leases| leases.retain(|(lease, _)| *lease != own));
-        }
-    }
-}
-
 /// Drop it before any long wait: it holds part of the budget.
 pub struct Body {
     bytes: Vec<u8>,
-    _reservation: Reservation,
+    _share: Share,
 }
 
 impl Deref for Body {
@@ -91,12 +36,16 @@ impl Deref for Body {
 }
 
 pub async fn of_request(request: &Message, content_length: Option<String>) -> Result<Body> {
-    let mut reservation = Reservation::default();
+    let mut share = Budget::Incoming.share();
     let mut admit = |bytes: usize| {
         if bytes > limits::BODY_BYTES {
             return Err(Fault::too_large("the request's body", limits::BODY_BYTES));
         }
-        reservation.grow_to(bytes)
+        if bytes > SMALL && !share.grow_to(bytes) {
+            return Err(Code::Unavailable
+                .because("too many large requests are being read at once; try again"));
+        }
+        Ok(())
     };
     let length = content_length.and_then(|length| length.parse::<u64>().ok());
     let read = async {
@@ -109,10 +58,14 @@ pub async fn of_request(request: &Message, content_length: Option<String>) -> Re
         admit(bytes.length() as usize).map(|()| bytes.to_vec())
     };
     let too_slow = || Code::RequestTimeout.because("the request's body took over 2m to arrive");
-    let bytes = within(READ_LIMIT, read).await.ok_or_else(too_slow)??;
+    // A small body holds none of the budget, so the runtime's own limits are enough for it.
+    let bytes = match length {
+        Some(length) if length <= SMALL as u64 => read.await?,
+        _ => within(LONGEST_SHARE, read).await.ok_or_else(too_slow)??,
+    };
     Ok(Body {
         bytes,
-        _reservation: reservation,
+        _share: share,
     })
 }
 

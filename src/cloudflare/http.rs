@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use wasm_bindgen::{JsCast, JsValue};
-use worker::{Response, ResponseBuilder, js_sys::Promise};
+use worker::{Response, ResponseBuilder};
 
 use super::{
     body::{self, Body},
@@ -86,10 +86,7 @@ impl Request {
         let signal = self.message.signal();
         async move {
             if !signal.aborted() {
-                let _ = js::settle(Ok(Promise::new(&mut |resolve, _| {
-                    signal.listen("abort", &resolve)
-                })))
-                .await;
+                let _ = js::event(&signal, "abort").await;
             }
         }
     }

@@ -154,8 +154,10 @@ extern "C" {
     pub type AbortSignal;
     #[wasm_bindgen(method, getter)]
     pub fn aborted(this: &AbortSignal) -> bool;
+
+    type EventTarget;
     #[wasm_bindgen(method, js_name = addEventListener)]
-    pub fn listen(this: &AbortSignal, event: &str, listener: &Function);
+    fn listen(this: &EventTarget, event: &str, listener: &Function);
 
     pub type Namespace;
     #[wasm_bindgen(method, catch, js_name = getByName)]
@@ -198,6 +200,12 @@ impl Headers {
 /// Awaits the promise of a call that may also have thrown.
 pub async fn settle(promise: Result<Promise, JsValue>) -> Result<JsValue, JsValue> {
     JsFuture::from(promise?).await
+}
+
+/// Resolves at the target's next event of that name.
+pub fn event(target: &JsValue, name: &str) -> JsFuture {
+    let target: &EventTarget = target.unchecked_ref();
+    Promise::new(&mut |resolve, _| target.listen(name, &resolve)).into()
 }
 
 pub fn property(object: &JsValue, name: &str) -> JsValue {

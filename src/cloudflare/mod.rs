@@ -1,6 +1,7 @@
 //! The coordinator's only I/O and its only clock.
 
 mod body;
+mod budget;
 mod environment;
 mod export;
 mod http;

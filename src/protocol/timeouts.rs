@@ -84,9 +84,9 @@ impl<'de> Deserialize<'de> for Timeout {
             .into_iter()
             .find(|timeout| timeout.name() == name)
             .ok_or_else(|| {
-                let names = Self::ALL.map(Self::name).join(", ");
+                let names = Self::ALL.map(Self::name).join("`, `");
                 D::Error::custom(format_args!(
-                    "unknown limit `{name}`, expected one of {names}"
+                    "unknown limit `{name}`, expected one of `{names}`"
                 ))
             })
     }

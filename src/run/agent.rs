@@ -39,14 +39,19 @@ impl Run {
         }
     }
 
+    /// Stores the last ping with a change of state. Otherwise, once memory was lost, that same ping
+    /// would look like news, and undo a warning that came after it.
+    pub fn keep_last_ping(&mut self) {
+        self.progress.last_seen_at = self.last_seen_at();
+    }
+
     /// `cut_at` is set if the link went without a close, so that its last ping is unknown.
     pub fn handle_link_gone(&mut self, cut_at: Option<Timestamp>) {
-        self.progress.last_seen_at = self.last_seen_at();
         self.state.agent.linked = false;
         self.state.agent.link_cut_at = cut_at;
     }
 
-    /// A refusal for `queued` still counts as contact, and one for the log's limit fails the run.
+    /// A refused append still counts as contact, and one over the log's limit fails the run.
     pub fn handle_append(
         &mut self,
         instance: Option<&str>,
@@ -55,8 +60,8 @@ impl Run {
         step: &mut Step<'_>,
     ) -> Result<()> {
         self.check_claim(instance)?;
+        self.claim(instance, step.now);
         if self.state.stage == Stage::Queued {
-            self.claim(instance, step.now);
             return Err(Code::Queued.because("the run is queued; send heartbeats until it starts"));
         }
         let stored = self.progress.offset;
@@ -67,7 +72,6 @@ impl Run {
             return Err(Code::Closed.because("the run's log is shut"));
         }
         self.check_offset(offset)?;
-        self.claim(instance, step.now);
         self.record_events(fresh, false, step)
     }
 
@@ -189,7 +193,7 @@ impl Run {
 
     fn heard(&mut self, at: Timestamp) {
         self.state.agent.lost = false;
-        self.state.linger_grace = None;
+
         // The verdict alone would miss a ping that was followed by another long silence.
         self.state
             .watch

@@ -3,12 +3,16 @@
 use super::{CallNumber, Change, Listeners, OpenCall, Run, Step, Task};
 use crate::{
     bridge::{Executor, Outcome, StoredCall},
-    fault::{Code, Result},
+    fault::{Code, Fault, Result},
     json::Object,
     protocol::{CallState, Json, Timestamp, Tool, limits},
     text::cut,
 };
 
+/// Keeps one run's calls from filling its thread's storage.
+const ALL_CALLS_BYTES: usize = 1 << 30;
+/// About what a call's row and events take, apart from its arguments and its answer.
+const CALL_OVERHEAD_BYTES: usize = 1024;
 /// The error's part in a `runwarden.call` event. The call itself keeps all of it.
 const LOGGED_ERROR_BYTES: usize = 2048;
 
@@ -80,6 +84,13 @@ impl Run {
                 "the run is at its limit of {limit} unanswered calls"
             )));
         }
+        if self.progress.call_bytes >= ALL_CALLS_BYTES as u64 {
+            return Err(Fault::too_large(
+                "the size of all of the run's calls",
+                ALL_CALLS_BYTES,
+            ));
+        }
+        self.progress.call_bytes += (CALL_OVERHEAD_BYTES + args.as_str().len()) as u64;
         let number = CallNumber(self.progress.last_call.0 + 1);
         let state = if tool.approval == Some(true) {
             CallState::Approval
@@ -218,6 +229,7 @@ impl Run {
         let call = self.progress.calls.remove(position);
         self.memory.listeners.remove(&number);
         self.progress.last_answer_at = Some(step.now);
+        self.progress.call_bytes += outcome.text().len() as u64;
         self.note_activity(step.now);
         let state = if outcome.error().is_some() {
             CallState::Failed

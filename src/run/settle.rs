@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Change, CleanUp, Closure, Listening, Run, Step, Task, watch::HOOK_SLACK};
+use super::{Change, CleanUp, Closure, Launch, Listening, Run, Step, Task, watch::HOOK_SLACK};
 use crate::{
     config::Config,
     protocol::{Limit, Timeout, Timestamp},
@@ -134,7 +134,9 @@ impl Run {
     }
 
     pub(super) fn review_clean_up(&mut self, step: &Step<'_>) -> Option<Timestamp> {
-        if self.state.clean_up == CleanUp::NotYet && self.is_closed() {
+        // A launch that is under way may yet start the sandbox that has to be cleaned up.
+        let is_launching = matches!(self.state.launch, Launch::Trying { .. });
+        if self.state.clean_up == CleanUp::NotYet && self.is_closed() && !is_launching {
             self.state.clean_up = CleanUp::Trying(Retry::new(step.now));
         }
         match &self.state.clean_up {

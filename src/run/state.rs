@@ -198,6 +198,7 @@ pub(crate) struct Progress {
     /// The calls that have no answer yet. They are here because each change of one is an event.
     pub calls: Vec<OpenCall>,
     pub last_call: CallNumber,
+    pub call_bytes: u64,
     /// When a call last got its answer, which renews a lingering bridge.
     pub last_answer_at: Option<Timestamp>,
 }
@@ -214,6 +215,7 @@ impl Progress {
             work: Work::default(),
             calls: Vec::new(),
             last_call: CallNumber::default(),
+            call_bytes: 0,
             last_answer_at: None,
         }
     }

@@ -17,6 +17,11 @@ const SOONEST_LOOK: Duration = Duration::from_secs(1);
 pub(super) const HOOK_SLACK: Duration = Duration::from_secs(1);
 
 impl WatchFacts {
+    /// Whether the clock measures a silence that has had its one warning.
+    pub fn has_noted(&self, clock: Clock) -> bool {
+        self.noted.is_some() && is_silence(clock)
+    }
+
     /// When a clock that would run out at `deadline` does, given what `fail_stalled_run` has ruled.
     pub fn extended(&self, clock: Clock, deadline: Timestamp) -> Timestamp {
         let extension = self
@@ -173,7 +178,7 @@ impl Run {
         let view = self.view(step.config);
         match step.judge.verdict(&view, step.now) {
             // An override may not know of extensions, or that this silence has had its warning.
-            Verdict::Overdue(clock, _) if self.state.watch.noted == Some(clock) => {
+            Verdict::Overdue(clock, _) if self.state.watch.has_noted(clock) => {
                 view.default_verdict(step.now)
             }
             Verdict::Overdue(clock, error) => match self.state.watch.extended(clock, step.now) {

@@ -106,6 +106,13 @@ impl<S: Store> Thread<S> {
     fn gather(&mut self, transaction: &Transaction, news: &mut reports::News) -> Result<()> {
         for (key, touched) in &transaction.touched {
             if let Some(run) = self.runs.get_mut(key) {
+                if touched
+                    .before
+                    .as_ref()
+                    .is_some_and(|before| before.state != run.state)
+                {
+                    run.keep_last_ping();
+                }
                 news.gather(touched.before.as_ref(), run, &touched.effects, &self.store)?;
             }
         }

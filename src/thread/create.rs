@@ -254,7 +254,7 @@ fn ag_ui_tools(tools: &Json) -> Result<Vec<Tool>> {
     let tools =
         json::items(tools.as_str()).map_err(|_| Fault::invalid("tools: must be an array"))?;
     // One more than the limit is enough for it to be reported.
-    let tools = tools.into_iter().take(limits::TOOLS + 1).map(|tool| {
+    let tools = tools.take(limits::TOOLS + 1).map(|tool| {
         let [name, description, parameters] =
             json::members(tool, ["name", "description", "parameters"]);
         let [name, description] =

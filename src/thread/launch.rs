@@ -61,8 +61,8 @@ impl<S: Store> Thread<S> {
 
 /// AG-UI requires an `id` of every message, and people leave it out.
 fn with_ids(messages: &str, nonce: &str) -> String {
-    let messages = json::items(messages).unwrap_or_default();
-    json::array(messages.into_iter().enumerate().map(|(index, message)| {
+    let messages = json::items(messages).into_iter().flatten();
+    json::array(messages.enumerate().map(|(index, message)| {
         match json::members(message, ["id", "role"]) {
             [None, Some(_)] => {
                 json::with_member(message, "id", &format!(r#""message_{nonce}_{index}""#))

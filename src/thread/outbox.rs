@@ -15,6 +15,7 @@ use crate::{
 pub(crate) const DELIVERY_LIMIT: Duration = Duration::from_secs(15);
 /// When the alarm looks at mail in flight, in case a restart has cut its delivery off.
 const RECHECK: Duration = Duration::from_secs(20);
+const AFTER_FAILED_WRITE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct MailId(pub u64);
@@ -146,7 +147,11 @@ impl<S: Store> Thread<S> {
                 Write::RetryMail(*id, mail)
             });
         }
-        self.store.commit(&writes)?;
+        if let Err(fault) = self.store.commit(&writes) {
+            // The mail is still due in storage, and must not go out again as fast as this can fail.
+            self.outbox.mailbox(recipient).due = Some(now + AFTER_FAILED_WRITE);
+            return Err(fault);
+        }
         self.dispatch()?;
         self.notice_if_empty();
         Ok(())

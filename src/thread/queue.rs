@@ -11,7 +11,7 @@ impl<S: Store> Thread<S> {
             let is_idle = self
                 .runs
                 .values()
-                .all(|run| run.key == key || (run.is_closed() && !run.holds_thread()));
+                .all(|run| run.key == key || run.is_closed());
             self.touch(transaction, key, |run, step| {
                 run.begin_clean_up(is_idle, step)
             });

@@ -108,7 +108,7 @@ impl RunView<'_> {
     pub(crate) fn first_due(&self) -> Option<RunningClock> {
         let unnoted = self
             .clocks()
-            .filter(|running| Some(running.clock) != self.run.state.watch.noted);
+            .filter(|running| !self.run.state.watch.has_noted(running.clock));
         unnoted.min_by_key(|running| running.deadline)
     }
 

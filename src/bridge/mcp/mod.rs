@@ -10,7 +10,7 @@ use super::{Catalog, check_args};
 use crate::{
     fault::Fault,
     json::{self, Object},
-    protocol::Json,
+    protocol::{Json, limits},
     text::quote,
 };
 
@@ -79,7 +79,7 @@ pub(crate) fn read(body: &[u8], headers: Headers<'_>, catalog: &Catalog) -> Exch
     };
     let is_batch = text.starts_with('[');
     let messages = if is_batch {
-        json::items(text)
+        json::items(text).map(|items| items.take(LONGEST_BATCH + 1).collect())
     } else {
         serde_json::from_str::<serde::de::IgnoredAny>(text).map(|_| vec![text])
     };
@@ -95,17 +95,25 @@ pub(crate) fn read(body: &[u8], headers: Headers<'_>, catalog: &Catalog) -> Exch
                 &format!("revision {STATELESS} has no batches"),
             )
         }
-        Ok(messages) => Exchange {
-            actions: messages
-                .iter()
-                .map(|text| read_message(text, headers, catalog))
-                .collect(),
-            is_batch,
-        },
+        Ok(messages) => {
+            let mut room = limits::BODY_BYTES;
+            let actions = messages.iter().map(|text| {
+                let action = read_message(text, headers, catalog, room);
+                if let Action::Reply(_, reply) = &action {
+                    room = room.saturating_sub(reply.len());
+                }
+                action
+            });
+            Exchange {
+                actions: actions.collect(),
+                is_batch,
+            }
+        }
     }
 }
 
-fn read_message(text: &str, headers: Headers<'_>, catalog: &Catalog) -> Action {
+/// `room` is what is left for replies: a batch must not multiply a large one without bound.
+fn read_message(text: &str, headers: Headers<'_>, catalog: &Catalog, room: usize) -> Action {
     let [jsonrpc, id, method, params, result, error] = json::members(
         text,
         ["jsonrpc", "id", "method", "params", "result", "error"],
@@ -191,6 +199,7 @@ fn read_message(text: &str, headers: Headers<'_>, catalog: &Catalog) -> Action {
             .with("cacheScope", "private")
     };
     let result = match (&*method, caller.is_stateless) {
+        _ if room == 0 => return Action::Refuse(caller, batch_too_large()),
         ("tools/call", _) => return read_call(caller, name, args, headers, catalog),
         ("tools/list", true) => cacheable().with_json("tools", &catalog.describe("inputSchema")),
         ("tools/list", false) => Object::new().with_json("tools", &catalog.describe("inputSchema")),
@@ -258,6 +267,10 @@ fn read_call(
         },
         Err(fault) => Action::Refuse(caller, fault),
     }
+}
+
+pub(crate) fn batch_too_large() -> Fault {
+    Fault::too_large("the reply to the batch", limits::BODY_BYTES)
 }
 
 fn versions() -> [&'static str; 4] {

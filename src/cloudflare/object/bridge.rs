@@ -19,7 +19,7 @@ use crate::{
     config::origin_of,
     fault::{Code, Fault, Result},
     json,
-    protocol::{Json, RunId, ToolExec, ToolResult},
+    protocol::{Json, RunId, ToolExec, ToolResult, limits},
     run::Run,
     text::quote,
     thread::Joined,
@@ -165,7 +165,7 @@ impl Object {
             Action::Call { caller, name, args } => {
                 match self.update(|thread, now| thread.handle_call(id, &name, args, key, now)) {
                     Err(fault) => return Err((caller, fault)),
-                    Ok(Joined::Answered(outcome)) => replies.ready.push(caller.answer(&outcome)),
+                    Ok(Joined::Answered(outcome)) => answer(&mut replies.ready, &caller, &outcome),
                     Ok(Joined::Waiting(call)) => {
                         let listener =
                             Listener::new(self, id, call, key.is_none().then(|| caller.id.clone()));
@@ -211,7 +211,7 @@ impl Replies {
                 let Poll::Ready(outcome) = listener.poll_unpin(context) else {
                     return true;
                 };
-                self.ready.push(caller.answer(&outcome));
+                answer(&mut self.ready, caller, &outcome);
                 false
             });
             if self.waiting.len() < before {
@@ -268,4 +268,13 @@ impl Replies {
             }
         }
     }
+}
+
+fn answer(ready: &mut Vec<String>, caller: &Caller, outcome: &Outcome) {
+    let is_full = ready.iter().map(String::len).sum::<usize>() >= limits::BODY_BYTES;
+    ready.push(if is_full {
+        caller.fault(&mcp::batch_too_large())
+    } else {
+        caller.answer(outcome)
+    });
 }

@@ -73,6 +73,8 @@ impl Object {
             new.origin.clone(),
             [random()?, random()?, random()?, random()?],
         );
+        // A lost agent that is pinging again holds its thread.
+        self.hear_links()?;
         let id =
             self.update(|thread, now| thread.handle_create(new, request.origin(), &entropy, now))?;
         match route {

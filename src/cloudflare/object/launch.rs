@@ -11,7 +11,7 @@ use crate::{
     },
     config::{RunnerMode, Target},
     log::{Line, LineReader},
-    protocol::{RunId, Timestamp},
+    protocol::{RunId, Timestamp, pieces},
     run::{LAUNCH_LIMIT, LaunchResult},
     text::cut,
 };
@@ -19,6 +19,9 @@ use crate::{
 /// After the first event of a burst, a stream is stored at most this often, as each time costs a row.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(50);
 const FLUSH_BYTES: usize = 1 << 20;
+/// Each may become a much larger `runwarden.unparsed` event.
+const FLUSH_LINES: usize = 5000;
+const SHORTEST_SECRET: usize = 8;
 const EXPLANATION_LIMIT: Duration = Duration::from_secs(2);
 
 impl Object {
@@ -86,7 +89,7 @@ impl Object {
         })
     }
 
-    /// The start of a refusal's body, without the run's tokens, which a runner may echo.
+    /// The start of a refusal's body. Viewers see it, so it loses the secrets that a runner may echo.
     async fn explanation(&self, id: &RunId, reply: &Reply) -> Option<String> {
         let body = within(EXPLANATION_LIMIT, reply.body(16 << 10))
             .await?
@@ -94,9 +97,23 @@ impl Object {
         let tokens = self
             .read(|thread, _| Ok(thread.run(id)?.spec.tokens.clone()))
             .ok()?;
-        let text = String::from_utf8_lossy(&body)
-            .replace(&tokens.agent, "[token]")
-            .replace(&tokens.bridge, "[token]");
+        let params = self
+            .app
+            .config
+            .runner_params
+            .values()
+            .flat_map(|value| pieces(value.as_str()));
+        let params = params
+            .filter(|(_, is_string)| *is_string)
+            .map(|(text, _)| text.trim_matches('"'));
+        let secrets = [&*tokens.agent, &*tokens.bridge]
+            .into_iter()
+            .chain(params)
+            .filter(|secret| secret.len() >= SHORTEST_SECRET);
+        let text = secrets.fold(
+            String::from_utf8_lossy(&body).into_owned(),
+            |text, secret| text.replace(secret, "[hidden]"),
+        );
         Some(cut(text.trim(), 512))
             .filter(|text| !text.is_empty())
             .map(|text| format!(": {text}"))
@@ -120,6 +137,7 @@ impl Object {
                 }
                 let wait = flush_at.since(now());
                 if bytes < FLUSH_BYTES
+                    && lines.len() < FLUSH_LINES
                     && !wait.is_zero()
                     && let Some(chunk) = within(wait, &mut next).await
                 {

@@ -1,9 +1,9 @@
 //! WebSocket tails. One is replayed in full as it opens, so from then on it only ever needs the
 //! events just stored, and nothing about it changes from one event to the next.
 
-use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
+use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Duration};
 
-use worker::Response;
+use worker::{Response, wasm_bindgen_futures::spawn_local};
 
 use super::{
     Object,
@@ -11,10 +11,11 @@ use super::{
 };
 use crate::{
     cloudflare::{
+        budget::{Budget, LONGEST_SHARE, Share},
         http::Request,
         js::{self, Socket},
         query::{self, LARGEST, Query},
-        time::now,
+        time::{now, within},
     },
     fault::{Code, Result},
     json,
@@ -28,7 +29,13 @@ use crate::{
 const SOCKET_BYTES: u64 = 24 << 20;
 /// About what `{seq, at, chunk}` adds to an event.
 const FRAME_BYTES: u64 = 44;
-const REPLAY_STEP_BYTES: usize = 512 << 10;
+const REPLAY_STEP_BYTES: usize = 2 << 20;
+/// What any socket is replayed, whatever is left of the budget, so that each one gets on.
+const SMALL_BYTES: u64 = 64 << 10;
+/// How long a replay counts against the budget where nothing will say that it has been taken.
+const PRESUMED_TAKEN: Duration = Duration::from_secs(5);
+/// What one commit sends to all of a run's tails together.
+const BROADCAST_BYTES: usize = 32 << 20;
 
 type Tails = Rc<[(Socket, Tail)]>;
 
@@ -86,6 +93,11 @@ impl Object {
                 .run(id)
                 .map(|run| (run.last_seq(false), run.last_seq(true), weight(&run)))
         });
+        let bytes: usize = rows
+            .iter()
+            .map(|row| row.lines.len() + row.count * FRAME_BYTES as usize)
+            .sum();
+        let (tails, behind) = tails.split_at(tails.len().min(BROADCAST_BYTES / bytes.max(1)));
         for row in rows {
             let frames = frames(row.entries());
             for (socket, tail) in tails.iter() {
@@ -99,9 +111,12 @@ impl Object {
                     .try_for_each(|(_, frame)| socket.send(frame));
             }
         }
+        let has_had_enough =
+            |tail: &Tail| !matches!(extent, Ok((.., weight)) if weight <= tail.allowance);
         for (socket, _) in tails
             .iter()
-            .filter(|(_, tail)| !matches!(extent, Ok((.., weight)) if weight <= tail.allowance))
+            .filter(|(_, tail)| has_had_enough(tail))
+            .chain(behind)
         {
             ask_to_resume(socket);
             self.socket_tails.forget(id);
@@ -130,7 +145,8 @@ impl Object {
         let stays_open = !run.ends_tails(late) && !is_far_behind(run, after);
         let tag = stays_open.then(|| tail_tag(run.id()));
         let (socket, response) = self.accept(tag.as_deref())?;
-        match self.replay(&socket, run, after, late) {
+        let mut share = Budget::Outgoing.share();
+        match self.replay(&socket, run, after, late, &mut share) {
             Ok(Some(_)) if run.ends_tails(late) => self.finish_tail(&socket, run),
             Ok(Some(sent)) if stays_open => {
                 let allowance = weight(run) + SOCKET_BYTES.saturating_sub(sent);
@@ -147,6 +163,16 @@ impl Object {
             }
             _ => ask_to_resume(&socket),
         }
+        if stays_open {
+            share.lapse_in(PRESUMED_TAKEN);
+        } else {
+            // The client's own close comes after it has read all the rest.
+            let closed = js::event(&socket, "close");
+            spawn_local(async move {
+                within(LONGEST_SHARE, closed).await;
+                drop(share);
+            });
+        }
         Ok(response)
     }
 
@@ -157,17 +183,25 @@ impl Object {
         run: &Run,
         mut after: Seq,
         late: bool,
+        share: &mut Share,
     ) -> Result<Option<u64>> {
-        let mut sent = 0;
+        let (mut sent, mut room) = (0, SMALL_BYTES);
         while after < run.last_seq(late) {
-            if sent >= SOCKET_BYTES {
-                return Ok(None);
+            if sent >= room {
+                room = sent + REPLAY_STEP_BYTES as u64;
+                if sent >= SOCKET_BYTES || !share.grow_to(room as usize) {
+                    return Ok(None);
+                }
             }
             let stretch =
-                self.read(|thread, _| thread.stretch(run, after, late, REPLAY_STEP_BYTES))?;
-            let entries = stretch.entries().inspect(|entry| {
-                after = entry.seq;
-                sent += entry.chunk.len() as u64 + FRAME_BYTES;
+                self.read(|thread, _| thread.stretch(run, after, late, (room - sent) as usize))?;
+            let entries = stretch.entries().take_while(|entry| {
+                let has_room = sent < room;
+                if has_room {
+                    after = entry.seq;
+                    sent += entry.chunk.len() as u64 + FRAME_BYTES;
+                }
+                has_room
             });
             frames(entries)
                 .iter()

@@ -9,9 +9,10 @@ use worker::Response;
 use super::Object;
 use crate::{
     cloudflare::{
+        budget::{Budget, Share},
         http::{no_content, with_headers},
         sse::{self, Broken, COMMENT, EventStream},
-        time::{now, within},
+        time::{now, sleep, within},
     },
     fault::Result,
     log::{Entry, Presenter},
@@ -22,7 +23,10 @@ use crate::{
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 /// The runtime may never report that a client has gone. One that is still there reconnects.
 const LIFETIME: Duration = Duration::from_secs(15 * 60);
-const STEP_BYTES: usize = 64 << 10;
+/// What is sent at once: by any tail, and by one that has a share of the budget.
+const SMALL_BYTES: usize = 32 << 10;
+const STEP_BYTES: usize = 256 << 10;
+const WAIT_FOR_BUDGET: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub struct Registry(RefCell<BTreeMap<RunId, Readers>>);
@@ -63,6 +67,13 @@ struct Reader {
     after: Seq,
     late: bool,
     format: Format,
+}
+
+enum Next {
+    Read,
+    AwaitBudget,
+    AwaitChange,
+    End,
 }
 
 enum Format {
@@ -128,29 +139,31 @@ impl Reader {
         sse::reply(async move |stream: &EventStream| {
             stream.send(opening).await?;
             while !matches!(self.format, Format::Log { until } if now() >= until) {
-                let before = self.after;
-                let (text, is_over) = self.read().map_err(|_| Broken)?;
+                let mut share = Budget::Outgoing.share();
+                let (text, next) = self.read(&mut share).map_err(|_| Broken)?;
+                // Asked for before any await, so that no change is missed.
+                let change = self.object.sse_tails.next_change(&self.id);
                 if !text.is_empty() {
                     stream.send(text).await?;
                 }
-                if is_over {
-                    break;
-                }
-                // With nothing read there has been no await since the read, so no change is missed.
-                if self.after == before
-                    && within(KEEP_ALIVE, self.object.sse_tails.next_change(&self.id))
-                        .await
-                        .is_none()
-                {
-                    stream.send(COMMENT.to_owned()).await?;
+                drop(share);
+                match next {
+                    Next::Read => {}
+                    Next::AwaitBudget => sleep(WAIT_FOR_BUDGET).await,
+                    Next::AwaitChange => {
+                        if within(KEEP_ALIVE, change).await.is_none() {
+                            stream.send(COMMENT.to_owned()).await?;
+                        }
+                    }
+                    Next::End => break,
                 }
             }
             Ok(())
         })
     }
 
-    /// The next text to send, and whether it is the last.
-    fn read(&mut self) -> Result<(String, bool)> {
+    /// The next text to send, and what to do after it.
+    fn read(&mut self, share: &mut Share) -> Result<(String, Next)> {
         let Self {
             object,
             id,
@@ -161,8 +174,15 @@ impl Reader {
         object.read(|thread, now| {
             let run = thread.run(id)?;
             let stretch = thread.stretch(&run, *after, *late, STEP_BYTES)?;
-            let mut text = String::new();
+            let (mut text, mut room, start) = (String::new(), SMALL_BYTES, *after);
             for entry in stretch.entries() {
+                let needed = text.len() + entry.chunk.len();
+                if needed > room {
+                    if room > SMALL_BYTES || !share.grow_to(needed.max(STEP_BYTES)) {
+                        break;
+                    }
+                    room = needed.max(STEP_BYTES);
+                }
                 *after = entry.seq;
                 match format {
                     Format::Log { .. } => write_entry(&entry, &mut text),
@@ -180,7 +200,15 @@ impl Reader {
                 Format::AgUi(presenter) => presenter.finish(&run.record(&object.app.config, now)),
             };
             text.extend(last.iter().map(|json| sse::data(json)));
-            Ok((text, is_over))
+            Ok((
+                text,
+                match *after {
+                    _ if is_over => Next::End,
+                    after if after >= stretch.end => Next::AwaitChange,
+                    after if after == start => Next::AwaitBudget,
+                    _ => Next::Read,
+                },
+            ))
         })
     }
 }

@@ -27,6 +27,10 @@ impl Model {
             20..23 => {
                 let time = self.pick(&["1s", "30s", "10m", "3h"]);
                 self.world.outage(time);
+                // A link that was cut gets a fresh window, and so a fresh warning.
+                self.runs
+                    .values_mut()
+                    .for_each(|known| known.warned_absence = None);
             }
             23..25 => self.world.reload(),
             25 => self.ping_through_hibernation(&id),
@@ -46,10 +50,11 @@ impl Model {
         }
     }
 
-    /// A quiet agent on its link, whose object sleeps between alarms.
+    /// A quiet agent on its link, which may go dead, while its object sleeps between alarms.
     fn ping_through_hibernation(&mut self, id: &RunId) {
-        for _ in 0..20 {
-            if self.runs.contains_key(id) {
+        let pings = self.rng.u8(1..30);
+        for round in 0..20 {
+            if round < pings && self.runs.contains_key(id) {
                 self.link(id);
             }
             self.check();
@@ -151,7 +156,7 @@ impl Model {
                 .notify(id, |run, step| run.handle_listener_left(call, step.now)),
             84..90 => {
                 let patch = json!({"timeouts": self.timeouts(), "onStall": self.pick(&["stop", "detach", "warn"])});
-                self.known(id).warned_silence = None;
+                self.known(id).allow_another_warning();
                 let _ = self.world.patch(id, patch);
             }
             90..93 => {
@@ -237,7 +242,7 @@ impl Model {
             .tasks
             .remove(self.rng.usize(..self.world.tasks.len()));
         if let Some(known) = self.runs.get_mut(&id) {
-            known.warned_silence = None;
+            known.allow_another_warning();
         }
         let why = || "trouble".to_owned();
         let launch = [

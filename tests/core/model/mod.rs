@@ -38,9 +38,17 @@ struct Known {
     warnings_seen: usize,
     /// The silence that has had its warning, until a `PATCH` or a ruling allows another.
     warned_silence: Option<Timestamp>,
+    /// The same for the last contact before a heartbeat warning.
+    warned_absence: Option<Timestamp>,
     /// Each stored event with its time, and how many rows they came from.
     log: Vec<(Timestamp, Value)>,
     rows_seen: usize,
+}
+
+impl Known {
+    fn allow_another_warning(&mut self) {
+        (self.warned_silence, self.warned_absence) = (None, None);
+    }
 }
 
 struct Model {

@@ -60,7 +60,7 @@ impl Model {
     /// With no more traffic, and tools and runners that never answer, the alarm alone finishes it.
     pub(super) fn check_that_everything_ends(&mut self) {
         for (id, known) in &mut self.runs {
-            known.warned_silence = None;
+            known.allow_another_warning();
             let _ = self
                 .world
                 .patch(id, serde_json::json!({"onStall": "detach"}));
@@ -218,13 +218,16 @@ fn quiet_is_not_dead(
             has_run_out(warning["value"]["code"].as_str().unwrap()),
             "quiet is not dead: {warning}"
         );
-        if matches!(warning["value"]["clock"].as_str(), Some("stall" | "tool")) {
-            let earlier = known.warned_silence.replace(record.updated_at);
-            assert_ne!(
-                earlier, known.warned_silence,
-                "nothing hangs: a warning is not started over"
-            );
-        }
+        let (warned, origin) = match warning["value"]["clock"].as_str() {
+            Some("stall" | "tool") => (&mut known.warned_silence, Some(record.updated_at)),
+            Some("heartbeat") => (&mut known.warned_absence, record.agent.last_seen_at),
+            _ => continue,
+        };
+        assert_ne!(
+            std::mem::replace(warned, origin),
+            origin,
+            "nothing hangs: a warning is not started over"
+        );
     }
     let has_just_ended = known
         .seen

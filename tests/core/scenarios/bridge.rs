@@ -161,3 +161,25 @@ fn closing_gives_executing_calls_two_seconds() {
         );
     }
 }
+
+#[test]
+fn a_late_alarm_does_not_lift_the_days_limit_on_lingering() {
+    let mut world = World::new(&[("LINGER_TIMEOUT", "48h")]);
+    let id = world.active(json!({}));
+    world.send(&id, finished());
+    world.outage("25h");
+    world.pass_beating(&id, "121s");
+    assert_eq!(world.record(&id).bridge.state, BridgeState::Closed);
+}
+
+#[test]
+fn a_runs_calls_cannot_fill_its_threads_storage() {
+    let mut world = World::new(&[]);
+    let id = world.active(json!({}));
+    world.notify(&id, |run, _| run.progress.call_bytes = (1 << 30) - 1);
+    assert_eq!(world.call_and_return(&id), ok());
+    assert_eq!(
+        world.try_call(&id, "once", None).unwrap_err().code,
+        Code::TooLarge
+    );
+}

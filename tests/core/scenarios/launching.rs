@@ -151,3 +151,13 @@ fn runner_params_add_keys_and_replace_none_of_the_runs() {
     assert_eq!((&body["model"], &body["runId"]), (&json!("m"), &json!(id)));
     assert!(body["messages"][0]["id"].is_string());
 }
+
+#[test]
+fn a_clean_up_waits_for_a_launch_that_is_under_way() {
+    let mut world = World::new(&RUNNER);
+    let id = world.create(json!({}));
+    world.cancel(&id, json!({"force": true})).unwrap();
+    assert_eq!(world.started.len(), 1);
+    report(&mut world, LaunchResult::Accepted);
+    assert!(matches!(world.started[1], (_, Task::CleanUp { .. })));
+}

@@ -2,7 +2,7 @@ use serde_json::json;
 
 use crate::{
     fault::Code,
-    protocol::{Seq, Status},
+    protocol::{Exit, Seq, Status},
     tests::world::*,
 };
 
@@ -128,4 +128,11 @@ fn no_row_of_several_events_is_over_the_platforms_size() {
         run.log.iter().map(|(row, _)| row.count).collect::<Vec<_>>()
     });
     assert_eq!(counts, [3, 1, 1]);
+}
+
+#[test]
+fn a_message_cut_inside_a_surrogate_pair_still_reports_the_exit() {
+    let exit: Exit =
+        crate::json::request(br#"{"error": {"message": "\ud83d\ude00 cut \ud83d"}}"#).unwrap();
+    assert!(exit.error.unwrap().message.starts_with("😀 cut \u{fffd}"));
 }

@@ -179,3 +179,31 @@ fn no_run_starts_while_a_clean_up_executes() {
         [Phase::Starting; 2]
     );
 }
+
+#[test]
+fn the_last_clean_up_of_a_thread_is_told_that_it_is_idle() {
+    let mut world = World::new(&[]);
+    for id in [world.active(json!({})), world.create(json!({}))] {
+        world.cancel(&id, json!({"force": true})).unwrap();
+    }
+    let told = [false, true].map(|thread_idle| Task::CleanUp {
+        attempt: 1,
+        thread_idle,
+    });
+    assert!(world.started.iter().map(|(_, task)| task).eq(&told));
+}
+
+#[test]
+fn one_silence_has_one_warning_whichever_clock_a_judge_names() {
+    struct Stubborn;
+    impl Watchdog for Stubborn {
+        fn judge(&self, _: &RunView<'_>, _: Timestamp) -> Verdict {
+            Verdict::Overdue(Clock::Stall, RunError::new("stalled", "quiet"))
+        }
+    }
+    let mut world = World::with_watchdog(&[("ON_STALL", "warn")], Stubborn);
+    let id = world.active(json!({}));
+    world.send(&id, tool_start("c", "Bash"));
+    world.pass("2h");
+    assert_eq!(world.warnings(&id), ["stalled"]);
+}

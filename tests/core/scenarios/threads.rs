@@ -184,3 +184,16 @@ fn retention_deletes_in_steps_until_the_thread_stores_nothing() {
     world.pass("1s");
     assert_eq!((world.times_emptied, world.thread.deadline()), (1, None));
 }
+
+#[test]
+fn mail_whose_delivery_cannot_be_recorded_is_not_sent_again_at_once() {
+    let mut world = World::new(&[]);
+    world.mail_flows = false;
+    world.create(json!({}));
+    world.store.0.failing.set(true);
+    world.deliver(0, true);
+    world.pass("4s");
+    assert!(world.deliveries.is_empty());
+    world.pass("1s");
+    assert_eq!(world.deliveries.len(), 1);
+}

@@ -333,3 +333,23 @@ fn the_record_shows_each_running_clock_from_its_own_origin() {
         ])
     );
 }
+
+#[test]
+fn an_old_ping_is_not_news_each_time_the_object_wakes() {
+    let mut world = World::new(&[]);
+    let id = world.active(json!({}));
+    world
+        .apply(&id, |run, step| run.handle_link_open(None, step))
+        .unwrap();
+    world.pass("10s");
+    world.links.insert(id.clone(), Some(world.now));
+    for _ in 0..21 {
+        world.pass("10s");
+        world.reload();
+    }
+    assert_eq!(world.warnings(&id), ["agent_lost"]);
+    assert_eq!(
+        (world.record(&id).status, world.record(&id).agent.state),
+        (Status::Failed, AgentState::Lost)
+    );
+}

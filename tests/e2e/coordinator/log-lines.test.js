@@ -16,7 +16,9 @@ import {
 
 const broken = await startReceiver((_, response) => respond(response, 503, {}));
 const echo = await startReceiver(({ body }, response) =>
-  respond(response, body.metadata.status, { bad: [body.agentToken, body.bridgeToken] }),
+  respond(response, body.metadata.status, {
+    bad: [body.agentToken, body.bridgeToken, body.modelKey],
+  }),
 );
 const linesOf = (worker, run) => worker.jsonLogs().filter((line) => line.runId === run.runId);
 
@@ -79,15 +81,16 @@ together("the Worker's log", () => {
     );
   });
 
-  it("and the record keep out tokens that a runner's error repeats", async (t) => {
-    const worker = await startWorker({ services: { RUNNER: echo } }, t);
+  it("and the record keep out secrets that a runner's error repeats", async (t) => {
+    const vars = { RUNNER_PARAMS: { modelKey: "private-model-key" } };
+    const worker = await startWorker({ services: { RUNNER: echo }, vars }, t);
     for (const status of [422, 503]) {
       const run = await worker.createRun({
         metadata: { status },
         timeouts: { connect: "1s", warning: "200ms" },
       });
       const shown = JSON.stringify([await run.ended(), await run.events(), worker.logs]);
-      for (const token of [run.agentToken, run.bridgeToken])
+      for (const token of [run.agentToken, run.bridgeToken, "private-model-key"])
         assert.ok(!shown.includes(token), `after a ${status}`);
     }
   });
