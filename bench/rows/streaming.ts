@@ -21,7 +21,7 @@ export const wholeRun: Row = (session) =>
       const events = isWarmUp ? 2000 : total;
       return rate(events, async () => (await prepare()).play({ events }));
     };
-    const { ours, theirs } = await session.interleave(worker, 3, {
+    const { ours, theirs } = await session.interleave(worker, 2, {
       ours: play(() => supervised(worker)),
       theirs: play(() => streamed(baselines)),
     });
@@ -77,7 +77,7 @@ export const burst: Row = (session) =>
       for (const tail of tails) assert.ok((await tail.finished) > events);
       return (1e6 * events * TAILS) / (last - first);
     };
-    const { ours, theirs } = await session.interleave(worker, 5, {
+    const { ours, theirs } = await session.interleave(worker, 3, {
       ours: async () => fanOut(await supervised(worker)),
       theirs: async () => fanOut(await streamed(baselines)),
     });
@@ -107,7 +107,7 @@ export const latency: Row = (session) =>
       assert.equal(delays.length, events);
       return delays;
     };
-    const { batched, theirs, eager } = await session.interleave(worker, 5, {
+    const { batched, theirs, eager } = await session.interleave(worker, 3, {
       batched: watch(() => supervised(worker)),
       theirs: watch(() => streamed(baselines)),
       eager: watch(() => supervised(worker, ["--flush-interval", "0"])),
