@@ -31,7 +31,9 @@ export async function openSocket(
   { protocols = [], ...options }: ClientOptions & { protocols?: string[] } = {},
 ): Promise<{ socket: WebSocket; frames: AsyncGenerator<string> }> {
   signal.throwIfAborted();
-  const socket = new WebSocket(url, protocols, options).on("error", () => {});
+  // Uncompressed, as the supervisor's is, and so that the proxy can read acknowledgements.
+  const socket = new WebSocket(url, protocols, { ...options, perMessageDeflate: false });
+  socket.on("error", () => {});
   const cut = () => socket.terminate();
   signal.addEventListener("abort", cut);
   socket.on("close", () => signal.removeEventListener("abort", cut));
