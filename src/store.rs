@@ -1,5 +1,7 @@
 //! What the core needs from storage. SQLite implements it on workerd, and a fake in tests.
 
+use std::ops::RangeInclusive;
+
 use crate::{
     bridge::{Outcome, StoredCall},
     fault::Result,
@@ -37,8 +39,8 @@ pub(crate) trait Store {
     /// A forgotten run if there is one, else the settled run whose bridge closed first.
     fn next_to_expire(&self) -> Result<Option<Expiring>>;
 
-    /// The row that holds `from`, which must exist, and those after it up to about `bytes`.
-    fn rows(&self, run: RunKey, from: Seq, bytes: usize) -> Result<Vec<Row>>;
+    /// The rows that hold `events`, the first of which must exist, up to about `bytes`.
+    fn rows(&self, run: RunKey, events: RangeInclusive<Seq>, bytes: usize) -> Result<Vec<Row>>;
 
     fn document(&self, run: RunKey, name: Document) -> Result<Option<String>>;
 

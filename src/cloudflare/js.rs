@@ -168,6 +168,11 @@ extern "C" {
     #[wasm_bindgen(method, catch)]
     pub fn fetch(this: &Fetcher, input: &JsValue, init: &JsValue) -> Result<Promise, JsValue>;
 
+    #[wasm_bindgen(catch, js_name = setTimeout)]
+    pub fn set_timeout(callback: &Function, millis: u32) -> Result<JsValue, JsValue>;
+    #[wasm_bindgen(js_name = clearTimeout)]
+    pub fn clear_timeout(timer: &JsValue);
+
     #[wasm_bindgen(js_name = String)]
     fn describe(value: &JsValue) -> String;
 }

@@ -8,4 +8,4 @@ mod row;
 pub(crate) use ag_ui::Presenter;
 pub(crate) use batch::{Event, Kind, parse_batch};
 pub(crate) use lines::{Line, LineReader};
-pub(crate) use row::{Entry, ROW_BYTES, Row};
+pub(crate) use row::{Entry, FRAME_BYTES, ROW_BYTES, Row};

@@ -1,11 +1,12 @@
 //! Events as they are stored, many to a row.
 
-use std::fmt::Write;
-
 use crate::protocol::{Seq, Timestamp};
 
 /// The events in one row at most. Cloudflare allows a row 2 MB; the rest is room for its progress.
 pub(crate) const ROW_BYTES: usize = 1_800_000;
+
+/// About what `{seq, at, chunk}` adds to an event.
+pub(crate) const FRAME_BYTES: u64 = 44;
 
 /// Consecutive events that were stored together. A single event may be over [`ROW_BYTES`]:
 /// storage then splits it.
@@ -26,6 +27,11 @@ pub(crate) struct Entry<'a> {
 }
 
 impl Row {
+    /// About how large its events are as viewers get them.
+    pub fn framed_bytes(&self) -> usize {
+        self.lines.len() + self.count * FRAME_BYTES as usize
+    }
+
     pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
         let mut start = 0;
         memchr::memchr_iter(b'\n', self.lines.as_bytes())
@@ -45,8 +51,13 @@ impl Row {
 impl Entry<'_> {
     /// Appends the entry as it goes to viewers: `{seq, at, chunk}`.
     pub fn write_to(&self, out: &mut String) {
-        // Writing to a string cannot fail.
-        let _ = write!(out, r#"{{"seq":{},"at":{},"chunk":"#, self.seq.0, self.at.0);
+        // Not `write!`, which would take most of a replay's time.
+        let mut number = itoa::Buffer::new();
+        out.push_str(r#"{"seq":"#);
+        out.push_str(number.format(self.seq.0));
+        out.push_str(r#","at":"#);
+        out.push_str(number.format(self.at.0));
+        out.push_str(r#","chunk":"#);
         out.push_str(self.chunk);
         out.push('}');
     }

@@ -59,11 +59,10 @@ impl<S: Store> Thread<S> {
         })
     }
 
-    /// The events after `after`, up to about `bytes`, and at least one if there is any.
-    pub fn stretch(&self, run: &Run, after: Seq, late: bool, bytes: usize) -> Result<Stretch> {
-        let end = run.last_seq(late);
+    /// The events after `after` until `end`, up to about `bytes`, and at least one if there is any.
+    pub fn stretch(&self, run: &Run, after: Seq, end: Seq, bytes: usize) -> Result<Stretch> {
         let rows = if after < end {
-            self.store.rows(run.key, after.plus(1), bytes)?
+            self.store.rows(run.key, after.plus(1)..=end, bytes)?
         } else {
             Vec::new()
         };
@@ -85,8 +84,6 @@ impl<S: Store> Thread<S> {
         limit: usize,
     ) -> Result<String> {
         const PAGE_BYTES: usize = 4 << 20;
-        /// Keeps a short page from reading far more than it needs.
-        const USUAL_EVENT_BYTES: usize = 256;
 
         let run = self.run(id)?;
         let end = run.last_seq(late);
@@ -94,9 +91,16 @@ impl<S: Store> Thread<S> {
         let mut page = r#"{"events":["#.to_owned();
         let empty = page.len();
         'page: while after < last {
-            let wanted = usize::try_from(last.0 - after.0).unwrap_or(limit) * USUAL_EVENT_BYTES;
-            let stretch = self.stretch(&run, after, late, wanted.min(PAGE_BYTES))?;
-            for entry in stretch.entries().take_while(|entry| entry.seq <= last) {
+            let stretch = self.stretch(&run, after, last, PAGE_BYTES)?;
+            page.reserve(
+                stretch
+                    .rows
+                    .iter()
+                    .map(Row::framed_bytes)
+                    .sum::<usize>()
+                    .min(PAGE_BYTES),
+            );
+            for entry in stretch.entries() {
                 if page.len() > empty {
                     if page.len() + entry.chunk.len() > PAGE_BYTES {
                         break 'page;

@@ -227,17 +227,22 @@ impl Store for FakeStore {
         Ok(first.map(|(closed_at, id)| Expiring::Settled { id, closed_at }))
     }
 
-    fn rows(&self, key: RunKey, from: Seq, bytes: usize) -> Result<Vec<Row>> {
+    fn rows(
+        &self,
+        key: RunKey,
+        events: std::ops::RangeInclusive<Seq>,
+        bytes: usize,
+    ) -> Result<Vec<Row>> {
         Ok(self.with_run(key, |run| {
             let rows = run
                 .log
                 .iter()
                 .map(|(row, _)| row)
-                .skip_while(|row| row.first.plus(row.count) <= from);
+                .skip_while(|row| row.first.plus(row.count) <= *events.start());
             let mut read = 0;
             let fits = |row: &&Row| {
                 read += row.lines.len();
-                read - row.lines.len() <= bytes
+                read - row.lines.len() <= bytes && row.first <= *events.end()
             };
             rows.take_while(fits).cloned().collect()
         }))

@@ -29,7 +29,7 @@ use super::{
     http::{Request, no_content},
     js::{Socket, State},
     sql::{Database, THREAD_MIGRATIONS},
-    time::{now, sleep},
+    time::{NextTurn, now, sleep},
 };
 use crate::{
     HostTools, Watchdog,
@@ -65,6 +65,7 @@ struct Object {
     sse_tails: sse_tails::Registry,
     listeners: listeners::Registry,
     running: tasks::Running,
+    next_turn: NextTurn,
 }
 
 impl Coordinator {
@@ -94,6 +95,7 @@ impl Coordinator {
             sse_tails: Default::default(),
             listeners: Default::default(),
             running: Default::default(),
+            next_turn: NextTurn::default(),
             state,
             env,
         }))

@@ -19,7 +19,7 @@ use crate::{
     },
     fault::{Code, Result},
     json,
-    log::{Entry, Row},
+    log::{Entry, FRAME_BYTES, Row},
     protocol::{RunId, Seq, StatusFrame, limits},
     run::Run,
 };
@@ -27,8 +27,7 @@ use crate::{
 /// What one socket is sent before it must reconnect. The runtime does not say how much a client
 /// has taken, so everything sent counts as outstanding; reconnecting is the client's proof.
 const SOCKET_BYTES: u64 = 24 << 20;
-/// About what `{seq, at, chunk}` adds to an event.
-const FRAME_BYTES: u64 = 44;
+
 const REPLAY_STEP_BYTES: usize = 2 << 20;
 /// What any socket is replayed, whatever is left of the budget, so that each one gets on.
 const SMALL_BYTES: u64 = 64 << 10;
@@ -93,10 +92,7 @@ impl Object {
                 .run(id)
                 .map(|run| (run.last_seq(false), run.last_seq(true), weight(&run)))
         });
-        let bytes: usize = rows
-            .iter()
-            .map(|row| row.lines.len() + row.count * FRAME_BYTES as usize)
-            .sum();
+        let bytes: usize = rows.iter().map(Row::framed_bytes).sum();
         let (tails, behind) = tails.split_at(tails.len().min(BROADCAST_BYTES / bytes.max(1)));
         for row in rows {
             let frames = frames(row.entries());
@@ -193,8 +189,9 @@ impl Object {
                     return Ok(None);
                 }
             }
-            let stretch =
-                self.read(|thread, _| thread.stretch(run, after, late, (room - sent) as usize))?;
+            let stretch = self.read(|thread, _| {
+                thread.stretch(run, after, run.last_seq(late), (room - sent) as usize)
+            })?;
             let entries = stretch.entries().take_while(|entry| {
                 let has_room = sent < room;
                 if has_room {

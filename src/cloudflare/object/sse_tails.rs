@@ -173,7 +173,7 @@ impl Reader {
         } = self;
         object.read(|thread, now| {
             let run = thread.run(id)?;
-            let stretch = thread.stretch(&run, *after, *late, STEP_BYTES)?;
+            let stretch = thread.stretch(&run, *after, run.last_seq(*late), STEP_BYTES)?;
             let (mut text, mut room, start) = (String::new(), SMALL_BYTES, *after);
             for entry in stretch.entries() {
                 let needed = text.len() + entry.chunk.len();

@@ -13,7 +13,6 @@ use crate::{
     cloudflare::{
         js::{self, Message},
         outgoing::{self, limited},
-        time::sleep,
     },
     fault::Fault,
     json,
@@ -119,7 +118,7 @@ impl Object {
         call: impl for<'a> FnOnce(&'a Self, &'a Record) -> Attempt<'a, T>,
     ) -> Result<T, String> {
         // A panic hangs whatever is running, so the alarm or request behind this finishes first.
-        sleep(Duration::ZERO).await;
+        self.next_turn.wait().await;
         let record = self
             .read(|thread, now| thread.record(id, now))
             .map_err(|fault| fault.message)?;

@@ -1,5 +1,7 @@
 //! A thread's [`Store`] in SQLite.
 
+use std::ops::RangeInclusive;
+
 use super::{
     Database, Record, Value,
     keys::{Slot, call_key},
@@ -93,8 +95,8 @@ impl Store for Database {
         }))
     }
 
-    fn rows(&self, run: RunKey, from: Seq, bytes: usize) -> Result<Vec<Row>> {
-        let (first, last) = self.span(run, from, bytes)?;
+    fn rows(&self, run: RunKey, events: RangeInclusive<Seq>, bytes: usize) -> Result<Vec<Row>> {
+        let (first, last) = self.span(run, events, bytes)?;
         let parts = self.query(
             "SELECT (id >> 4) & 0xffffffff, count, at, lines FROM log \
              WHERE id BETWEEN (?1 << 36) | (?2 << 4) AND (?1 << 36) | (?3 << 4) | 15 ORDER BY id",
@@ -202,7 +204,7 @@ impl Store for Database {
 impl Database {
     /// The first `seq` of the first and of the last row to read. Sizes are looked up first, since
     /// a cursor that is left half read keeps its statement open.
-    fn span(&self, run: RunKey, from: Seq, bytes: usize) -> Result<(u64, u64)> {
+    fn span(&self, run: RunKey, events: RangeInclusive<Seq>, bytes: usize) -> Result<(u64, u64)> {
         /// Few rows are smaller, so looking at more than this allows would mostly be wasted.
         const SMALL_ROW_BYTES: usize = 256;
         const MOST_ROWS: usize = 1000;
@@ -211,14 +213,14 @@ impl Database {
             "SELECT min(seq), max(seq) FROM (\
                SELECT (id >> 4) & 0xffffffff AS seq, sum(size) OVER (ORDER BY id) - size AS before FROM (\
                  SELECT id, length(lines) AS size FROM log \
-                 WHERE id >= (SELECT max(id) FROM log WHERE id <= (?1 << 36) | (?2 << 4)) AND id < ((?1 + 1) << 36) \
+                 WHERE id >= (SELECT max(id) FROM log WHERE id <= (?1 << 36) | (?2 << 4)) AND id <= (?1 << 36) | (?5 << 4) \
                  ORDER BY id LIMIT ?3)) \
              WHERE before <= ?4",
             &[
                 run.into(),
-                from.0.unsigned_abs().into(),
+                events.start().0.unsigned_abs().into(),
                 ((bytes / SMALL_ROW_BYTES).clamp(1, MOST_ROWS) as u64).into(),
-                (bytes as u64).into(),
+                (bytes as u64).into(), events.end().0.unsigned_abs().into(),
             ],
         )?;
         let span = span.ok_or_else(|| Fault::unreadable("the log is missing"))?;
