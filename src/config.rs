@@ -54,6 +54,17 @@ pub(crate) enum Target {
     Broken(String),
 }
 
+impl Auth {
+    /// Quicker than reading the whole [`Config`].
+    pub fn read(env: &dyn Environment) -> Self {
+        Reader {
+            env,
+            warnings: Vec::new(),
+        }
+        .auth()
+    }
+}
+
 impl Config {
     pub fn read(env: &dyn Environment) -> Self {
         let mut vars = Reader {

@@ -113,7 +113,7 @@ pub(crate) fn members<'a, const N: usize>(text: &'a str, names: [&str; N]) -> [O
         found: &mut found,
     };
     match pick.deserialize(&mut serde_json::Deserializer::from_str(text)) {
-        Ok(()) => found,
+        Ok(_) => found,
         Err(_) => [None; N],
     }
 }
@@ -151,36 +151,68 @@ pub(crate) fn plain(text: &str) -> Cow<'_, str> {
 }
 
 /// Picks members out of an object. The last of a repeated key wins, as in JavaScript.
+///
+/// It gives `false` if a key had escapes or control characters, which it does not check.
 pub(crate) struct Pick<'p, 'de> {
     pub names: &'p [&'p str],
     pub found: &'p mut [Option<&'de str>],
 }
 
 impl<'de> DeserializeSeed<'de> for Pick<'_, 'de> {
-    type Value = ();
+    type Value = bool;
 
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<bool, D::Error> {
         deserializer.deserialize_map(self)
     }
 }
 
 impl<'de> Visitor<'de> for Pick<'_, 'de> {
-    type Value = ();
+    type Value = bool;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a JSON object")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        while let Some(key) = map.next_key::<&RawValue>()? {
-            let key = plain(key.get());
-            let index = self.names.iter().position(|name| *name == key);
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<bool, A::Error> {
+        let mut is_checked = true;
+        while let Some((index, is_plain)) = map.next_key_seed(Key(self.names))? {
+            is_checked &= is_plain;
             match index.and_then(|index| self.found.get_mut(index)) {
                 Some(slot) => *slot = Some(map.next_value::<&RawValue>()?.get()),
                 None => drop(map.next_value::<IgnoredAny>()?),
             }
         }
-        Ok(())
+        Ok(is_checked)
+    }
+}
+
+/// Finds a key among some names, and says whether it is plain text. Reading keys as bytes is the
+/// quickest way, and allows lone surrogates.
+struct Key<'p>(&'p [&'p str]);
+
+impl<'de> DeserializeSeed<'de> for Key<'_> {
+    type Value = (Option<usize>, bool);
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
+        deserializer.deserialize_bytes(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Key<'_> {
+    type Value = (Option<usize>, bool);
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a key")
+    }
+
+    /// A key is borrowed unless it has escapes.
+    fn visit_borrowed_bytes<E: de::Error>(self, key: &'de [u8]) -> Result<Self::Value, E> {
+        self.visit_bytes(key)
+            .map(|(index, _)| (index, key.iter().all(|byte| *byte >= b' ')))
+    }
+
+    fn visit_bytes<E: de::Error>(self, key: &[u8]) -> Result<Self::Value, E> {
+        Ok((self.0.iter().position(|name| name.as_bytes() == key), false))
     }
 }
 

@@ -83,8 +83,9 @@ impl Request {
 
     /// Resolves when the runtime notices that the client has gone, which it may never do.
     pub fn abandoned(&self) -> impl Future + use<> {
-        let signal = self.message.signal();
+        let request = self.message.clone();
         async move {
+            let signal = request.signal();
             if !signal.aborted() {
                 let _ = js::event(&signal, "abort").await;
             }

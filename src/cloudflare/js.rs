@@ -155,6 +155,10 @@ extern "C" {
     #[wasm_bindgen(method, getter)]
     pub fn aborted(this: &AbortSignal) -> bool;
 
+    type List;
+    #[wasm_bindgen(method, catch, js_name = forEach)]
+    fn for_each(this: &List, callback: &JsValue, receiver: &JsValue) -> Result<(), JsValue>;
+
     type EventTarget;
     #[wasm_bindgen(method, js_name = addEventListener)]
     fn listen(this: &EventTarget, event: &str, listener: &Function);
@@ -188,6 +192,13 @@ impl Socket {
 
     pub fn is_open(&self) -> bool {
         self.ready_state() == Self::OPEN
+    }
+
+    /// Sends each string as a frame, without coming back into wasm between them.
+    pub fn send_each(&self, frames: &Array) -> Result<(), JsValue> {
+        frames
+            .unchecked_ref::<List>()
+            .for_each(&property(self, "send"), self)
     }
 
     /// A socket that has closed tells the object by itself, so failure needs no handling.
@@ -228,8 +239,8 @@ pub fn object(properties: &[(&str, &JsValue)]) -> JsValue {
 
 /// Each line of `text` as a JavaScript string. Converting the text once is much quicker than
 /// converting each line.
-pub fn lines(text: &str) -> Vec<JsValue> {
-    JsString::from(text).split("\n").to_vec()
+pub fn lines(text: &str) -> Array {
+    JsString::from(text).split("\n")
 }
 
 impl State {

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     access::{Audience, admit, object_name},
-    config::Config,
+    config::{Auth, Config},
     fault::{Code, Fault, Result},
     protocol::RunId,
     text::hex,
@@ -53,10 +53,8 @@ async fn route(request: &Request, env: &Env) -> Result<Handled> {
     if request.method == "OPTIONS" && request.header("access-control-request-method").is_some() {
         return Ok(Handled::Here(no_content(204)));
     }
-    let admit_without_run = |audience| {
-        let config = Config::read(env);
-        admit(audience, &request.credentials(), &config.auth, None).map(|()| config)
-    };
+    let admit_without_run =
+        |audience| admit(audience, &request.credentials(), &Auth::read(env), None);
     Ok(Handled::Here(match request.route()? {
         Route::Home => with_headers(
             ResponseBuilder::new().fixed(HOME.into()),
@@ -65,9 +63,9 @@ async fn route(request: &Request, env: &Env) -> Result<Handled> {
         Route::Health => reply_json(200, r#"{"ok":true}"#.to_owned()),
         Route::OpenApi => reply_json(200, OPENAPI.to_owned()),
         Route::Config => {
-            let config = admit_without_run(Audience::App)?;
+            admit_without_run(Audience::App)?;
             request.query().allow(&[])?;
-            reply(200, &config.settings())
+            reply(200, &Config::read(env).settings())
         }
         Route::List => {
             admit_without_run(Audience::App)?;

@@ -1,6 +1,9 @@
 //! Splits a body into events, without copying or changing them.
 
-use serde::{Deserialize, Deserializer, de::DeserializeSeed};
+use serde::{
+    Deserialize, Deserializer,
+    de::{DeserializeSeed, IgnoredAny},
+};
 
 use crate::{
     fault::{Code, Fault, Result},
@@ -66,17 +69,23 @@ pub(crate) fn parse_batch(body: &[u8]) -> Result<Vec<Event<'_>>> {
 }
 
 /// An event's `type` and `name`, as JSON text.
-struct Head<'a>([Option<&'a str>; 2]);
+struct Head<'a> {
+    members: [Option<&'a str>; 2],
+    is_checked: bool,
+}
 
 impl<'de> Deserialize<'de> for Head<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut found = [None; 2];
-        Pick {
+        let mut members = [None; 2];
+        let is_checked = Pick {
             names: &["type", "name"],
-            found: &mut found,
+            found: &mut members,
         }
         .deserialize(deserializer)?;
-        Ok(Self(found))
+        Ok(Self {
+            members,
+            is_checked,
+        })
     }
 }
 
@@ -85,7 +94,9 @@ fn classify(text: &str, head: Option<Head<'_>>) -> Result<Kind> {
         return Err(Fault::too_large("the event", limits::EVENT_BYTES));
     }
     json::check_nesting(text).map_err(|fault| Code::InvalidEvent.because(fault.message))?;
-    let [kind, name] = head.map(|head| head.0).unwrap_or_default();
+    let head =
+        head.filter(|head| head.is_checked || serde_json::from_str::<IgnoredAny>(text).is_ok());
+    let [kind, name] = head.map(|head| head.members).unwrap_or_default();
     let kind = kind.and_then(json::string).ok_or_else(|| {
         Code::InvalidEvent.because("an event must be a JSON object with a string `type`")
     })?;

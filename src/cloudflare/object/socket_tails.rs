@@ -3,7 +3,7 @@
 
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Duration};
 
-use worker::{Response, wasm_bindgen_futures::spawn_local};
+use worker::{Response, js_sys::Array, wasm_bindgen_futures::spawn_local};
 
 use super::{
     Object,
@@ -100,11 +100,10 @@ impl Object {
                 let Ok((last, last_late, _)) = extent else {
                     continue;
                 };
-                let wanted = (0..).map(|index| row.first.plus(index)).zip(&frames);
                 let last = if tail.late { last_late } else { last };
-                let _ = wanted
-                    .filter(|(seq, _)| *seq > tail.after && *seq <= last)
-                    .try_for_each(|(_, frame)| socket.send(frame));
+                let [start, end] = [tail.after, last]
+                    .map(|seq| (seq.0 + 1 - row.first.0).clamp(0, row.count as i64) as u32);
+                let _ = socket.send_each(&frames.slice(start, end));
             }
         }
         let has_had_enough =
@@ -200,9 +199,7 @@ impl Object {
                 }
                 has_room
             });
-            frames(entries)
-                .iter()
-                .try_for_each(|frame| socket.send(frame))?;
+            socket.send_each(&frames(entries))?;
         }
         Ok(Some(sent))
     }
@@ -240,7 +237,7 @@ fn is_far_behind(run: &Run, after: Seq) -> bool {
     weight(run) / events.max(1) * events.saturating_sub(seen) > SOCKET_BYTES
 }
 
-fn frames<'a>(entries: impl Iterator<Item = Entry<'a>>) -> Vec<wasm_bindgen::JsValue> {
+fn frames<'a>(entries: impl Iterator<Item = Entry<'a>>) -> Array {
     let mut text = String::new();
     for entry in entries {
         if !text.is_empty() {

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     bridge::StoredCall,
     fault::{Fault, Result},
-    log::Row,
+    log::{ROW_BYTES, Row},
     protocol::{CallState, RunId, Seq, Status, Timestamp},
     run::{CallNumber, Progress, Run, RunKey},
     store::{Document, Expiring, Store, Write},
@@ -30,7 +30,11 @@ macro_rules! select_runs {
 
 impl Store for Database {
     fn commit(&self, writes: &[Write<'_>]) -> Result<()> {
-        self.transaction(&mut || writes.iter().try_for_each(|write| self.write(write)))
+        match writes {
+            // The usual append is one statement, and so a transaction by itself.
+            [only @ Write::Log(_, row, _)] if row.lines.len() <= ROW_BYTES => self.write(only),
+            _ => self.transaction(&mut || writes.iter().try_for_each(|write| self.write(write))),
+        }
     }
 
     fn purge(&self, run: RunKey) -> Result<()> {
