@@ -87,7 +87,7 @@ impl Request {
         async move {
             let signal = request.signal();
             if !signal.aborted() {
-                let _ = js::event(&signal, "abort").await;
+                js::event(&signal, "abort").await;
             }
         }
     }

@@ -218,10 +218,34 @@ pub async fn settle(promise: Result<Promise, JsValue>) -> Result<JsValue, JsValu
     JsFuture::from(promise?).await
 }
 
+/// Waits until a callback is called, which may be never. It starts listening at once.
+///
+/// Dropping it calls the callback, since awaiting a promise that never settles leaks memory.
+pub fn callback(listen: &mut dyn FnMut(&Function)) -> impl Future + use<> {
+    struct CallOnDrop(Option<Function>);
+    impl Drop for CallOnDrop {
+        fn drop(&mut self) {
+            let _ = self
+                .0
+                .as_ref()
+                .map(|resolve| resolve.call0(&JsValue::UNDEFINED));
+        }
+    }
+
+    let mut guard = CallOnDrop(None);
+    let called = JsFuture::from(Promise::new(&mut |resolve, _| {
+        listen(guard.0.insert(resolve))
+    }));
+    async move {
+        let _guard = guard;
+        called.await
+    }
+}
+
 /// Resolves at the target's next event of that name.
-pub fn event(target: &JsValue, name: &str) -> JsFuture {
+pub fn event(target: &JsValue, name: &str) -> impl Future + use<> {
     let target: &EventTarget = target.unchecked_ref();
-    Promise::new(&mut |resolve, _| target.listen(name, &resolve)).into()
+    callback(&mut |resolve| target.listen(name, resolve))
 }
 
 pub fn property(object: &JsValue, name: &str) -> JsValue {

@@ -4,7 +4,7 @@ use std::{cell::RefCell, future::poll_fn, mem, pin::pin, task::Poll, time::Durat
 
 use futures::future::{Either, FutureExt, LocalBoxFuture, WeakShared, select};
 use wasm_bindgen::JsValue;
-use worker::js_sys::{Date, Promise};
+use worker::js_sys::Date;
 
 use super::js;
 use crate::protocol::Timestamp;
@@ -21,8 +21,7 @@ pub fn now() -> Timestamp {
 pub async fn sleep(duration: Duration) {
     let mut timer = Timer(None);
     let millis = duration.min(LONGEST).as_millis() as u32;
-    let elapsed = Promise::new(&mut |resolve, _| timer.0 = js::set_timeout(&resolve, millis).ok());
-    let _ = js::settle(Ok(elapsed)).await;
+    js::callback(&mut |resolve| timer.0 = js::set_timeout(resolve, millis).ok()).await;
     timer.0 = None;
 }
 

@@ -65,3 +65,14 @@ it("WebSocket replays share one budget, and those that are cut short resume", as
   }
   assert.deepEqual(ends, [1000, 1000, 1013, 1013]);
 });
+
+it("a time limit that is not reached leaves nothing in memory", async (t) => {
+  const shim = "tests/e2e/coordinator/support/wasm-memory.shim.js";
+  const measured = await startWorker({ shim }, t);
+  const sizeAfter = async (lists) => {
+    for (let i = 0; i < lists; i++) await measured.get("/runs");
+    return measured.get("/memory");
+  };
+  const warm = await sizeAfter(100);
+  assert.ok((await sizeAfter(2000)) - warm <= 64 * KIB);
+});
