@@ -29,8 +29,11 @@ conda_tool() {
 cargo_tool() {
   local prefix=$RUNWARDEN_CACHE/$1-$3
   if [[ ! -x $prefix/bin/$1 ]]; then
-    say "Installing $1 $3 (a few minutes, once)"
-    cargo install --locked --root "$prefix" --bin "$1" "$2@$3" >&2 || return 1
+    say "Compiling $1 $3 (a minute or two, once)"
+    # These tools do little work, so optimising them costs far more time than it ever saves.
+    # They share a build folder because they have many dependencies in common.
+    CARGO_PROFILE_DEV_DEBUG=false CARGO_INCREMENTAL=0 cargo install --debug --locked --root "$prefix" \
+      --target-dir "$RUNWARDEN_CACHE/tools-build" --bin "$1" "$2@$3" >&2 || return 1
   fi
   PATH=$prefix/bin:$PATH
 }
