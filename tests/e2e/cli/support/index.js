@@ -30,7 +30,8 @@ export class Sandbox {
   folder = mkdtempSync(join(tmpdir(), "runwarden-cli-"));
   #started = [];
 
-  constructor(t) {
+  constructor(t, binary = BINARY) {
+    this.binary = binary;
     t.after(async () => {
       await Promise.all(this.#started.map((cli) => cli.stop()));
       rmSync(this.folder, { recursive: true, force: true, maxRetries: 5 });
@@ -48,7 +49,7 @@ export class Sandbox {
   }
 
   start(args, env = {}, wrapper = []) {
-    const [program, ...rest] = [...wrapper, BINARY, ...args];
+    const [program, ...rest] = [...wrapper, this.binary, ...args];
     const base = { PATH: process.env.PATH, HOME: this.folder };
     const cli = new Cli(spawn(program, rest, { cwd: this.folder, env: { ...base, ...env } }));
     this.#started.push(cli);
