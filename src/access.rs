@@ -5,7 +5,8 @@ use subtle::ConstantTimeEq;
 
 use crate::{
     config::Auth,
-    fault::{Code, Fault, Result},
+    fault::{Fault, Result},
+    protocol::ErrorCode,
     protocol::RunId,
     text::{digest, hex},
 };
@@ -112,7 +113,7 @@ pub(crate) fn admit(
         (Audience::Agent, _) => Err(needs("this run's agent token")),
         (Audience::Bridge, _) => Err(needs("this run's bridge token")),
         (_, Auth::Open) => Ok(()),
-        (_, Auth::Keys(keys)) if keys.is_empty() => Err(Code::NotConfigured.because(
+        (_, Auth::Keys(keys)) if keys.is_empty() => Err(ErrorCode::NotConfigured.because(
             "no API key is set: run `wrangler secret put API_KEY`, or set AUTH = \"none\" \
              if something else guards this Worker",
         )),
@@ -123,7 +124,7 @@ pub(crate) fn admit(
 }
 
 fn needs(what: &str) -> Fault {
-    Code::Unauthorized.because(format!(
+    ErrorCode::Unauthorized.because(format!(
         "this route needs `Authorization: Bearer` with {what}"
     ))
 }

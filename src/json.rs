@@ -1,16 +1,13 @@
-//! Reading JSON that comes from outside, without building a tree of it.
+//! Reads the JSON bodies of requests, and writes JSON.
 
-use std::{borrow::Cow, fmt};
+use serde::{Serialize, de::DeserializeOwned};
 
-use serde::{
-    Deserializer, Serialize,
-    de::{self, DeserializeOwned, DeserializeSeed, IgnoredAny, MapAccess, Visitor},
+pub(crate) use crate::protocol::scan::{
+    Pick, items, members, minify, one_line, pieces, plain, string,
 };
-use serde_json::value::RawValue;
-
 use crate::{
     fault::{Fault, Result},
-    protocol::{limits, pieces},
+    protocol::{limits, scan::depth},
     text::cut,
 };
 
@@ -84,151 +81,14 @@ fn invalid_field(path: &str, error: &serde_json::Error) -> Fault {
 }
 
 pub(crate) fn check_nesting(text: &str) -> Result<()> {
-    if text.len() <= 2 * limits::NESTING {
+    // Each level takes two brackets, so a short text need not be looked at.
+    if text.len() <= 2 * limits::NESTING || depth(text) <= limits::NESTING {
         return Ok(());
     }
-    let mut depth = 0_usize;
-    let outside_strings = pieces(text).filter(|(_, is_string)| !is_string);
-    for byte in outside_strings.flat_map(|(piece, _)| piece.bytes()) {
-        match byte {
-            b'{' | b'[' => depth += 1,
-            b'}' | b']' => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-        if depth > limits::NESTING {
-            return Err(Fault::invalid(format!(
-                "JSON nesting is over the limit of {} levels",
-                limits::NESTING
-            )));
-        }
-    }
-    Ok(())
-}
-
-/// The JSON text of the named members of an object. All are `None` if `text` is no object.
-pub(crate) fn members<'a, const N: usize>(text: &'a str, names: [&str; N]) -> [Option<&'a str>; N] {
-    let mut found = [None; N];
-    let pick = Pick {
-        names: &names,
-        found: &mut found,
-    };
-    match pick.deserialize(&mut serde_json::Deserializer::from_str(text)) {
-        Ok(_) => found,
-        Err(_) => [None; N],
-    }
-}
-
-/// The JSON text of each item, if `text` is an array. They come one at a time, since a list of
-/// them could take many times the memory of the text.
-pub(crate) fn items(text: &str) -> serde_json::Result<impl Iterator<Item = &str>> {
-    // The items have no size, so the vector holds nothing.
-    serde_json::from_str::<Vec<IgnoredAny>>(text)?;
-    let mut rest = text;
-    Ok(std::iter::from_fn(move || {
-        let item = rest.trim_ascii_start().strip_prefix(['[', ','])?;
-        let mut values = serde_json::Deserializer::from_str(item).into_iter::<&RawValue>();
-        let value = values.next()?.ok()?;
-        rest = item.get(values.byte_offset()..)?;
-        Some(value.get())
-    }))
-}
-
-/// The content of a JSON string. A lone surrogate, which JavaScript emits, is replaced.
-pub(crate) fn string(text: &str) -> Option<Cow<'_, str>> {
-    let inner = text.strip_prefix('"')?.strip_suffix('"')?;
-    if !inner.bytes().any(|byte| byte == b'\\') {
-        return Some(Cow::Borrowed(inner));
-    }
-    serde_json::Deserializer::from_str(text)
-        .deserialize_bytes(Lossy)
-        .ok()
-        .map(Cow::Owned)
-}
-
-/// A string's content, or any other value's JSON text.
-pub(crate) fn plain(text: &str) -> Cow<'_, str> {
-    string(text).unwrap_or(Cow::Borrowed(text))
-}
-
-/// Picks members out of an object. The last of a repeated key wins, as in JavaScript.
-///
-/// It gives `false` if a key had escapes or control characters, which it does not check.
-pub(crate) struct Pick<'p, 'de> {
-    pub names: &'p [&'p str],
-    pub found: &'p mut [Option<&'de str>],
-}
-
-impl<'de> DeserializeSeed<'de> for Pick<'_, 'de> {
-    type Value = bool;
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<bool, D::Error> {
-        deserializer.deserialize_map(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Pick<'_, 'de> {
-    type Value = bool;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a JSON object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<bool, A::Error> {
-        let mut is_checked = true;
-        while let Some((index, is_plain)) = map.next_key_seed(Key(self.names))? {
-            is_checked &= is_plain;
-            match index.and_then(|index| self.found.get_mut(index)) {
-                Some(slot) => *slot = Some(map.next_value::<&RawValue>()?.get()),
-                None => drop(map.next_value::<IgnoredAny>()?),
-            }
-        }
-        Ok(is_checked)
-    }
-}
-
-/// Finds a key among some names, and says whether it is plain text. Reading keys as bytes is the
-/// quickest way, and allows lone surrogates.
-struct Key<'p>(&'p [&'p str]);
-
-impl<'de> DeserializeSeed<'de> for Key<'_> {
-    type Value = (Option<usize>, bool);
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
-        deserializer.deserialize_bytes(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Key<'_> {
-    type Value = (Option<usize>, bool);
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a key")
-    }
-
-    /// A key is borrowed unless it has escapes.
-    fn visit_borrowed_bytes<E: de::Error>(self, key: &'de [u8]) -> Result<Self::Value, E> {
-        self.visit_bytes(key)
-            .map(|(index, _)| (index, key.iter().all(|byte| *byte >= b' ')))
-    }
-
-    fn visit_bytes<E: de::Error>(self, key: &[u8]) -> Result<Self::Value, E> {
-        Ok((self.0.iter().position(|name| name.as_bytes() == key), false))
-    }
-}
-
-/// Reads a string by way of its bytes, which allows lone surrogates.
-struct Lossy;
-
-impl Visitor<'_> for Lossy {
-    type Value = String;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a string")
-    }
-
-    fn visit_bytes<E: de::Error>(self, bytes: &[u8]) -> Result<String, E> {
-        Ok(String::from_utf8_lossy(bytes).into_owned())
-    }
+    Err(Fault::invalid(format!(
+        "JSON nesting is over the limit of {} levels",
+        limits::NESTING
+    )))
 }
 
 /// Builds a JSON object member by member, from values and from JSON text.

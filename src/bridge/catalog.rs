@@ -4,8 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     config::Config,
-    fault::{Code, Fault, Result},
+    fault::{Fault, Result},
     json::{self, Object},
+    protocol::ErrorCode,
     protocol::{CallState, Json, Tool, Via, limits},
     text::quote,
 };
@@ -56,7 +57,8 @@ impl Catalog {
         found
             .map(|(tool, executor)| (tool, *executor))
             .ok_or_else(|| {
-                Code::UnknownTool.because(format!("this run has no tool named {}", quote(name)))
+                ErrorCode::UnknownTool
+                    .because(format!("this run has no tool named {}", quote(name)))
             })
     }
 

@@ -11,7 +11,8 @@ use super::{
     time::within,
 };
 use crate::{
-    fault::{Code, Fault, Result},
+    fault::{Fault, Result},
+    protocol::ErrorCode,
     protocol::limits,
 };
 
@@ -42,7 +43,7 @@ pub async fn of_request(request: &Message, content_length: Option<String>) -> Re
             return Err(Fault::too_large("the request's body", limits::BODY_BYTES));
         }
         if bytes > SMALL && !share.grow_to(bytes) {
-            return Err(Code::Unavailable
+            return Err(ErrorCode::Unavailable
                 .because("too many large requests are being read at once; try again"));
         }
         Ok(())
@@ -57,7 +58,8 @@ pub async fn of_request(request: &Message, content_length: Option<String>) -> Re
         let bytes = Uint8Array::new(&js::settle(request.array_buffer()).await?);
         admit(bytes.length() as usize).map(|()| bytes.to_vec())
     };
-    let too_slow = || Code::RequestTimeout.because("the request's body took over 2m to arrive");
+    let too_slow =
+        || ErrorCode::RequestTimeout.because("the request's body took over 2m to arrive");
     // A small body holds none of the budget, so the runtime's own limits are enough for it.
     let bytes = match length {
         Some(length) if length <= SMALL as u64 => read.await?,

@@ -4,10 +4,7 @@ use wasm_bindgen::{JsCast, JsValue};
 use worker::js_sys::JSON;
 
 use super::js::{self, Fetcher, Namespace};
-use crate::{
-    config::Environment,
-    fault::{Code, Result},
-};
+use crate::{config::Environment, fault::Result, protocol::ErrorCode};
 
 const THREADS: &str = "RUN_COORDINATOR";
 const INDEX: &str = "RUN_INDEX";
@@ -35,7 +32,7 @@ impl Env {
     fn stub(&self, binding: &str, name: &str) -> Result<Fetcher> {
         let namespace = js::property(&self.0, binding);
         if !namespace.is_object() {
-            return Err(Code::NotConfigured.because(format!(
+            return Err(ErrorCode::NotConfigured.because(format!(
                 "the Durable Object binding {binding} is missing from wrangler.toml"
             )));
         }

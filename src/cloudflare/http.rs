@@ -13,8 +13,9 @@ use super::{
 use crate::{
     access::Credentials,
     config::origin_of,
-    fault::{Code, Fault, Result},
+    fault::{Fault, Result},
     json,
+    protocol::ErrorCode,
     thread::check_name,
 };
 
@@ -96,8 +97,8 @@ impl Request {
     pub async fn reply(&self, result: Result<Response>) -> Response {
         body::drain(&self.message).await;
         result.unwrap_or_else(|fault| {
-            let allowed =
-                (fault.code == Code::MethodNotAllowed).then(|| Route::methods(self.target().0));
+            let allowed = (fault.code == ErrorCode::MethodNotAllowed)
+                .then(|| Route::methods(self.target().0));
             with_headers(
                 refusal(&fault),
                 allowed.as_deref().map(|allowed| ("allow", allowed)),

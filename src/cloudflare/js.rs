@@ -8,7 +8,7 @@ use worker::{
     wasm_bindgen_futures::JsFuture,
 };
 
-use crate::fault::{Code, Fault};
+use crate::{fault::Fault, protocol::ErrorCode};
 
 #[wasm_bindgen]
 extern "C" {
@@ -183,7 +183,7 @@ extern "C" {
 
 impl From<JsValue> for Fault {
     fn from(error: JsValue) -> Self {
-        Code::Unavailable.because(describe(&error))
+        ErrorCode::Unavailable.because(describe(&error))
     }
 }
 

@@ -20,11 +20,11 @@ pub use index::Index;
 pub use object::Coordinator;
 pub use router::serve;
 
-use crate::fault::{Code, Result};
+use crate::{fault::Result, protocol::ErrorCode};
 
 fn random<const N: usize>() -> Result<[u8; N]> {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes)
-        .map_err(|error| Code::Unavailable.because(format!("no randomness: {error}")))?;
+        .map_err(|error| ErrorCode::Unavailable.because(format!("no randomness: {error}")))?;
     Ok(bytes)
 }

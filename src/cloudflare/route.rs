@@ -1,10 +1,6 @@
 //! Which route a method and a path name.
 
-use crate::{
-    access::Audience,
-    fault::{Code, Result},
-    text::quote,
-};
+use crate::{access::Audience, fault::Result, protocol::ErrorCode, text::quote};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Route<'a> {
@@ -45,12 +41,10 @@ impl<'a> Route<'a> {
         match routes.iter().find(|(allowed, _)| *allowed == method) {
             Some((_, route)) => Ok(*route),
             None if routes.is_empty() => {
-                Err(Code::NotFound.because(format!("there is no route {}", quote(path))))
+                Err(ErrorCode::NotFound.because(format!("there is no route {}", quote(path))))
             }
-            None => {
-                Err(Code::MethodNotAllowed
-                    .because(format!("this route takes {}", Self::methods(path))))
-            }
+            None => Err(ErrorCode::MethodNotAllowed
+                .because(format!("this route takes {}", Self::methods(path)))),
         }
     }
 

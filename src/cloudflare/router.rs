@@ -19,7 +19,8 @@ use super::{
 use crate::{
     access::{Audience, admit, object_name},
     config::{Auth, Config},
-    fault::{Code, Fault, Result},
+    fault::{Fault, Result},
+    protocol::ErrorCode,
     protocol::RunId,
     text::hex,
 };
@@ -77,7 +78,7 @@ async fn route(request: &Request, env: &Env) -> Result<Handled> {
                     .as_ref()
                     .map_or_else(|| env.index(), |name| env.thread(name))
             };
-            let late = || Code::Unavailable.because("the list did not come in time");
+            let late = || ErrorCode::Unavailable.because("the list did not come in time");
             return within(LIST_LIMIT, forward(request, &stub))
                 .await
                 .ok_or_else(late)?;
@@ -144,7 +145,7 @@ async fn forward(request: &Request, stub: &dyn Fn() -> Result<Fetcher>) -> Resul
 }
 
 fn unreachable(error: JsValue) -> Fault {
-    Code::Unavailable.because(format!(
+    ErrorCode::Unavailable.because(format!(
         "the object could not be reached: {}",
         Fault::from(error).message
     ))

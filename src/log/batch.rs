@@ -6,8 +6,9 @@ use serde::{
 };
 
 use crate::{
-    fault::{Code, Fault, Result},
+    fault::{Fault, Result},
     json::{self, Pick},
+    protocol::ErrorCode,
     protocol::limits,
     text::quote,
 };
@@ -36,10 +37,10 @@ pub(crate) enum Kind {
 
 /// Reads JSON objects one after another, or one array of them. Any bad event refuses them all.
 pub(crate) fn parse_batch(body: &[u8]) -> Result<Vec<Event<'_>>> {
-    let body = json::utf8(body).map_err(|fault| Code::InvalidEvent.because(fault.message))?;
+    let body = json::utf8(body).map_err(|fault| ErrorCode::InvalidEvent.because(fault.message))?;
     let not_json = |error: serde_json::Error| {
         let cause = error.to_string();
-        Code::InvalidEvent.because(format!(
+        ErrorCode::InvalidEvent.because(format!(
             "line {}: not a JSON object: {}",
             error.line(),
             crate::text::cut(&cause, 256)
@@ -93,12 +94,12 @@ fn classify(text: &str, head: Option<Head<'_>>) -> Result<Kind> {
     if text.len() > limits::EVENT_BYTES {
         return Err(Fault::too_large("the event", limits::EVENT_BYTES));
     }
-    json::check_nesting(text).map_err(|fault| Code::InvalidEvent.because(fault.message))?;
+    json::check_nesting(text).map_err(|fault| ErrorCode::InvalidEvent.because(fault.message))?;
     let head =
         head.filter(|head| head.is_checked || serde_json::from_str::<IgnoredAny>(text).is_ok());
     let [kind, name] = head.map(|head| head.members).unwrap_or_default();
     let kind = kind.and_then(json::string).ok_or_else(|| {
-        Code::InvalidEvent.because("an event must be a JSON object with a string `type`")
+        ErrorCode::InvalidEvent.because("an event must be a JSON object with a string `type`")
     })?;
     Ok(match &*kind {
         "TOOL_CALL_START" => Kind::ToolStart,
@@ -110,7 +111,7 @@ fn classify(text: &str, head: Option<Head<'_>>) -> Result<Kind> {
         "RUN_ERROR" => Kind::RunError,
         "CUSTOM" => match name.and_then(json::string) {
             Some(name) if name.starts_with("runwarden.") => {
-                return Err(Code::InvalidEvent.because(format!(
+                return Err(ErrorCode::InvalidEvent.because(format!(
                     "the name {} is reserved: `runwarden.` events are the coordinator's",
                     quote(&name)
                 )));

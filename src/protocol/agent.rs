@@ -8,6 +8,9 @@ use super::{Json, Phase, Record, RunError, Seq, Status};
 
 /// The header whose first value claims a run for one agent.
 pub const INSTANCE_HEADER: &str = "runwarden-instance";
+/// The header in which an agent says how many events it has produced, whether or not they have
+/// been stored. It tells output that is on its way from silence.
+pub const WRITTEN_HEADER: &str = "runwarden-written";
 /// The WebSocket subprotocol of the link.
 pub const LINK_PROTOCOL: &str = "runwarden.v1";
 /// A text frame that is answered with [`PONG`] while the object sleeps. On the link it is a

@@ -1,5 +1,7 @@
 use serde::{Deserialize, Serialize};
 
+use super::ErrorCode;
+
 /// The body of every 4xx and 5xx reply, except MCP's own errors.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -12,6 +14,13 @@ pub struct ErrorReply {
     /// With `offset_gap`: the offset that the coordinator expects next.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub offset: Option<u64>,
+}
+
+impl ErrorReply {
+    /// The `code` as a type, or `None` if this release does not know it.
+    pub fn kind(&self) -> Option<ErrorCode> {
+        ErrorCode::from_name(&self.code)
+    }
 }
 
 /// Why a run did not complete.

@@ -3,6 +3,8 @@ use std::{borrow::Cow, fmt, sync::Arc};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
+use super::scan::one_line;
+
 /// Any JSON value, kept as text on one line, so that numbers of any size survive.
 #[derive(Clone, Serialize)]
 #[serde(transparent)]
@@ -73,53 +75,5 @@ impl schemars::JsonSchema for Json {
 
     fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
         schemars::json_schema!({})
-    }
-}
-
-/// Valid JSON text without line breaks. Text that has none is left as it is.
-pub(crate) fn one_line(text: &str) -> Cow<'_, str> {
-    match memchr::memchr2(b'\n', b'\r', text.as_bytes()) {
-        None => Cow::Borrowed(text),
-        Some(_) => Cow::Owned(minify(text)),
-    }
-}
-
-/// Valid JSON text without the white space between its tokens.
-pub(crate) fn minify(text: &str) -> String {
-    let mut out = String::with_capacity(text.len());
-    for (piece, is_string) in pieces(text) {
-        if is_string {
-            out.push_str(piece);
-        } else {
-            out.extend(piece.split_ascii_whitespace());
-        }
-    }
-    out
-}
-
-/// Splits JSON text into its string literals (`true`) and what lies between them (`false`).
-pub(crate) fn pieces(mut text: &str) -> impl Iterator<Item = (&str, bool)> {
-    std::iter::from_fn(move || {
-        let bytes = text.as_bytes();
-        let is_string = *bytes.first()? == b'"';
-        let end = if is_string {
-            string_end(bytes)
-        } else {
-            memchr::memchr(b'"', bytes)
-        };
-        let (piece, rest) = text.split_at_checked(end.unwrap_or(bytes.len()))?;
-        text = rest;
-        Some((piece, is_string))
-    })
-}
-
-fn string_end(bytes: &[u8]) -> Option<usize> {
-    let mut at = 1;
-    loop {
-        at += memchr::memchr2(b'"', b'\\', bytes.get(at..)?)?;
-        if bytes.get(at) == Some(&b'"') {
-            return Some(at + 1);
-        }
-        at += 2;
     }
 }

@@ -2,16 +2,24 @@
 //!
 //! Types that may gain fields are `#[non_exhaustive]`: build a request from its `Default` or its
 //! constructor and assign the fields you need.
+//!
+//! The hidden modules are code that the coordinator shares with the supervisor. They may change in
+//! any release.
 
+#[doc(hidden)]
+pub mod ag_ui;
 mod agent;
 mod app;
 mod call;
 mod error;
+mod error_code;
 mod id;
 mod json;
 pub mod limits;
 mod outgoing;
 mod record;
+#[doc(hidden)]
+pub mod scan;
 mod signature;
 mod time;
 mod timeouts;
@@ -20,10 +28,9 @@ pub use agent::*;
 pub use app::*;
 pub use call::*;
 pub use error::*;
+pub use error_code::ErrorCode;
 pub use id::*;
 pub use json::Json;
-#[cfg(any(test, feature = "cloudflare"))]
-pub(crate) use json::{minify, one_line, pieces};
 pub use outgoing::*;
 pub use record::*;
 pub use signature::*;

@@ -50,6 +50,20 @@ pub struct Record {
     pub bridge: Bridge,
     /// What the watchdog is waiting for.
     pub watchdog: Watch,
+    /// Why the runner has not taken the run, while the launch is being retried.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub launch: Option<LaunchTrouble>,
+}
+
+/// A launch that the runner has not taken yet.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct LaunchTrouble {
+    /// How many times the launch has been sent.
+    pub attempts: u32,
+    /// What was wrong with the last attempt that failed.
+    pub error: String,
 }
 
 /// A run as a list shows it.
@@ -249,12 +263,19 @@ pub enum Clock {
 pub struct OpenWork {
     /// Whether it is a tool call or a step.
     pub kind: WorkKind,
-    /// The `toolCallId` or `stepName`.
+    /// The `toolCallId` or `stepName`, or a subagent's `subagentRunId`.
     pub id: String,
-    /// The `toolCallName` or `stepName`.
+    /// The `toolCallName` or `stepName`, or a subagent's `name`.
     pub name: String,
     /// When it opened.
     pub since: Timestamp,
+    /// The subagent that is doing it, or that it stands for.
+    #[serde(
+        rename = "subagentRunId",
+        default,
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub subagent: Option<String>,
 }
 
 /// The kinds of work that can be open.
@@ -265,7 +286,7 @@ pub struct OpenWork {
 pub enum WorkKind {
     /// Open from `TOOL_CALL_START` until `TOOL_CALL_RESULT`.
     Tool,
-    /// Open from `STEP_STARTED` until `STEP_FINISHED`.
+    /// Open from `STEP_STARTED` until `STEP_FINISHED`. A subagent counts as a step too.
     Step,
 }
 

@@ -2,8 +2,9 @@
 
 use super::{Run, Stage, Step};
 use crate::{
-    fault::{Code, Fault, Result},
+    fault::{Fault, Result},
     log::{Event, Kind},
+    protocol::ErrorCode,
     protocol::{AgentExit, Clock, Exit, RunError, Signal, Timestamp},
     text::{cut, size},
 };
@@ -62,14 +63,16 @@ impl Run {
         self.check_claim(instance)?;
         self.claim(instance, step.now);
         if self.state.stage == Stage::Queued {
-            return Err(Code::Queued.because("the run is queued; send heartbeats until it starts"));
+            return Err(
+                ErrorCode::Queued.because("the run is queued; send heartbeats until it starts")
+            );
         }
         let stored = self.progress.offset;
         let offset = offset.unwrap_or(stored);
         let repeated = usize::try_from(stored.saturating_sub(offset)).unwrap_or(usize::MAX);
         let fresh = batch.get(repeated..).unwrap_or_default();
         if self.state.log_shut && (offset > stored || !fresh.is_empty()) {
-            return Err(Code::Closed.because("the run's log is shut"));
+            return Err(ErrorCode::Closed.because("the run's log is shut"));
         }
         self.check_offset(offset)?;
         self.record_events(fresh, false, step)
@@ -174,7 +177,7 @@ impl Run {
         );
         self.state.log_shut = true;
         self.fail_and_stop(RunError::new("log_limit", &message), step);
-        Err(Code::LogLimit.because(message))
+        Err(ErrorCode::LogLimit.because(message))
     }
 
     pub(super) fn note_contact(&mut self, now: Timestamp) {
@@ -211,7 +214,7 @@ impl Run {
 
     fn check_claim(&self, instance: Option<&str>) -> Result<()> {
         match self.state.agent.instance.as_deref() {
-            Some(owner) if Some(owner) != instance => Err(Code::Claimed.because(
+            Some(owner) if Some(owner) != instance => Err(ErrorCode::Claimed.because(
                 "another agent has claimed this run: the Runwarden-Instance header differs",
             )),
             _ => Ok(()),
@@ -233,7 +236,7 @@ impl Run {
         let message = format!("offset {offset} leaves a gap: send the events from offset {stored}");
         Err(Fault {
             offset: Some(stored),
-            ..Code::OffsetGap.because(message)
+            ..ErrorCode::OffsetGap.because(message)
         })
     }
 }

@@ -3,8 +3,9 @@
 use super::{CallNumber, Change, Listeners, OpenCall, Run, Step, Task};
 use crate::{
     bridge::{Executor, Outcome, StoredCall},
-    fault::{Code, Fault, Result},
+    fault::{Fault, Result},
     json::Object,
+    protocol::ErrorCode,
     protocol::{CallState, Json, Timestamp, Tool, limits},
     text::cut,
 };
@@ -76,11 +77,11 @@ impl Run {
         step: &mut Step<'_>,
     ) -> Result<CallNumber> {
         if let Some(closure) = &self.state.closure {
-            return Err(Code::Closed.because(closed(&closure.reason)));
+            return Err(ErrorCode::Closed.because(closed(&closure.reason)));
         }
         if self.progress.calls.len() >= limits::UNANSWERED_CALLS {
             let limit = limits::UNANSWERED_CALLS;
-            return Err(Code::TooManyCalls.because(format!(
+            return Err(ErrorCode::TooManyCalls.because(format!(
                 "the run is at its limit of {limit} unanswered calls"
             )));
         }
@@ -175,7 +176,7 @@ impl Run {
                 self.handle_outcome(number, outcome, step);
             }
             (call, _) => {
-                return Err(Code::NotWaiting.because(match call {
+                return Err(ErrorCode::NotWaiting.because(match call {
                     None => "the call already has its answer",
                     Some((CallState::Approval, _)) => {
                         "the call is waiting for `approve`, not for an answer"

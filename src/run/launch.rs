@@ -8,7 +8,7 @@ use crate::{
     fault::Fault,
     json::Object,
     log::{Event, Kind, Line, parse_batch},
-    protocol::{AgentExit, RunError, Timestamp, limits},
+    protocol::{AgentExit, LaunchTrouble, RunError, Timestamp, limits},
     retry::Retry,
     text::cut,
 };
@@ -33,11 +33,14 @@ pub(crate) enum LaunchResult {
 
 impl Launch {
     /// What was wrong with the last attempt, while there will be more.
-    pub fn trouble(&self) -> Option<&str> {
-        match self {
-            Self::Trying { trouble, .. } => trouble.as_deref(),
-            _ => None,
-        }
+    pub fn trouble(&self) -> Option<LaunchTrouble> {
+        let Self::Trying { retry, trouble, .. } = self else {
+            return None;
+        };
+        Some(LaunchTrouble {
+            attempts: retry.attempts,
+            error: trouble.clone()?,
+        })
     }
 }
 

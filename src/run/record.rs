@@ -64,6 +64,7 @@ impl Run {
             agent: self.agent(now),
             bridge: self.bridge(config, now),
             watchdog: self.watchdog(config),
+            launch: self.state.launch.trouble(),
         }
     }
 

@@ -5,8 +5,9 @@ use crate::{
     bridge::{Executor, Outcome, StoredCall},
     config::Config,
     json::Object,
+    json::one_line,
     log::{ROW_BYTES, Row},
-    protocol::{CallState, Json, RunError, Timestamp, Warning, one_line},
+    protocol::{CallState, Json, RunError, Timestamp, Warning},
     watchdog::Judge,
 };
 

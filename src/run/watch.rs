@@ -5,8 +5,9 @@ use std::time::Duration;
 use super::{Change, Listening, Run, Stage, StandingWarning, Step, Task, WatchFacts};
 use crate::{
     config::{Config, check_limit},
-    fault::{Code, Fault, Result},
+    fault::{Fault, Result},
     json,
+    protocol::ErrorCode,
     protocol::{Clock, OnStall, PatchRun, RunError, Timeout, TimeoutChanges, Timestamp, Warning},
     watchdog::{Ruling, RunView, Verdict},
 };
@@ -39,7 +40,7 @@ impl Run {
 
     pub fn handle_patch(&mut self, patch: &PatchRun, step: &mut Step<'_>) -> Result<()> {
         if self.ending().is_some() {
-            return Err(Code::Ended.because("the run has ended, so its limits cannot change"));
+            return Err(ErrorCode::Ended.because("the run has ended, so its limits cannot change"));
         }
         match &patch.timeouts {
             Some(Some(changes)) => self.set_timeouts(changes)?,

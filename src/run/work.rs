@@ -64,6 +64,7 @@ impl Work {
                     id,
                     name,
                     since: now,
+                    subagent: None,
                 });
             }
             // Only a call's first chunk has its name.

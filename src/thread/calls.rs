@@ -5,8 +5,10 @@ use std::rc::Rc;
 use super::Thread;
 use crate::{
     bridge::{Catalog, Outcome, StoredCall},
-    fault::{Code, Fault, Result},
-    protocol::{Call, CallPage, CallState, Json, RunId, Timestamp, ToolCall, limits, minify},
+    fault::{Fault, Result},
+    json::minify,
+    protocol::ErrorCode,
+    protocol::{Call, CallPage, CallState, Json, RunId, Timestamp, ToolCall, limits},
     run::{CallNumber, Decision, Run},
     store::{Document, Store},
 };
@@ -59,7 +61,7 @@ impl<S: Store> Thread<S> {
                     .map(Joined::Waiting);
             };
             if earlier.name != name || minify(earlier.args.as_str()) != minify(args.as_str()) {
-                return Err(Code::IdempotencyConflict.because(
+                return Err(ErrorCode::IdempotencyConflict.because(
                     "this Idempotency-Key was used with another tool or other arguments",
                 ));
             }
@@ -78,7 +80,8 @@ impl<S: Store> Thread<S> {
         now: Timestamp,
     ) -> Result<Call> {
         let number = self.run(id)?.parse_call_id(call_id);
-        let number = number.ok_or_else(|| Code::NotFound.because("the run has no such call"))?;
+        let number =
+            number.ok_or_else(|| ErrorCode::NotFound.because("the run has no such call"))?;
         self.apply(id, now, |run, step| {
             run.handle_decision(number, decision, step)
         })?;

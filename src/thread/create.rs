@@ -7,9 +7,11 @@ use super::{
 use crate::{
     access::{Entropy, Tokens},
     bridge::check_tools,
-    fault::{Code, Fault, Result},
+    fault::{Fault, Result},
+    json::minify,
     json::{self, Object},
-    protocol::{Cancel, CreateRun, IfBusy, Json, RunId, Timestamp, Tool, Via, limits, minify},
+    protocol::ErrorCode,
+    protocol::{Cancel, CreateRun, IfBusy, Json, RunId, Timestamp, Tool, Via, limits},
     run::{Run, RunKey, Spec},
     store::{Document, Store},
     text::{digest, hex, size},
@@ -137,7 +139,7 @@ impl<S: Store> Thread<S> {
             && let Some(earlier) = self.find(&id)?
         {
             if earlier.spec.fingerprint != new.fingerprint {
-                return Err(Code::IdempotencyConflict
+                return Err(ErrorCode::IdempotencyConflict
                     .because("this Idempotency-Key was used with another body"));
             }
             return Ok(id);
@@ -200,18 +202,18 @@ impl<S: Store> Thread<S> {
     fn check_room(&self, if_busy: IfBusy) -> Result<()> {
         if self.store.size()? >= THREAD_BYTES {
             let limit = size(THREAD_BYTES);
-            return Err(Code::StorageFull.because(format!(
+            return Err(ErrorCode::StorageFull.because(format!(
                 "the thread's storage is at its limit of {limit}; delete runs"
             )));
         }
         if if_busy == IfBusy::Reject
             && let Some(other) = self.runs.values().find(|run| is_in_the_way(run))
         {
-            return Err(Code::Busy.because(format!("the thread is busy with {}", other.id())));
+            return Err(ErrorCode::Busy.because(format!("the thread is busy with {}", other.id())));
         }
         if if_busy == IfBusy::Queue && self.keys(&is_queued).len() >= limits::QUEUED_RUNS {
             let limit = limits::QUEUED_RUNS;
-            return Err(Code::QueueFull
+            return Err(ErrorCode::QueueFull
                 .because(format!("the thread is at its limit of {limit} queued runs")));
         }
         Ok(())

@@ -2,7 +2,8 @@
 
 use super::{Signal, Thread};
 use crate::{
-    fault::{Code, Result},
+    fault::Result,
+    protocol::ErrorCode,
     protocol::{RunId, Timestamp},
     run::{CleanUp, Run},
     store::{Expiring, Store},
@@ -27,7 +28,7 @@ impl<S: Store> Thread<S> {
                 return Ok(());
             }
         };
-        Err(Code::NotSettled.because(unfinished))
+        Err(ErrorCode::NotSettled.because(unfinished))
     }
 
     pub(super) fn expiry(&self) -> Option<Timestamp> {

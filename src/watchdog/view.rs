@@ -161,7 +161,7 @@ impl RunView<'_> {
                     .state
                     .launch
                     .trouble()
-                    .map(|why| format!("; the last launch: {why}"));
+                    .map(|trouble| format!("; the last launch: {}", trouble.error));
                 let launch = launch.unwrap_or_default();
                 (
                     "connect_timeout",

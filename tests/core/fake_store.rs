@@ -8,9 +8,10 @@ use std::{
 
 use crate::{
     bridge::StoredCall,
-    fault::{Code, Result},
+    fault::Result,
     json::to_string,
     log::Row,
+    protocol::ErrorCode,
     protocol::{CallState, RunId, Seq, Status, Timestamp},
     run::{CallNumber, Progress, Run, RunKey},
     store::{Document, Expiring, Store, Write},
@@ -92,7 +93,7 @@ impl FakeStore {
 
     fn check(&self) -> Result<()> {
         if self.0.failing.get() {
-            Err(Code::Unavailable.because("storage is failing"))
+            Err(ErrorCode::Unavailable.because("storage is failing"))
         } else {
             Ok(())
         }

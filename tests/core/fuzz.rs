@@ -96,7 +96,7 @@ fn any_batch_is_refused_or_comes_back_as_json() {
         let mut presenter = Presenter::new("t".into(), "r".into());
         batch
             .iter()
-            .for_each(|event| _ = presenter.passes(&crate::protocol::one_line(event.text)));
+            .for_each(|event| _ = presenter.passes(&json::one_line(event.text)));
         for event in presenter.finish(&record) {
             assert_json_line(&event);
         }

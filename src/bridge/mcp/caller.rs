@@ -3,8 +3,9 @@
 use super::{Action, INTERNAL_ERROR, INVALID_PARAMS, SERVER_INFO};
 use crate::{
     bridge::Outcome,
-    fault::{Code, Fault},
+    fault::Fault,
     json::{self, Object},
+    protocol::ErrorCode,
 };
 
 /// What a request's replies need.
@@ -41,7 +42,7 @@ impl Caller {
     /// The reply to a call that could not be made.
     pub fn fault(&self, fault: &Fault) -> String {
         match fault.code {
-            Code::Closed => self.answer(&Outcome::Error(fault.message.clone())),
+            ErrorCode::Closed => self.answer(&Outcome::Error(fault.message.clone())),
             _ if fault.status() >= 500 => self.error(INTERNAL_ERROR, &fault.message, None),
             _ => self.error(INVALID_PARAMS, &fault.message, None),
         }

@@ -17,8 +17,9 @@ use crate::{
         time::{sleep, unless, within, yield_now},
     },
     config::origin_of,
-    fault::{Code, Fault, Result},
+    fault::{Fault, Result},
     json,
+    protocol::ErrorCode,
     protocol::{Json, RunId, ToolExec, ToolResult, limits},
     run::Run,
     text::quote,
@@ -123,14 +124,14 @@ impl Object {
             Joined::Answered(outcome) => outcome,
             Joined::Waiting(call) => {
                 let answer = unless(request.abandoned(), Listener::new(self, id, call, None)).await;
-                answer.ok_or_else(|| Code::Unavailable.because("the caller has gone"))?
+                answer.ok_or_else(|| ErrorCode::Unavailable.because("the caller has gone"))?
             }
         };
         match outcome {
             Outcome::Result(result) | Outcome::Content(result) => {
                 Ok(reply(200, &ToolResult { result }))
             }
-            Outcome::Error(error) => Err(Code::ToolFailed.because(error)),
+            Outcome::Error(error) => Err(ErrorCode::ToolFailed.because(error)),
         }
     }
 
@@ -195,7 +196,7 @@ impl Object {
         {
             return Ok(());
         }
-        Err(Code::ForbiddenOrigin.because(format!(
+        Err(ErrorCode::ForbiddenOrigin.because(format!(
             "the origin {} is not in ALLOWED_ORIGINS",
             quote(&origin)
         )))

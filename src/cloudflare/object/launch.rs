@@ -10,8 +10,9 @@ use crate::{
         time::{now, within},
     },
     config::{RunnerMode, Target},
+    json::pieces,
     log::{Line, LineReader},
-    protocol::{RunId, Timestamp, pieces},
+    protocol::{RunId, Timestamp},
     run::{LAUNCH_LIMIT, LaunchResult},
     text::cut,
 };

@@ -13,8 +13,9 @@ use crate::{
         http::{Request, with_headers},
         js::Socket,
     },
-    fault::{Code, Fault, Result},
+    fault::{Fault, Result},
     json,
+    protocol::ErrorCode,
     protocol::{Ack, LINK_PROTOCOL, LinkReply, LinkRequest, RunId, Timestamp, limits},
     run::Run,
     thread,
@@ -31,7 +32,7 @@ impl Object {
         instance: Option<String>,
     ) -> Result<Response> {
         if !request.wants_socket() {
-            return Err(Code::UpgradeRequired.because("the link is a WebSocket"));
+            return Err(ErrorCode::UpgradeRequired.because("the link is a WebSocket"));
         }
         let offered = request.header("sec-websocket-protocol").unwrap_or_default();
         if !offered

@@ -34,8 +34,9 @@ use super::{
 use crate::{
     HostTools, Watchdog,
     config::Config,
-    fault::{Code, Result},
+    fault::Result,
     json::Object as JsonObject,
+    protocol::ErrorCode,
     protocol::{RunId, Timestamp},
     run::{Run, Step},
     thread::{App, Signal, Thread},
@@ -203,7 +204,7 @@ impl Object {
         let mut thread = self.thread.try_borrow_mut().ok();
         let thread = thread.as_mut().and_then(|thread| thread.as_mut());
         read(
-            thread.ok_or_else(|| Code::Unavailable.because("the thread is not loaded"))?,
+            thread.ok_or_else(|| ErrorCode::Unavailable.because("the thread is not loaded"))?,
             now(),
         )
     }

@@ -17,9 +17,10 @@ use crate::{
         query::{self, LARGEST, Query},
         time::{now, within},
     },
-    fault::{Code, Result},
+    fault::Result,
     json,
     log::{Entry, FRAME_BYTES, Row},
+    protocol::ErrorCode,
     protocol::{RunId, Seq, StatusFrame, limits},
     run::Run,
 };
@@ -76,7 +77,7 @@ impl Object {
         if self.open_sockets(&tail_tag(id)).len() + self.sse_tails.count(id) < limits::TAILS {
             return Ok(());
         }
-        Err(Code::TooManyTails.because(format!(
+        Err(ErrorCode::TooManyTails.because(format!(
             "the run is at its limit of {} tails",
             limits::TAILS
         )))

@@ -7,8 +7,9 @@ use worker::{Response, ResponseBuilder, WebSocketPair, js_sys::Array};
 use super::Object;
 use crate::{
     cloudflare::js::{Socket, WebSocketRequestResponsePair},
-    fault::{Code, Result},
+    fault::Result,
     json,
+    protocol::ErrorCode,
     protocol::{PING, PONG, RunId, Seq},
 };
 
@@ -58,7 +59,7 @@ impl Object {
     /// keeps a hibernating socket's connection for seconds after its close, and clients wait.
     pub(super) fn accept(&self, tag: Option<&str>) -> Result<(Socket, Response)> {
         let pair = WebSocketPair::new()
-            .map_err(|_| Code::Unavailable.because("no WebSocket could be made"))?;
+            .map_err(|_| ErrorCode::Unavailable.because("no WebSocket could be made"))?;
         let socket: Socket = pair.server.as_ref().clone().unchecked_into();
         if let Some(tag) = tag {
             self.state

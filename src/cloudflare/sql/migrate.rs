@@ -1,7 +1,7 @@
 //! Brings a database up to this build's schema.
 
 use super::Database;
-use crate::fault::{Code, Result};
+use crate::{fault::Result, protocol::ErrorCode};
 
 /// A released migration is never edited: add the next one.
 pub const THREAD_MIGRATIONS: &[&str] = &[include_str!("../../../migrations/thread/0001_init.sql")];
@@ -40,7 +40,7 @@ impl Database {
         match self.migrations.get(stored..) {
             Some([]) => Ok(()),
             Some(missing) => self.atomically(&mut || self.apply(missing)),
-            None => Err(Code::SchemaTooNew.because(format!(
+            None => Err(ErrorCode::SchemaTooNew.because(format!(
                 "the stored schema is version {stored}, newer than this build's {}; deploy the newer release again",
                 self.migrations.len()
             ))),

@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use super::{Known, Model};
 use crate::{
     Ruling,
-    fault::{Code, Result},
+    fault::Result,
+    protocol::ErrorCode,
     protocol::{BridgeState, RunId},
     run::{CallNumber, Decision, LaunchResult, Task},
     tests::world::*,
@@ -136,7 +137,8 @@ impl Model {
                     key.map(|key| format!("{name} {key}")).as_deref(),
                 );
                 assert!(
-                    is_closed || !matches!(&joined, Err(fault) if fault.code != Code::Unavailable),
+                    is_closed
+                        || !matches!(&joined, Err(fault) if fault.code != ErrorCode::Unavailable),
                     "the bridge outlives the run"
                 );
                 if !is_closed {

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use crate::{
-    fault::Code,
+    protocol::ErrorCode,
     protocol::{BridgeState, Status},
     run::{Decision, Task},
     tests::world::*,
@@ -54,7 +54,7 @@ fn a_key_joins_its_call_or_gets_its_stored_result_even_from_a_closed_bridge() {
     );
     assert_eq!(
         world.try_call(&id, "once", Some("k")).unwrap_err().code,
-        Code::IdempotencyConflict
+        ErrorCode::IdempotencyConflict
     );
     world.decide(&id, call, Decision::Answer(ok())).unwrap();
     world.exit(&id, json!({"code": 0})).unwrap();
@@ -64,7 +64,7 @@ fn a_key_joins_its_call_or_gets_its_stored_result_even_from_a_closed_bridge() {
     );
     assert_eq!(
         world.try_call(&id, "ask", Some("new")).unwrap_err().code,
-        Code::Closed
+        ErrorCode::Closed
     );
 }
 
@@ -140,7 +140,7 @@ fn a_cancelled_agent_keeps_its_tools_for_the_stop_window() {
     );
     assert_eq!(
         world.try_call(&id, "once", None).unwrap_err().code,
-        Code::Closed
+        ErrorCode::Closed
     );
 }
 
@@ -180,6 +180,6 @@ fn a_runs_calls_cannot_fill_its_threads_storage() {
     assert_eq!(world.call_and_return(&id), ok());
     assert_eq!(
         world.try_call(&id, "once", None).unwrap_err().code,
-        Code::TooLarge
+        ErrorCode::TooLarge
     );
 }

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use crate::{
-    fault::Code,
+    protocol::ErrorCode,
     protocol::{Exit, Seq, Status},
     tests::world::*,
 };
@@ -23,7 +23,7 @@ fn a_retried_create_makes_one_run_and_a_retried_append_stores_each_event_once() 
             .try_create(json!({"metadata": {"n": 2}}), Some("k"))
             .unwrap_err()
             .code,
-        Code::IdempotencyConflict
+        ErrorCode::IdempotencyConflict
     );
     let updated_at = world.record(&id).updated_at;
     world.append(&id, Some(0), &[text("a"), text("b")]).unwrap();
@@ -47,7 +47,7 @@ fn an_append_that_storage_refuses_leaves_no_trace() {
             .append(&id, Some(1), &[text("a"), finished()])
             .unwrap_err()
             .code,
-        Code::Unavailable
+        ErrorCode::Unavailable
     );
     assert_eq!(world.record(&id), before);
 }
@@ -96,7 +96,7 @@ fn an_exit_before_a_terminal_event_decides_the_outcome() {
         );
         assert_eq!(
             world.append(&id, None, &[text("x")]).unwrap_err().code,
-            Code::Closed
+            ErrorCode::Closed
         );
     }
 }
@@ -110,7 +110,7 @@ fn the_logs_limit_fails_the_run_and_still_lets_the_agent_exit() {
             .append(&id, Some(1), &[text(&"x".repeat(200))])
             .unwrap_err()
             .code,
-        Code::LogLimit
+        ErrorCode::LogLimit
     );
     assert_eq!(world.heartbeat(&id).stop.unwrap().reason, "log_limit");
     world.exit(&id, json!({"code": 1, "offset": 2})).unwrap();

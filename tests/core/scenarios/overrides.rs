@@ -2,7 +2,7 @@ use serde_json::json;
 
 use crate::{
     Ruling, RunView, Verdict, Watchdog,
-    fault::Code,
+    protocol::ErrorCode,
     protocol::{BridgeState, Clock, Phase, RunError, RunId, Status, Timestamp},
     run::Task,
     tests::world::*,
@@ -117,7 +117,7 @@ fn a_clean_up_that_fails_six_times_across_a_restart_is_retried_until_it_succeeds
                 .update(|thread, now| thread.handle_delete(&id, now))
                 .unwrap_err()
                 .code,
-            Code::NotSettled
+            ErrorCode::NotSettled
         );
         let (_, task) = world.tasks.pop().unwrap();
         assert_eq!(

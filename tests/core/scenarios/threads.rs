@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    fault::Code,
+    protocol::ErrorCode,
     protocol::{Phase, Status},
     tests::world::*,
     thread::{Filter, Recipient},
@@ -55,7 +55,7 @@ fn if_busy_rejects_interrupts_or_runs_beside() {
             .try_create(json!({"ifBusy": "reject"}), None)
             .unwrap_err()
             .code,
-        Code::Busy
+        ErrorCode::Busy
     );
     let urgent = world.create(json!({"ifBusy": "interrupt"}));
     assert_eq!(
@@ -78,7 +78,7 @@ fn a_full_queue_or_a_full_thread_refuses_new_runs_and_live_ones_go_on() {
     (0..100).for_each(|_| drop(world.create(json!({}))));
     assert_eq!(
         world.try_create(json!({}), None).unwrap_err().code,
-        Code::QueueFull
+        ErrorCode::QueueFull
     );
     world.store.0.size.set(8 << 30);
     assert_eq!(
@@ -86,7 +86,7 @@ fn a_full_queue_or_a_full_thread_refuses_new_runs_and_live_ones_go_on() {
             .try_create(json!({"ifBusy": "parallel"}), None)
             .unwrap_err()
             .code,
-        Code::StorageFull
+        ErrorCode::StorageFull
     );
     assert_eq!(world.send(&live, text("on")).offset, 2);
 }
