@@ -1,6 +1,8 @@
 //! The `runwarden` command.
 
+mod arguments;
 mod client;
+mod commands;
 mod config;
 mod files;
 mod json;
@@ -11,7 +13,6 @@ mod people;
 mod process;
 mod relay;
 mod run;
-mod send;
 mod serve;
 mod spool;
 mod sse;
@@ -22,7 +23,7 @@ mod variables;
 use std::process::ExitCode;
 
 use clap::{
-    Parser, Subcommand,
+    Parser,
     error::{ContextKind, ContextValue, ErrorKind},
 };
 
@@ -33,40 +34,19 @@ const OWN_FAILURE: u8 = 125;
 #[command(name = "runwarden", version, about)]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(Subcommand)]
-enum Command {
-    /// Supervise a command or an agent CLI as one run
-    Run(Box<run::Args>),
-    /// Take signed launches from the coordinator, and supervise an agent for each
-    Serve(serve::Args),
-    /// Send a spool that was kept because the coordinator was away
-    Send(send::Args),
-    #[command(hide = true)]
-    Supervise,
-    #[command(flatten)]
-    People(people::Command),
-}
-
-impl Command {
-    async fn execute(self) -> anyhow::Result<u8> {
-        match self {
-            Self::Run(args) => args.execute().await,
-            Self::Serve(args) => args.execute().await,
-            Self::Send(args) => args.execute().await,
-            Self::Supervise => serve::carry_out().await,
-            Self::People(command) => command.execute().await,
-        }
-    }
+    command: commands::Command,
+    /// Say on stderr what this program is doing: connections, batches, calls and retries
+    #[arg(long, short, global = true, help_heading = None::<&str>)]
+    verbose: bool,
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     let cli = Cli::try_parse().unwrap_or_else(|error| {
-        // clap's usual 2 could pass for the exit code of the supervised command.
-        if error.use_stderr() && std::env::args_os().nth(1).is_some_and(|word| word == "run") {
+        let mut words = std::env::args_os().skip(1);
+        let subcommand = words.find(|word| !word.as_encoded_bytes().starts_with(b"-"));
+        // clap's usual exit code, 2, could be mistaken for that of the supervised command.
+        if error.use_stderr() && subcommand.is_some_and(|word| word == "run") {
             let _ = error.print();
             if let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidArg)
                 && error.kind() == ErrorKind::UnknownArgument
@@ -80,6 +60,9 @@ async fn main() -> ExitCode {
         }
         error.exit()
     });
+    if cli.verbose {
+        terminal::enable_verbose();
+    }
     ExitCode::from(match cli.command.execute().await {
         Ok(code) => code,
         Err(error) => {

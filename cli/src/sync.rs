@@ -2,21 +2,14 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use tokio::{sync::watch, task::JoinHandle, time::Instant};
+use tokio::{sync::watch, time::Instant};
+use tokio_util::task::AbortOnDropHandle;
 
-/// A spawned task that ends when this is dropped.
-pub struct Task<T>(JoinHandle<T>);
+/// A spawned task that is aborted when this handle is dropped.
+pub type Task<T> = AbortOnDropHandle<T>;
 
-impl<T: Send + 'static> Task<T> {
-    pub fn spawn(work: impl Future<Output = T> + Send + 'static) -> Self {
-        Self(tokio::spawn(work))
-    }
-}
-
-impl<T> Drop for Task<T> {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
+pub fn spawn<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> Task<T> {
+    AbortOnDropHandle::new(tokio::spawn(work))
 }
 
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

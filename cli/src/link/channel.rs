@@ -42,7 +42,7 @@ impl Endpoint {
     /// Sends a heartbeat apart from any channel, and ignores the reply.
     pub fn beat_aside(&self) -> Task<()> {
         let request = self.heartbeat();
-        Task::spawn(async { _ = client::fetch::<Ack>(request).await })
+        crate::sync::spawn(async { _ = client::fetch::<Ack>(request).await })
     }
 }
 
@@ -109,7 +109,7 @@ impl Channel {
             is_socket,
             requests,
             incoming,
-            _task: Task::spawn(carry(outbox, inbox)),
+            _task: crate::sync::spawn(carry(outbox, inbox)),
         }
     }
 

@@ -3,6 +3,7 @@
 mod channel;
 mod flight;
 mod journal;
+pub mod kept;
 mod sender;
 
 use std::{sync::Arc, time::Duration};
@@ -64,7 +65,7 @@ impl Link {
             inactivity,
         };
         let (news, standing) = watch::channel(Standing::default());
-        let task = Task::spawn(Sender::new(journal, pace, news).run(endpoint));
+        let task = crate::sync::spawn(Sender::new(journal, pace, news).run(endpoint));
         Self {
             standing,
             _task: task,

@@ -20,7 +20,7 @@ use tokio::{
 };
 pub use tree::{Family, Tree};
 
-use crate::sync::{Task, lock, when};
+use crate::sync::{self, Task, lock, when};
 
 /// How a process ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,7 +77,7 @@ impl Reaper {
         let mut exits = unix::signal(SignalKind::child())?;
         let waiting = Waiting::default();
         let registered = Arc::clone(&waiting);
-        let task = Task::spawn(async move {
+        let task = sync::spawn(async move {
             while exits.recv().await.is_some() {
                 while let Ok(Some((pid, status))) = os::wait(WaitOptions::NOHANG) {
                     let signal = status.terminating_signal().map(Status::Signal);

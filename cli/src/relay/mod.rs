@@ -63,7 +63,7 @@ impl Relay {
                 calls,
             }));
         let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
-        let server = Task::spawn(async { _ = axum::serve(listener, app).await });
+        let server = crate::sync::spawn(async { _ = axum::serve(listener, app).await });
         Ok(Self {
             url,
             token,

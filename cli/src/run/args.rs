@@ -15,6 +15,7 @@ use serde_json::json;
 
 use super::{Access, Input, Job, Origin, supervise};
 use crate::{
+    arguments::duration,
     client::{self, Client},
     config::{Agent, Cli, Config, Source},
     files, names,
@@ -258,13 +259,6 @@ fn state_folder(chosen: Option<&Path>) -> anyhow::Result<PathBuf> {
         Some(Ok(folder)) => Ok(folder),
         _ => prepare(std::env::temp_dir().join(format!("runwarden-{}", names::id()))),
     }
-}
-
-pub fn duration(text: &str) -> Result<Duration, String> {
-    let duration = text.parse().ok().and_then(Limit::duration);
-    duration.ok_or_else(|| {
-        r#"expected a positive duration with a unit, such as "50ms" or "10s""#.to_owned()
-    })
 }
 
 fn duration_or_zero(text: &str) -> Result<Duration, String> {

@@ -13,10 +13,9 @@ use super::{
 };
 use crate::{
     client::Client,
-    link::{Delivery, Endpoint, Journal, Link},
+    link::{Delivery, Endpoint, Journal, Link, kept},
     names,
     process::{self, Interrupts},
-    send,
     spool::{Manifest, Spool},
     terminal::{Screen, say},
     variables,
@@ -169,7 +168,7 @@ impl<'a> Claim<'a> {
         match delivery {
             Delivery::Done => self.journal.spool().remove(),
             Delivery::Stuck(why) => {
-                let how = send::keep(&self.journal, &self.job.access.agent_token)?;
+                let how = kept::keep(&self.journal, &self.job.access.agent_token)?;
                 say(format_args!("warning: {OVERRUN}: {why}; {how}"));
             }
             Delivery::Refused(why) => {

@@ -15,7 +15,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 pub use agent::Memory;
 use anyhow::Context;
-pub use args::{Args, Tuning, duration};
+pub use args::{Args, Tuning};
 use claim::Claim;
 use ending::{Cause, Failure, Outcome, Remains};
 use reqwest::Url;

@@ -25,7 +25,7 @@ use crate::{
     config, files,
     output::{Reader, clip},
     process::{self, Status},
-    sync::{Task, until},
+    sync::{self, until},
     variables::{self, Seconds},
 };
 
@@ -238,7 +238,7 @@ impl Stages<'_, '_> {
         let (tree, journal) = (Arc::clone(&self.work.tree), Arc::clone(&self.work.journal));
         let (title, limit) = (title.to_owned(), settings.limit());
         let deadline = limit.duration().map(|limit| Instant::now() + limit);
-        self.work.watchers.push(Task::spawn(async move {
+        self.work.watchers.push(sync::spawn(async move {
             tokio::select! {
                 () = until(deadline) => {}
                 status = process.exited() => {

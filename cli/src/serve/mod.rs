@@ -28,7 +28,7 @@ use crate::{
     config::Source,
     process::{self, Interrupts},
     run::Tuning,
-    sync::Task,
+    sync,
     terminal::say,
     variables,
 };
@@ -104,8 +104,8 @@ impl Args {
             runner: Arc::clone(&runner),
         });
         let app = Router::new().fallback(handle).with_state(server);
-        let _server = Task::spawn(async { axum::serve(listener, app).await });
-        let _resender = Task::spawn(Arc::clone(&runner).resend_spools());
+        let _server = sync::spawn(async { axum::serve(listener, app).await });
+        let _resender = sync::spawn(Arc::clone(&runner).resend_spools());
         interrupts.next().await;
         loop {
             tokio::select! {

@@ -23,11 +23,10 @@ use super::order::{self, Order};
 use crate::{
     config::Source,
     files,
-    link::Delivery,
+    link::{Delivery, kept},
     names,
     process::{Process, Reaper},
     run::{SPOOLS, Tuning},
-    send,
     spool::Spool,
     sync::lock,
     terminal::say,
@@ -178,7 +177,7 @@ impl Runner {
                 let Some((spool, token)) = Spool::open_kept(folder.clone()) else {
                     continue;
                 };
-                match send::deliver(spool, &token, RESEND_INTERVAL)
+                match kept::deliver(spool, &token, RESEND_INTERVAL)
                     .await
                     .map_err(|error| format!("{error:#}"))
                 {

@@ -8,6 +8,8 @@ use std::{borrow::Cow, fmt::Display, io::Write};
 pub use render::Renderer;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 pub use screen::Screen;
+use tracing::Level;
+use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 /// Prints one line of this program's own on stderr. A stderr that is closed or stuck loses it,
 /// since a supervisor that waited for one could not stop its agent.
@@ -20,6 +22,28 @@ pub fn say(message: impl Display) {
     };
     if poll(&mut [PollFd::new(&stderr, PollFlags::OUT)], Some(&patience)) != Ok(0) {
         let _ = stderr.write_all(line.as_bytes());
+    }
+}
+
+/// Prints this program's `tracing` events on stderr. Those of libraries stay off, because they may
+/// show headers, and headers hold tokens.
+pub fn enable_verbose() {
+    let own = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::DEBUG);
+    let lines = fmt::layer().with_level(false).with_writer(|| SayWriter);
+    tracing_subscriber::registry().with(own).with(lines).init();
+}
+
+/// Passes each formatted event to [`say`]. The formatter writes one whole event at a time.
+struct SayWriter;
+
+impl Write for SayWriter {
+    fn write(&mut self, event: &[u8]) -> std::io::Result<usize> {
+        say(String::from_utf8_lossy(event));
+        Ok(event.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
     }
 }
 

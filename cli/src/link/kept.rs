@@ -1,51 +1,16 @@
-//! `runwarden send`: delivers a spool that a supervisor left behind.
+//! Spools that outlive their supervisor: keeping one, and delivering it later.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context, bail};
 use runwarden::protocol::{Exit, RunError};
 use tokio::time::Instant;
 
+use super::{Delivery, Endpoint, Journal, Link};
 use crate::{
     client::{self, Client},
-    link::{Delivery, Endpoint, Journal, Link},
-    run,
     spool::Spool,
-    terminal::say,
     variables,
 };
-
-#[derive(clap::Args)]
-pub struct Args {
-    /// The spool's folder, as `runwarden run` printed it
-    #[arg(value_name = "SPOOL")]
-    folder: PathBuf,
-    /// Give up after this long without progress
-    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = run::duration)]
-    timeout: Duration,
-}
-
-impl Args {
-    pub async fn execute(self) -> anyhow::Result<u8> {
-        let spool = Spool::open(self.folder)?;
-        let token = spool
-            .manifest
-            .agent_token
-            .clone()
-            .or_else(|| variables::text(variables::AGENT_TOKEN));
-        let token = token.with_context(|| {
-            format!(
-                "the spool's supervisor stored no token: set {}",
-                variables::AGENT_TOKEN
-            )
-        })?;
-        match deliver(spool, &token, self.timeout).await? {
-            Delivery::Done => say("the spool was sent, and is deleted"),
-            Delivery::Refused(why) | Delivery::Stuck(why) => bail!("{why}; the spool is kept"),
-        }
-        Ok(0)
-    }
-}
 
 /// Sends the events and the exit, and then deletes the spool.
 pub async fn deliver(spool: Spool, token: &str, patience: Duration) -> anyhow::Result<Delivery> {
