@@ -4,14 +4,13 @@ import { join, resolve } from "node:path";
 import { transformSync } from "esbuild";
 import { convertV4MiniflareOptions, Miniflare, type V4ModuleDefinition } from "miniflare";
 import { parse as parseToml } from "smol-toml";
-import { API_KEY, Api, freePort, ROOT } from "../tests/e2e/support/index.ts";
+import { API_KEY, Api, BUILD, freePort, ROOT } from "../tests/e2e/support/index.ts";
 import { Inspector } from "./inspector.ts";
 import type { Reading } from "./workers/meter.ts";
 
-export const BUILD = resolve(ROOT, process.env.RUNWARDEN_BUILD ?? "deploy/build");
 export const BUILT_FILES = ["index.js", "index_bg.wasm"];
 
-const EXAMPLE = join(ROOT, "examples/custom-watchdog/build");
+const EXAMPLE = resolve(ROOT, process.env.EXAMPLE_BUILD ?? "examples/custom-watchdog/build");
 const SOURCES = join(import.meta.dirname, "workers");
 const RUNWARDEN = { RUN_COORDINATOR: "RunCoordinator", RUN_INDEX: "RunIndex" };
 const BASELINES = { FLOOR: "Floor", PER_EVENT: "PerEvent" };
@@ -22,7 +21,10 @@ interface Definition {
   build?: string;
 }
 
-/** Timed rows use the builds as they are; the meter is only for rows that count something. */
+/**
+ * Timed rows use the builds unchanged. Only rows that count something use the slower `metered`
+ * ones.
+ */
 const WORKERS = {
   runwarden: { main: "index.js", objects: RUNWARDEN, build: BUILD },
   withTool: { main: "index.js", objects: RUNWARDEN, build: EXAMPLE },

@@ -1,9 +1,10 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
+import { BUILD } from "../../tests/e2e/support/index.ts";
 import { bearer, send } from "../client.ts";
 import { atMost } from "../figure.ts";
-import { BUILD, BUILT_FILES, type Endpoint, type WorkerName, withWorkers } from "../platform.ts";
+import { BUILT_FILES, type Endpoint, type WorkerName, withWorkers } from "../platform.ts";
 import type { Row } from "../session.ts";
 import { newFloor } from "./floor.ts";
 

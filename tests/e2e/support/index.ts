@@ -1,4 +1,5 @@
 export { Api, check, type Json, type Reply, type RequestOptions, Run } from "./api.ts";
+export { BUILD, type Code, modulesOf, ROOT } from "./modules.ts";
 export { type Received, Receiver } from "./receiver.ts";
 export { freePort, sleep, until } from "./wait.ts";
-export { API_KEY, ROOT, Worker, type WorkerOptions } from "./worker.ts";
+export { API_KEY, Worker, type WorkerOptions } from "./worker.ts";

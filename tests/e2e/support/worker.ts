@@ -1,27 +1,23 @@
 import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 import { DatabaseSync } from "node:sqlite";
-import { convertV4MiniflareOptions, Miniflare, type V4ModuleDefinition } from "miniflare";
+import { convertV4MiniflareOptions, Miniflare } from "miniflare";
 import { parse as parseToml } from "smol-toml";
 import { Api, type Json, parse } from "./api.ts";
+import { type Code, modulesOf, ROOT } from "./modules.ts";
 import type { Receiver } from "./receiver.ts";
 import { freePort } from "./wait.ts";
 
-export const ROOT = resolve(import.meta.dirname, "../../..");
 export const API_KEY = "test-api-key-0123456789abcdef";
 
 const wrangler: Json = parseToml(readFileSync(join(ROOT, "wrangler.toml"), "utf8"));
 
-export interface WorkerOptions {
-  /** A folder that `scripts/build` made. By default `$RUNWARDEN_BUILD`, else `deploy/build`. */
-  build?: string;
+export interface WorkerOptions extends Code {
   /** Variables and secrets. `API_KEY` is set unless it is given as `undefined`. */
   vars?: Record<string, Json>;
   /** Service bindings, such as `RUNNER`. */
   services?: Record<string, Receiver>;
-  /** A module to run in place of the build's `index.js`, which it can import as `./index.js`. */
-  shim?: string;
   /** Serves the dashboard too, through Miniflare's proxy. Otherwise requests go direct. */
   assets?: boolean;
 }
@@ -103,19 +99,7 @@ export class Worker extends Api {
   }
 
   #configure() {
-    const { vars, services = {}, shim, assets } = this.#options;
-    const build = resolve(
-      ROOT,
-      this.#options.build ?? process.env.RUNWARDEN_BUILD ?? "deploy/build",
-    );
-    const modules: V4ModuleDefinition[] = [
-      { type: "ESModule", path: join(build, "index.js") },
-      { type: "CompiledWasm", path: join(build, "index_bg.wasm") },
-    ];
-    if (shim) {
-      const contents = readFileSync(resolve(ROOT, shim), "utf8");
-      modules.unshift({ type: "ESModule", path: join(build, "shim.js"), contents });
-    }
+    const { vars, services = {}, assets } = this.#options;
     const address = { host: "127.0.0.1", port: Number(new URL(this.url).port) };
     const bindings = Object.entries({ API_KEY, ...vars }).filter(
       ([, value]) => value !== undefined,
@@ -124,8 +108,7 @@ export class Worker extends Api {
       name: wrangler.name,
       compatibilityDate: wrangler.compatibility_date,
       compatibilityFlags: wrangler.compatibility_flags ?? [],
-      modules,
-      modulesRoot: build,
+      ...modulesOf(this.#options),
       bindings: Object.fromEntries(bindings),
       durableObjects: Object.fromEntries(
         wrangler.durable_objects.bindings.map(({ name, class_name }: Json) => [
