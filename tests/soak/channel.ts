@@ -1,4 +1,4 @@
-// The agent's two ways to the coordinator. Either throws once it is broken.
+// An agent's two ways to the coordinator: HTTP and the link. `send` throws if the connection breaks.
 
 import type { Json, Run } from "../e2e/support/index.ts";
 import { openSocket } from "./network.ts";
@@ -9,28 +9,36 @@ export type Message =
   | { type: "exit"; code: number; offset: number };
 
 export interface Channel {
-  /** The acknowledgement or the refusal. A ping has neither, unless news came meanwhile. */
+  /** Gives the reply. A ping has none, so it gives any `state` frame that came before the pong. */
   send(message: Message): Promise<{ status: number; body: Json } | undefined>;
   close(): void;
 }
 
+/** Gives the headers with which an agent says that it is there: in a heartbeat, or opening a link. */
+export type Greeting = () => Record<string, string>;
+
 const INSTANCE = { "runwarden-instance": "soak" };
 
-export function overHttp(run: Run, signal: AbortSignal): Channel {
-  const options = { headers: INSTANCE, signal };
+export function overHttp(run: Run, signal: AbortSignal, greeting: Greeting): Channel {
   return {
-    send: ({ type, ...rest }) =>
-      "events" in rest
-        ? run.agent(`events?offset=${rest.offset}`, { ...options, body: rest.events })
-        : run.agent(type, { ...options, body: rest }),
+    send({ type, ...rest }) {
+      const headers = { ...INSTANCE, ...(type === "heartbeat" && greeting()) };
+      return "events" in rest
+        ? run.agent(`events?offset=${rest.offset}`, { headers, signal, body: rest.events })
+        : run.agent(type, { headers, signal, body: rest });
+    },
     close() {},
   };
 }
 
-export async function overLink(run: Run, signal: AbortSignal): Promise<Channel> {
+export async function overLink(
+  run: Run,
+  signal: AbortSignal,
+  greeting: Greeting,
+): Promise<Channel> {
   const { socket, frames } = await openSocket(`${run.api.url}/_agent/${run.runId}/link`, signal, {
     protocols: ["runwarden.v1"],
-    headers: { ...INSTANCE, authorization: `Bearer ${run.agentToken}` },
+    headers: { ...INSTANCE, ...greeting(), authorization: `Bearer ${run.agentToken}` },
   });
   return {
     async send(message) {

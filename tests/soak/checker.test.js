@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { check } from "./checker.ts";
 import { Ledger } from "./ledger.ts";
+import { LIMITS } from "./script.ts";
 
 const note = (soak) => ({ type: "CUSTOM", name: "note", value: "text", soak });
 const WARNING = { type: "CUSTOM", name: "runwarden.warning" };
@@ -29,7 +30,7 @@ const good = ledger();
 const wedged = { kind: "wedged", diedAt: 10, code: "stalled", log: [A, B, C, WARNING] };
 const tailOf = (...seqs) => ({ tail: { ...good.tail, events: seqs.map((n) => good.stored[n]) } });
 const call = (tool, answer, executions) => ({
-  calls: [{ key: "k", tool, answer }],
+  calls: [{ key: "k", tool, madeAt: 10, answer, answeredAt: 19 }],
   executions: new Map(executions ? [["k", executions]] : []),
 });
 const CUT_OFF = { error: "the coordinator restarted, so its outcome is unknown" };
@@ -52,6 +53,13 @@ const CASES = {
   "a tail that repeats": [tailOf(0, 1, 1, 2, 3), "tail differs"],
   "a tail that ends early": [tailOf(0, 1, 2), "tail differs"],
   "a healthy run that failed": [{ code: "stalled" }, "healthy run failed"],
+  "a dozing run that failed": [{ kind: "dozing", code: "agent_lost" }, "healthy run failed"],
+  "a failure a whole warning after a restart": [{ ...wedged, starts: [30 - LIMITS.warning, 31] }],
+  "a failure sooner after a restart": [
+    { ...wedged, starts: [-60_000, 31 - LIMITS.warning] },
+    "warning cut short",
+  ],
+  "a run that completed just after a restart": [{ starts: [29] }],
   "a wedged run that goes on": [
     { ...wedged, record: { status: "running" }, announced: undefined, tail: undefined },
     "dead run left running",
@@ -68,15 +76,22 @@ const CASES = {
   "a 404 from the bridge": [call("charge", { error: "HTTP 404" }, 0), "bridge refused"],
   "another call's result": [call("charge", { result: "other" }, 1), "bridge refused"],
   "an idempotent call given up": [call("lookup", CUT_OFF, 1), "bridge refused"],
+  "an idempotent call given up after nine restarts": [
+    { ...call("lookup", CUT_OFF, 9), starts: [9, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20] },
+    "bridge refused",
+  ],
+  "an idempotent call given up after ten restarts": [
+    { ...call("lookup", CUT_OFF, 10), starts: [10, 11, 12, 13, 14, 15, 16, 17, 18, 19] },
+  ],
   "a call executed twice": [call("charge", { result: "k" }, 2), "call executed twice"],
   "a refused append": [{ surprises: ["append got 409"] }, "unexpected reply"],
   "an agent that never finished": [{ finished: false }, "agent stuck"],
 };
 
-for (const [name, [changes, ...rules]] of Object.entries(CASES)) {
+for (const [name, [{ starts = [-60_000], ...changes }, ...rules]] of Object.entries(CASES)) {
   test(`the checker ${rules.length ? "reports" : "accepts"} ${name}`, () => {
     assert.deepEqual(
-      check([ledger(changes)]).map(({ rule }) => rule),
+      check([ledger(changes)], starts).map(({ rule }) => rule),
       rules,
     );
   });

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Json } from "../e2e/support/index.ts";
-import type { Ledger } from "./ledger.ts";
+import type { Kind, Ledger } from "./ledger.ts";
+import { LIMITS } from "./script.ts";
 
 export interface Violation {
   rule: keyof typeof RULES;
@@ -8,15 +9,24 @@ export interface Violation {
   detail: string;
 }
 
-const WATCHDOG_CODES = {
+const CLOCK_CODES = ["connect_timeout", "stalled", "tool_timeout", "agent_lost", "run_timeout"];
+
+/** The codes with which the watchdog may fail each kind of dead run. */
+const DEAD_CODES: Partial<Record<Kind, string[]>> = {
   wedged: ["stalled", "tool_timeout"],
   killed: ["agent_lost", "stalled"],
 };
 
-/** What a dead agent had in flight may withdraw a warning, and a second clock may give its own. */
+/**
+ * A dead run may be warned more than once: a request that was still on its way can withdraw the
+ * first warning, and a second clock can give its own.
+ */
 const MOST_WARNINGS = 3;
 
-/** Each rule says how a run broke it, if it did. */
+/** The coordinator gives up an idempotent call once this many executions have been cut off. */
+const MOST_EXECUTIONS = 10;
+
+/** Each rule describes how a run broke it, or gives a falsy value if the run kept it. */
 const RULES = {
   "event lost": (run) => {
     const stored = new Set(numbers(chunks(run)));
@@ -55,7 +65,14 @@ const RULES = {
     return hasEnded(run) && isShort && `${events.length} of ${due.length} events, or no status`;
   },
   "healthy run failed": (run) =>
-    run.kind === "healthy" && hasEnded(run) && run.record.status !== "completed" && ending(run),
+    !DEAD_CODES[run.kind] && hasEnded(run) && run.record.status !== "completed" && ending(run),
+  // This holds for dead runs too, since the coordinator cannot know that they are dead.
+  "warning cut short": (run, starts) => {
+    if (!CLOCK_CODES.includes(run.record?.error?.code)) return false;
+    const { finishedAt } = run.record;
+    const uptime = finishedAt - Math.max(...starts.filter((start) => start <= finishedAt));
+    return uptime < LIMITS.warning && `failed ${uptime} ms after a restart: ${ending(run)}`;
+  },
   "dead run left running": (run) => run.diedAt !== undefined && !hasEnded(run) && ending(run),
   "dead run warned in circles": (run) => {
     const since = run.stored.filter(({ at }) => at > Number(run.diedAt));
@@ -63,8 +80,9 @@ const RULES = {
     return warnings.length > MOST_WARNINGS && `${warnings.length} warnings after it died`;
   },
   "dead run misjudged": (run) => {
-    if (run.kind === "healthy" || !hasEnded(run)) return false;
-    if (!WATCHDOG_CODES[run.kind].includes(run.record.error?.code)) return ending(run);
+    const codes = DEAD_CODES[run.kind];
+    if (!codes || !hasEnded(run)) return false;
+    if (!codes.includes(run.record.error?.code)) return ending(run);
     if (!(run.record.finishedAt > Number(run.diedAt)))
       return `failed while working: ${ending(run)}`;
     const isWarned = chunks(run).some(({ name }) => name === "runwarden.warning");
@@ -76,12 +94,14 @@ const RULES = {
     return other !== undefined && `${JSON.stringify(other)} became ${ending(run)}`;
   },
   "webhook lost": (run) => hasEnded(run) && !run.announced && "run.ended never came",
-  "bridge refused": (run) => {
-    const refused = run.calls.find(({ key, tool, answer }) => {
+  "bridge refused": (run, starts) => {
+    const refused = run.calls.find(({ key, tool, madeAt, answer, answeredAt = 0 }) => {
       if (!answer) return false;
       if ("result" in answer) return answer.result !== key || !run.executions.has(key);
-      // A restart may cut off a call that must not be executed again.
-      return tool !== "charge" || !answer.error.includes("its outcome is unknown");
+      if (!answer.error.includes("its outcome is unknown")) return true;
+      // `charge` is not idempotent, so any restart may cut it off for good.
+      const restarts = starts.filter((start) => madeAt <= start && start <= answeredAt).length;
+      return tool !== "charge" && restarts < MOST_EXECUTIONS;
     });
     return refused !== undefined && JSON.stringify(refused);
   },
@@ -94,12 +114,13 @@ const RULES = {
   "unexpected reply": (run) => run.surprises.join("; "),
   "agent stuck": (run) =>
     !run.finished && `${run.acknowledged} of ${run.sent.length} acknowledged; ${ending(run)}`,
-} satisfies Record<string, (run: Ledger) => string | false>;
+} satisfies Record<string, (run: Ledger, starts: number[]) => string | false>;
 
-export function check(runs: Ledger[]): Violation[] {
+/** `starts` holds the times at which workerd was started. */
+export function check(runs: Ledger[], starts: number[]): Violation[] {
   return runs.flatMap((run) =>
     Object.entries(RULES).flatMap(([rule, broken]) => {
-      const detail = broken(run);
+      const detail = broken(run, starts);
       const name = `${run.name} (${run.kind}, ${run.runId})`;
       return detail ? [{ rule: rule as Violation["rule"], run: name, detail }] : [];
     }),

@@ -2,8 +2,15 @@
 
 import type { Json } from "../e2e/support/index.ts";
 
-/** Healthy agents have long silences. Wedged ones stay in touch but stop working. */
-export type Kind = "healthy" | "wedged" | "killed";
+/**
+ * What a run's agent does. The first two must complete, and the watchdog must fail the others.
+ *
+ * - `healthy` works, with one long silence inside a tool call.
+ * - `dozing` is silent with nothing open until it is warned, and goes on during an outage.
+ * - `wedged` stops working, but its heartbeats go on.
+ * - `killed` vanishes.
+ */
+export type Kind = "healthy" | "dozing" | "wedged" | "killed";
 
 /** The agent's side of a call: its result, a tool error, or the bridge's refusal. */
 export type Answer = { result: string } | { error: string };
@@ -12,10 +19,12 @@ export interface Call {
   /** Unique in the soak. The tool returns it. */
   key: string;
   tool: "charge" | "lookup";
+  madeAt: number;
   answer?: Answer;
+  answeredAt?: number;
 }
 
-/** One run. The agent's events that can be told apart carry their number as `soak`. */
+/** One run. Its agent numbers its events in the field `soak`, so that each can be found again. */
 export class Ledger {
   readonly name: string;
   readonly kind: Kind;
@@ -27,6 +36,8 @@ export class Ledger {
   readonly calls: Call[] = [];
   /** When the agent wedged or was killed. */
   diedAt?: number;
+  /** When a dozing agent was told to go on. */
+  wokenAt?: number;
   /** Whether the agent got to the end of its script. */
   finished = false;
   /** Replies that the contract does not allow. */
@@ -34,6 +45,8 @@ export class Ledger {
 
   /** What a viewer was sent, over all its connections, if the run had one. */
   tail?: { late: boolean; events: Json[]; record?: Json };
+  /** The deadline in the first `run.warning` webhook. */
+  firstDeadline?: number;
   /** The record in the `run.ended` webhook. */
   announced?: Json;
   /** How often the tool server executed each call. */
@@ -47,4 +60,10 @@ export class Ledger {
     this.name = name;
     this.kind = kind;
   }
+}
+
+/** Whether a dozing agent had a warning standing when the outage began in which it went on. */
+export function answeredInAnOutage({ wokenAt, stored }: Ledger): boolean {
+  if (!wokenAt) return false;
+  return stored.findLast(({ at }) => at < wokenAt)?.chunk.name === "runwarden.warning";
 }

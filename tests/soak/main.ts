@@ -1,6 +1,6 @@
 import { writeFileSync } from "node:fs";
 import { parseArgs } from "node:util";
-import type { Ledger } from "./ledger.ts";
+import { answeredInAnOutage, type Ledger } from "./ledger.ts";
 import { FULL, type Options, type Report, SHORT, soak } from "./soak.ts";
 
 const USAGE = `Usage: scripts/soak [OPTION…]
@@ -13,11 +13,12 @@ sequence of faults; which request meets which fault still depends on timing.
   --real N         how many of them are real processes under \`runwarden run\`; default ${FULL.real}
   --kills N        default ${FULL.kills}
   --short          ${SHORT.runs} runs and ${SHORT.kills} kills
-  --evidence FILE  save all that was seen of every run, as JSON
+  --evidence FILE  save the report, with all that was seen of every run, as JSON
   --no-build       use the builds that are there ($RUNWARDEN_BUILD and $RUNWARDEN_BIN name others)`;
 
 function parse(): { options: Options; evidence?: string } {
-  const [text, flag] = [{ type: "string" }, { type: "boolean" }] as const;
+  const text = { type: "string" } as const;
+  const flag = { type: "boolean" } as const;
   const { values } = parseArgs({
     options: {
       seed: text,
@@ -49,6 +50,8 @@ function totals({ runs }: Report): Record<string, number> {
   const waits = dead.map((run) => run.record.finishedAt - Number(run.diedAt));
   return {
     healthy: sum((run) => Number(run.kind === "healthy")),
+    dozing: sum((run) => Number(run.kind === "dozing")),
+    warningsAnsweredInAnOutage: sum((run) => Number(answeredInAnOutage(run))),
     wedged: sum((run) => Number(run.kind === "wedged")),
     killed: sum((run) => Number(run.kind === "killed")),
     eventsAcknowledged: sum((run) => run.acknowledged),
@@ -77,6 +80,6 @@ const seconds = Math.round(process.uptime());
 console.log(`${report.violations.length} violations in ${report.runs.length} runs (${seconds} s)`);
 if (command.evidence) {
   const plain = (_: string, value: unknown) => (value instanceof Map ? [...value] : value);
-  writeFileSync(command.evidence, JSON.stringify(report.runs, plain));
+  writeFileSync(command.evidence, JSON.stringify(report, plain));
 }
 process.exitCode = report.violations.length > 0 ? 1 : 0;

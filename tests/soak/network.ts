@@ -4,23 +4,22 @@ import { on, once } from "node:events";
 import { type ClientOptions, WebSocket } from "ws";
 import { type Reply, sleep } from "../e2e/support/index.ts";
 
-const PAUSE = 400;
-
-/** Repeats `attempt` until it gives something. Only `signal` ends the wait. */
+/** Repeats `attempt` until it gives a value, with `pause()` milliseconds in between. */
 export async function persist<T>(
   signal: AbortSignal,
   attempt: () => Promise<T | undefined>,
+  pause = () => 400,
 ): Promise<T> {
   for (;;) {
     const value = await attempt().catch(() => undefined);
     signal.throwIfAborted();
     if (value !== undefined) return value;
-    await sleep(PAUSE, undefined, { signal });
+    await sleep(pause(), undefined, { signal });
   }
 }
 
-/** Nothing, where the reply says to try again. */
-export function unlessPassing(reply: Reply): Reply | undefined {
+/** Turns a 5xx reply into `undefined`, which makes `persist` try again. */
+export function unlessServerError(reply: Reply): Reply | undefined {
   return reply.status >= 500 ? undefined : reply;
 }
 
@@ -31,7 +30,7 @@ export async function openSocket(
   { protocols = [], ...options }: ClientOptions & { protocols?: string[] } = {},
 ): Promise<{ socket: WebSocket; frames: AsyncGenerator<string> }> {
   signal.throwIfAborted();
-  // Uncompressed, as the supervisor's is, and so that the proxy can read acknowledgements.
+  // The supervisor does not compress its frames either.
   const socket = new WebSocket(url, protocols, { ...options, perMessageDeflate: false });
   socket.on("error", () => {});
   const cut = () => socket.terminate();

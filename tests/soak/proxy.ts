@@ -6,7 +6,7 @@ import { buffer } from "node:stream/consumers";
 import { sleep } from "../e2e/support/index.ts";
 import type { Random } from "./random.ts";
 
-/** Out of 100 requests. */
+/** How many of every 100 requests meet each fate. */
 const FATES = { dropped: 3, truncated: 3, replyLost: 5, delayed: 10, repeated: 8 };
 
 type Fate = keyof typeof FATES;
@@ -14,8 +14,6 @@ type Fate = keyof typeof FATES;
 /** A bad network between the clients and workerd. It cuts, delays and repeats. */
 export class FaultyProxy {
   readonly counts = { requests: 0, sockets: 0, streamsCut: 0 } as Record<string, number>;
-  /** When the coordinator last gave each run's agent an `offset`, and which. */
-  readonly acknowledged = new Map<string, { at: number; offset: number }>();
   readonly #upstream: { host: string; port: number };
   readonly #random: Random;
   readonly #sockets = new Set<Duplex>();
@@ -65,7 +63,6 @@ export class FaultyProxy {
     if (fate === "replyLost") return void response.destroy();
     const { connection, ...headers } = reply.headers;
     response.writeHead(Number(reply.statusCode), headers).flushHeaders();
-    reply.on("data", (bytes) => this.#overhear(request, bytes));
     reply.on("error", () => response.destroy()).pipe(response);
     if (headers["content-type"]?.includes("event-stream")) this.#cutSomeday(response);
   }
@@ -84,14 +81,13 @@ export class FaultyProxy {
     const upstream = connect({ ...this.#upstream, noDelay: true });
     const headers = Object.entries(request.headers).map(([name, value]) => `${name}: ${value}\r\n`);
     upstream.write(`GET ${request.url} HTTP/1.1\r\n${headers.join("")}\r\n`);
-    upstream.on("data", (bytes: Buffer) => this.#overhear(request, bytes));
     this.#sockets.add(client);
     for (const [from, to] of [
       [client, upstream],
       [upstream, client],
     ] as const) {
       from.on("data", (bytes) => {
-        // Whatever was in flight is lost: a frame, or the acknowledgement of one.
+        // A cut loses these bytes, which may be a frame or the acknowledgement of one.
         if (this.#random.percent(1)) return this.#cut(client);
         to.write(bytes);
         if (!this.#random.percent(5)) return;
@@ -128,15 +124,5 @@ export class FaultyProxy {
 
   #count(what: string): void {
     this.counts[what] = (this.counts[what] ?? 0) + 1;
-  }
-
-  #overhear({ url = "" }: http.IncomingMessage, reply: Buffer): void {
-    const runId = /^\/_agent\/([^/?]+)\//.exec(url)?.[1];
-    const offset =
-      runId &&
-      String(reply)
-        .match(/(?<="offset":)\d+/g)
-        ?.at(-1);
-    if (offset) this.acknowledged.set(runId, { at: Date.now(), offset: Number(offset) });
   }
 }

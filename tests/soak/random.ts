@@ -1,6 +1,6 @@
 import { hash } from "node:crypto";
 
-/** A repeatable sequence for each name, so that one actor's draws never shift another's. */
+/** Repeatable random numbers. Each name has its own sequence, so timing cannot change who gets which. */
 export class Random {
   readonly name: string;
   #draws = 0;

@@ -4,8 +4,8 @@ import type { Json } from "../e2e/support/index.ts";
 import type { Call, Kind } from "./ledger.ts";
 import type { Random } from "./random.ts";
 
-/** In milliseconds. `warning` is long enough for an agent to be heard through a few restarts. */
-export const LIMITS = { heartbeat: 6000, stall: 8000, warning: 30_000, grace: 180_000 };
+/** Every run's limits, in milliseconds. */
+export const LIMITS = { heartbeat: 6000, stall: 8000, warning: 15_000, grace: 180_000 };
 /** A wedged agent's `tool` limit. The others keep the default. */
 export const HUNG_TOOL_LIMIT = 10_000;
 
@@ -15,17 +15,22 @@ export interface World {
   emit(event: Json): void;
   call(call: Call): Promise<void>;
   sleep(milliseconds: number): Promise<unknown>;
+  /** Does nothing more until the soak wakes it. */
+  doze(): Promise<void>;
   /** Does nothing more until the coordinator says to stop. */
   wedge(): Promise<void>;
 }
 
-/** A killed agent's script just ends, and its host then kills it. */
+/** Plays an agent of one kind. A `killed` agent's script just ends, and the caller then kills it. */
 export async function act(kind: Kind, name: string, random: Random, world: World): Promise<void> {
-  let [events, calls] = [0, 0];
+  let events = 0;
+  let calls = 0;
   const emit = (event: Json) => world.emit({ ...event, soak: events++ });
   const say = (text: string) => emit({ type: "CUSTOM", name: "note", value: text });
-  const call = () =>
-    world.call({ key: `${name} ${calls++}`, tool: random.percent(70) ? "charge" : "lookup" });
+  const call = () => {
+    const tool = random.percent(70) ? "charge" : "lookup";
+    return world.call({ key: `${name} ${calls++}`, tool, madeAt: Date.now() });
+  };
   const openTool = () => {
     emit({ type: "TOOL_CALL_START", toolCallId: "c1", toolCallName: "Bash" });
     emit({ type: "TOOL_CALL_END", toolCallId: "c1" });
@@ -41,6 +46,13 @@ export async function act(kind: Kind, name: string, random: Random, world: World
     }
   };
 
+  if (kind === "dozing") {
+    say("my last words before the warning");
+    await world.doze();
+    await work();
+    world.emit({ type: "RUN_FINISHED" });
+    return;
+  }
   await work();
   if (kind === "healthy") {
     openTool();

@@ -1,21 +1,23 @@
 import { setMaxListeners } from "node:events";
 import { type Json, type Run, sleep } from "../e2e/support/index.ts";
 import { MCP_HEADERS, mcpAnswer, mcpRequest } from "./bridge.ts";
-import { type Channel, type Message, overHttp, overLink } from "./channel.ts";
+import { type Channel, type Greeting, type Message, overHttp, overLink } from "./channel.ts";
 import type { Answer, Call, Ledger } from "./ledger.ts";
-import { persist, unlessPassing } from "./network.ts";
+import { persist, unlessServerError } from "./network.ts";
 import type { Random } from "./random.ts";
 import { act, LIMITS, type World } from "./script.ts";
 
 const TICK = 150;
+const LONGEST_BACKOFF = 5000;
 
-/** An agent and its supervisor in one, speaking to the real routes. */
+/** Stands in for an agent and its supervisor, and speaks to the coordinator's real routes. */
 export class SimulatedAgent implements World {
   readonly #run: Run;
   readonly #ledger: Ledger;
   readonly #random: Random;
   readonly #death = new AbortController();
   readonly #signal: AbortSignal;
+  #failuresInARow = 0;
   #hasBeenHeard = false;
   #isToldToStop = false;
   #isExiting = false;
@@ -52,10 +54,15 @@ export class SimulatedAgent implements World {
     this.#ledger.calls.push(call);
     const isMcp = this.#random.fork(call.key).percent(60);
     call.answer = await persist(this.#signal, () => this.#callOnce(call, isMcp));
+    call.answeredAt = Date.now();
   }
 
   sleep(milliseconds: number): Promise<unknown> {
     return sleep(milliseconds, undefined, { signal: this.#signal });
+  }
+
+  doze(): Promise<void> {
+    return this.#until(() => this.#ledger.wokenAt !== undefined);
   }
 
   async wedge(): Promise<void> {
@@ -71,7 +78,7 @@ export class SimulatedAgent implements World {
     const { api, runId, bridgeToken: token } = this.#run;
     const headers = { ...(isMcp && MCP_HEADERS), "idempotency-key": call.key };
     const options = { headers, token, signal: this.#signal };
-    const reply = unlessPassing(
+    const reply = unlessServerError(
       await (isMcp
         ? api.request("POST", `/_bridge/${runId}`, { ...options, body: mcpRequest(call) })
         : this.#run.callTool(call.tool, { key: call.key }, options)),
@@ -84,10 +91,23 @@ export class SimulatedAgent implements World {
   /** Sends events, heartbeats and at last the exit, reconnecting as often as it takes. */
   #deliver(): Promise<true> {
     const usesLink = this.#random.percent(60);
-    return persist(this.#signal, async () => {
-      const channel = await (usesLink ? overLink : overHttp)(this.#run, this.#signal);
+    // Half of the agents back off and say how many events they have written, as the supervisor
+    // does. The others retry at a steady pace and do not say.
+    const isLikeSupervisor = this.#random.percent(50);
+    const greeting: Greeting = () =>
+      Object.fromEntries(
+        isLikeSupervisor ? [["runwarden-written", `${this.#ledger.sent.length}`]] : [],
+      );
+    const connect = async () => {
+      const channel = await (usesLink ? overLink : overHttp)(this.#run, this.#signal, greeting);
       return this.#converse(channel).finally(channel.close);
-    });
+    };
+    return persist(this.#signal, connect, isLikeSupervisor ? () => this.#backOff() : undefined);
+  }
+
+  #backOff(): number {
+    const pause = Math.min(100 * 2 ** this.#failuresInARow++, LONGEST_BACKOFF);
+    return this.#random.between(pause / 2, pause);
   }
 
   async #converse(channel: Channel): Promise<true> {
@@ -124,6 +144,7 @@ export class SimulatedAgent implements World {
       this.#giveUp(`offset ${offset}, with ${acknowledged} of ${sent.length} acknowledged`);
     }
     this.#ledger.acknowledged = offset;
+    this.#failuresInARow = 0;
     this.#hasBeenHeard = true;
     this.#isToldToStop ||= Boolean(stop);
   }

@@ -9,7 +9,7 @@ import type { Random } from "./random.ts";
 
 const CLI = process.env.RUNWARDEN_BIN ?? join(ROOT, "target/release/runwarden");
 const AGENT = join(import.meta.dirname, "agent-process.ts");
-/** The exit codes that are the supervisor's own, and not its child's. */
+/** The exit codes with which the supervisor reports trouble of its own, rather than its child's. */
 const GAVE_UP = [124, 125];
 
 /** Plays a run as a real process under a real `runwarden run`. */
@@ -20,16 +20,17 @@ export async function supervise(run: Run, ledger: Ledger, random: Random, signal
   let linesRead = 0;
   const readJournal = () => {
     for (const line of readFileSync(journal, "utf8").split("\n").slice(linesRead, -1)) {
-      const { event, call, answer, ...facts } = JSON.parse(line);
+      const { event, call, answered, ...facts } = JSON.parse(line);
       if (event) ledger.sent.push(event);
       if (call) ledger.calls.push(call);
-      if (answer) Object.assign(ledger.calls.at(-1) ?? {}, { answer });
+      if (answered) Object.assign(ledger.calls.at(-1) ?? {}, answered);
       Object.assign(ledger, facts);
       linesRead++;
     }
   };
 
-  const agent = [process.execPath, AGENT, ledger.kind, ledger.name, random.name, journal];
+  const wakeFile = join(cwd, "wake");
+  const agent = [process.execPath, AGENT, ledger.kind, ledger.name, random.name, journal, wakeFile];
   const patience = ["--connect-timeout", "3m", "--teardown-timeout", "3m"];
   const options = ["--quiet", "--format", "ag-ui", "--dir", cwd, ...patience];
   const cli = spawn(CLI, ["run", ...options, "--", ...agent], {
@@ -47,6 +48,7 @@ export async function supervise(run: Run, ledger: Ledger, random: Random, signal
   const exited = once(cli, "exit");
   while (!(await Promise.race([exited, sleep(200)]))) {
     readJournal();
+    if (ledger.wokenAt) writeFileSync(wakeFile, "");
     if ((ledger.kind === "killed" && ledger.finished) || signal.aborted) cli.kill("SIGKILL");
   }
   readJournal();

@@ -1,15 +1,15 @@
 import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join, resolve } from "node:path";
-import { convertV4MiniflareOptions, Miniflare, type V4ModuleDefinition } from "miniflare";
+import { join } from "node:path";
+import { convertV4MiniflareOptions, Miniflare } from "miniflare";
 import { parse as parseToml } from "smol-toml";
-import { API_KEY, Api, freePort, ROOT } from "../e2e/support/index.ts";
+import { API_KEY, Api, freePort, modulesOf, ROOT } from "../e2e/support/index.ts";
 
-const BUILD = resolve(ROOT, process.env.RUNWARDEN_BUILD ?? "deploy/build");
 const HOST = "127.0.0.1";
 
 // Miniflare's own eviction begins with a call that blocks Node. Meanwhile nothing reads workerd's
-// log, and under this load workerd fills the pipe, blocks too, and never answers.
+// log, and under this load workerd fills the pipe, blocks too, and never answers. So a second
+// Worker does the evicting.
 const EVICTOR = `
   import unsafe from "workerd:unsafe";
   export default {
@@ -22,6 +22,10 @@ const EVICTOR = `
 
 /** The built Worker on a workerd that can be killed, with storage and a port that outlive it. */
 export class Victim extends Api {
+  /** The time at which each start began. workerd was down just before each. */
+  readonly starts: number[] = [];
+  /** How many milliseconds the last start took. */
+  bootTime = 0;
   readonly #storage = mkdtempSync(join(tmpdir(), "runwarden-soak-"));
   readonly #ports: [worker: number, evictor: number];
   #setUp: { vars: Record<string, string>; shim?: string } = { vars: {} };
@@ -38,8 +42,11 @@ export class Victim extends Api {
 
   async start(setUp = this.#setUp): Promise<void> {
     this.#setUp = setUp;
+    const began = Date.now();
+    this.starts.push(began);
     this.#miniflare = new Miniflare(this.#configure());
     await this.#miniflare.ready;
+    this.bootTime = Date.now() - began;
   }
 
   /** Miniflare ends workerd with SIGKILL. */
@@ -58,7 +65,7 @@ export class Victim extends Api {
     return files.flatMap((file) => /-RunCoordinator\/(\w{64})\.sqlite$/.exec(file)?.[1] ?? []);
   }
 
-  /** False if the object was not in memory or stayed busy, or workerd is down. */
+  /** Drops an object from memory. False if it was not in memory or stayed busy, or workerd is down. */
   evict(id: string, webSockets: "hibernate" | "close"): Promise<boolean> {
     const evictor = new Api(`http://${HOST}:${this.#ports[1]}`, "");
     const reply = evictor.request("POST", "/", { body: { id, webSockets } });
@@ -69,17 +76,10 @@ export class Victim extends Api {
     const { vars, shim } = this.#setUp;
     const wrangler = parseToml(readFileSync(join(ROOT, "wrangler.toml"), "utf8"));
     const compatibilityDate = String(wrangler.compatibility_date);
-    const modules: V4ModuleDefinition[] = [
-      { type: "ESModule", path: join(BUILD, "index.js") },
-      { type: "CompiledWasm", path: join(BUILD, "index_bg.wasm") },
-    ];
-    const contents = shim && readFileSync(resolve(ROOT, shim), "utf8");
-    if (contents) modules.unshift({ type: "ESModule", path: join(BUILD, "shim.js"), contents });
     const threads = { className: "RunCoordinator", useSQLite: true };
     const worker = {
       name: "runwarden",
-      modules,
-      modulesRoot: BUILD,
+      ...modulesOf({ shim }),
       bindings: { API_KEY, ...vars },
       durableObjects: {
         RUN_COORDINATOR: threads,

@@ -2,9 +2,9 @@ import type { Run } from "../e2e/support/index.ts";
 import type { Ledger } from "./ledger.ts";
 import { openSocket, persist } from "./network.ts";
 
-/** Tails a run to its status frame, resuming after each break. It drops no repeat. */
+/** Tails a run to its end, resuming after each break. Repeated frames are kept for the checker. */
 export async function view(run: Run, ledger: Ledger, usesSocket: boolean, signal: AbortSignal) {
-  // A killed agent's bridge lingers, and a tail of late events with it.
+  // A tail with late events lasts until the bridge closes, which takes an hour for a killed agent.
   const tail: Ledger["tail"] = { late: ledger.kind !== "killed", events: [] };
   ledger.tail = tail;
   tail.record = await persist(signal, async () => {
