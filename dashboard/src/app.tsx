@@ -1,11 +1,11 @@
 import type { JSX } from "preact";
 import { useMemo, useState } from "preact/hooks";
 import { Client } from "./api/client.ts";
+import { type Route, useRoute } from "./browser/route.ts";
+import { recall, remember } from "./browser/storage.ts";
 import { ListPage } from "./list/page.tsx";
-import { type Route, useRoute } from "./route.ts";
 import { RunPage } from "./run/page.tsx";
 import { SignIn } from "./sign-in.tsx";
-import { recall, remember } from "./storage.ts";
 import { Frame } from "./ui/frame.tsx";
 
 export function App(): JSX.Element {

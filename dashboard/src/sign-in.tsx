@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
 import { ApiError, asApiError, Client } from "./api/client.ts";
-import { remember } from "./storage.ts";
+import { remember } from "./browser/storage.ts";
 import { Form } from "./ui/form.tsx";
 import { useTitle } from "./ui/hooks.ts";
 import { Notice } from "./ui/parts.tsx";
@@ -17,7 +17,8 @@ export function SignIn({ refused, onSignedIn }: Props): JSX.Element | null {
   const input = useRef<HTMLInputElement>(null);
   useTitle("Sign in");
 
-  // A coordinator with AUTH = "none" needs no key, and one without API_KEY says how to set it.
+  // Try once without a key. A coordinator with AUTH = "none" accepts that, and one that lacks its
+  // API_KEY answers with an error that says how to set it.
   useEffect(() => {
     new Client("app", "").settings().then(
       () => onSignedIn(""),

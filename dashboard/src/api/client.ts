@@ -1,5 +1,5 @@
-import { parseJson } from "../model/json.ts";
 import { syncClock } from "./clock.ts";
+import { parseJson } from "./json.ts";
 import type {
   Answer,
   Call,
@@ -18,7 +18,7 @@ import type {
 const REPLY_TIMEOUT = 60_000;
 
 export class ApiError extends Error {
-  /** 0 if no reply came. */
+  /** The HTTP status, or 0 if no reply came. */
   readonly status: number;
 
   constructor(status: number, message: string) {
@@ -65,7 +65,10 @@ export class Client {
     return this.#request("GET", `${runPath(id)}/events?late=true&limit=5000&lastSeq=${lastSeq}`);
   }
 
-  /** Oldest first. A run has 64 at most, so each state fits in a page. */
+  /**
+   * Gives the calls oldest first. A run has at most 64 unanswered calls, so one page a state is
+   * enough.
+   */
   async unansweredCalls(
     id: string,
     states: CallState[] = ["approval", "pending", "running"],
@@ -73,7 +76,7 @@ export class Client {
     const pages = await Promise.all(
       states.map((state) => this.#request<CallPage>("GET", `${runPath(id)}/calls?state=${state}`)),
     );
-    // A call that moves on meanwhile can be in two pages.
+    // A call that changes state between these requests can be in two pages, so repeats are dropped.
     const calls = new Map(pages.flatMap((page) => page.calls).map((call) => [call.callId, call]));
     return [...calls.values()].sort((a, b) => a.createdAt - b.createdAt);
   }
@@ -83,7 +86,10 @@ export class Client {
     return (await this.#request<ViewerToken>("GET", `${runPath(id)}/viewer-token`)).viewerToken;
   }
 
-  /** A browser cannot set headers on a WebSocket, and only a viewer token may go in a URL. */
+  /**
+   * Opens a tail with the viewer token. A browser cannot set headers on a WebSocket, so the token
+   * goes in the URL, where the API key is not accepted.
+   */
   async stream(id: string, lastSeq: number): Promise<WebSocket> {
     const token = await this.viewerToken(id);
     const query = new URLSearchParams({ late: "true", lastSeq: String(lastSeq), token });

@@ -1,6 +1,10 @@
-// The coordinator's time. A browser whose clock is wrong would show living agents as silent.
+// Estimates the coordinator's time. With the browser's own clock, a wrongly set one would make live
+// agents look silent.
 
-/** The `Date` header has whole seconds, and spends time in transit. */
+/**
+ * Smaller differences are ignored, since the `Date` header has whole seconds and takes time to
+ * arrive.
+ */
 const TOLERANCE = 3000;
 
 let offset = 0;

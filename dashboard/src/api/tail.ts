@@ -1,5 +1,5 @@
-import { parseJson } from "../model/json.ts";
 import { asApiError, type Client } from "./client.ts";
+import { parseJson } from "./json.ts";
 import type { Entry, StatusFrame } from "./types.ts";
 
 const PING_INTERVAL = 15_000;
@@ -13,7 +13,10 @@ export interface TailListener {
   state(state: TailState): void;
 }
 
-/** Gives every event of a run once, in order, through any break, until `signal` aborts. */
+/**
+ * Gives `listener` each event of a run once and in order, reconnecting as needed, until `signal`
+ * aborts.
+ */
 export async function tail(
   client: Client,
   id: string,
@@ -34,7 +37,8 @@ export async function tail(
 
   while (!signal.aborted) {
     try {
-      // Pages come at the reader's pace, and say why they fail. A socket does neither.
+      // Catch up over HTTP before opening the socket. Pages arrive only as fast as they are asked
+      // for, and a refused request says why, which a refused WebSocket does not.
       for (let more = true; more; ) {
         const page = await client.events(id, lastSeq);
         if (signal.aborted) return;
@@ -52,7 +56,7 @@ export async function tail(
   }
 }
 
-/** Resolves when the socket is done: true if the status frame came. */
+/** Resolves when the socket is done, to true if it sent the status frame that ends a tail. */
 function follow(
   socket: WebSocket,
   take: (entry: Entry) => void,

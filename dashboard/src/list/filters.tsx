@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import type { Phase } from "../api/types.ts";
-import { listHref } from "../route.ts";
+import { listHref } from "../browser/route.ts";
 
 /** The parameters of `GET /runs`. An empty one does not filter. */
 export type Filter = { status: string; waiting: string; phase: string; threadId: string };
@@ -59,7 +59,7 @@ export function Filters({ filter }: { filter: Filter }): JSX.Element {
   );
 }
 
-/** Uncontrolled, so that a refresh of the list leaves half-typed text alone. */
+/** The input is uncontrolled, so that a refresh of the list does not replace half-typed text. */
 function ThreadFilter(props: { value: string; onChange: (value: string) => void }): JSX.Element {
   const input = useRef<HTMLInputElement>(null);
   useLayoutEffect(() => {

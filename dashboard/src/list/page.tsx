@@ -2,7 +2,7 @@ import type { JSX } from "preact";
 import { useCallback, useEffect, useState } from "preact/hooks";
 import type { Client } from "../api/client.ts";
 import type { RunPage } from "../api/types.ts";
-import { listHref } from "../route.ts";
+import { listHref } from "../browser/route.ts";
 import { useNow, usePoll, useTitle } from "../ui/hooks.ts";
 import { Empty, Loading, Notice, Stale } from "../ui/parts.tsx";
 import { type Filter, Filters, readFilter } from "./filters.tsx";
@@ -20,7 +20,7 @@ export function ListPage(props: { client: Client; query: URLSearchParams }): JSX
   const [warnings, setWarnings] = useState<string[]>([]);
   useTitle("Runs");
   useEffect(() => {
-    // If this fails, so does the list, which says why.
+    // An error is ignored here, because loading the list will fail too and show the reason.
     client.settings().then(
       (settings) => setWarnings(settings.warnings),
       () => {},

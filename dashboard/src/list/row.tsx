@@ -2,9 +2,9 @@ import type { JSX } from "preact";
 import { useCallback, useEffect, useRef, useState } from "preact/hooks";
 import type { Client } from "../api/client.ts";
 import type { Summary } from "../api/types.ts";
+import { runHref } from "../browser/route.ts";
 import { dateAndTime, shorten, span, visible } from "../model/format.ts";
 import { sentence, standing, verdict } from "../model/liveness.ts";
-import { runHref } from "../route.ts";
 import { usePoll } from "../ui/hooks.ts";
 import { Pill } from "../ui/parts.tsx";
 
@@ -23,11 +23,13 @@ export function RunRow(props: { client: Client; summary: Summary; now: number })
     return () => observer.disconnect();
   }, []);
 
-  // The index is not written for each event, so only the record knows the last activity.
+  // The list comes from the index, which is not updated for each event. So a live run's last
+  // activity has to be read from its record.
   const live = summary.status === "running";
   const load = useCallback(async () => {
     const run = await client.run(runId);
-    // Behind the heartbeat's clock, the record does not show that a running call pauses the others.
+    // A running call pauses the `stall` and `tool` clocks. While the record names the `heartbeat`
+    // clock it does not show that pause, so the running calls are read as well.
     const hidden = run.watchdog.clock === "heartbeat" && run.waitingCalls === 0;
     return { run, unanswered: hidden ? await client.unansweredCalls(runId, ["running"]) : [] };
   }, [client, runId]);

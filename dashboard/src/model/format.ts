@@ -13,7 +13,10 @@ const UNITS = new Map([
   ["ms", 1],
 ]);
 
-/** A duration in its largest unit, and in the next too where that tells something. */
+/**
+ * Shows a duration in its largest unit. The next unit is added where the largest alone is too
+ * rough.
+ */
 export function span(duration: number): string {
   const both = (large: string, small: string): string => {
     const [size = 1, step = 1] = [UNITS.get(large), UNITS.get(small)];
@@ -27,7 +30,7 @@ export function span(duration: number): string {
   return `${Math.floor(Math.max(duration, 0) / SECOND)}s`;
 }
 
-/** How long something took, which may be under a second. */
+/** Like `span`, but it can also show a duration of less than a second. */
 export function took(duration: number): string {
   return duration < SECOND ? `${duration}ms` : span(duration);
 }
@@ -68,7 +71,9 @@ export function shorten(text: string, most: number): string {
   return text.length > most ? `${text.slice(0, most).toWellFormed()}…` : text;
 }
 
-/** Text without colour codes, and with the characters that would hide or reorder it spelled out. */
+/**
+ * Removes colour codes, and writes as escapes any characters that could hide or reorder the text.
+ */
 export function visible(text: string): string {
   return (
     text

@@ -24,7 +24,10 @@ export interface Countdown {
 const QUIET_AFTER = 10 * SECOND;
 const NAME_LENGTH = 60;
 
-/** All that a summary can tell. */
+/**
+ * The verdict from a run's summary alone. A summary has no clocks, so it cannot tell hung from
+ * dead.
+ */
 export function standing(run: Summary): Verdict {
   if (run.status === "completed") return { label: "Completed", tone: "good" };
   if (run.status === "failed") return { label: "Failed", tone: "bad" };
@@ -51,7 +54,7 @@ export function verdict({ run, now }: Moment): Verdict {
     : { label: "Quiet", tone: "calm" };
 }
 
-/** A limit as it applies, in milliseconds: `tool` is never less than `stall`. */
+/** The effective limit in milliseconds. The coordinator never lets `tool` be less than `stall`. */
 export function limit(run: Run, name: keyof Timeouts): number {
   return Math.max(millis(run.timeouts[name]), name === "tool" ? limit(run, "stall") : 0);
 }
@@ -61,8 +64,8 @@ export function heartbeatsAreComing({ run, now }: Moment): boolean {
 }
 
 /**
- * The clock that a person should watch. While heartbeats come, theirs is nearly always due first
- * and never runs out, so this looks past it.
+ * The clock to show to a person. While heartbeats arrive, the `heartbeat` clock is nearly always
+ * the first that is due, yet each beat resets it. So the next clock is shown instead.
  */
 export function countdown(moment: Moment): Countdown | undefined {
   const { run } = moment;
@@ -77,7 +80,10 @@ export function isPaused({ run, unanswered }: Moment): boolean {
   return unanswered.length > 0 || run.waitingCalls > 0;
 }
 
-/** The limit that gives a run `by` more. A clock that has run out needs the time since, too. */
+/**
+ * The new limit that gives a run `by` more milliseconds. If the clock has already run out, the time
+ * since then is added too, so that the run gets the whole of `by` from now.
+ */
 export function raised({ run, now }: Moment, name: keyof Timeouts, by: number): string {
   const running = run.watchdog.clocks.find(({ clock }) => clock === name);
   const taken = running ? Math.max(running.deadline, now) - running.since : 0;
@@ -85,7 +91,7 @@ export function raised({ run, now }: Moment, name: keyof Timeouts, by: number): 
   return total === Infinity ? "none" : `${Math.ceil(total / SECOND)}s`;
 }
 
-/** Such as "Bash open for 12m; last heartbeat 4s ago; warning in 48m." */
+/** Explains the verdict, as in "Bash open for 12m; last heartbeat 4s ago; warning in 48m." */
 export function sentence(moment: Moment): string {
   return `${visible(clauses(moment).filter(Boolean).join("; "))}.`;
 }

@@ -1,6 +1,7 @@
-// A run's events, folded one by one into the rows that people read and the timeline's marks.
+// Turns a run's events, one at a time, into the rows of the log and the marks on the timeline.
+
+import { type Fields, fields, plain } from "../api/json.ts";
 import type { CallState, Entry } from "../api/types.ts";
-import { type Fields, fields, plain } from "./json.ts";
 
 export type RowKind =
   | "text"
@@ -40,13 +41,18 @@ export interface Mark {
   text: string;
 }
 
-/** A message goes on in a new row past this, so that no row is slow to lay out. */
+/**
+ * A message longer than this continues in a new row, because very long rows are slow to lay out.
+ */
 const ROW_LENGTH = 2000;
 const BODY_LENGTH = 100_000;
 
 export class Log {
   readonly rows: Row[] = [];
-  /** The agent's own events. The coordinator's are no sign of life. */
+  /**
+   * When the agent sent events. The coordinator's own are left out: they do not show that it is
+   * alive.
+   */
   readonly activity: Stamp[] = [];
   readonly tools: Span[] = [];
   readonly steps: Span[] = [];
@@ -201,7 +207,10 @@ const CALL_WORDS = new Map<unknown, string>([
   ["pending", "awaiting the app's answer"],
 ]);
 
-/** Where to end a row that has `used` characters: at a line's end if one comes soon enough. */
+/**
+ * Where to cut `text` when adding it to a row that already has `used` characters, or `undefined` if
+ * it all fits. The cut is at the end of a line if there is one near enough.
+ */
 function breakAt(text: string, used: number): number | undefined {
   const [soft, hard] = [Math.max(ROW_LENGTH - used, 0), 2 * ROW_LENGTH - used];
   const lineEnd = text.slice(0, hard).indexOf("\n", soft);
@@ -215,7 +224,9 @@ function clip(text: string): string {
   return `${text.slice(0, BODY_LENGTH).toWellFormed()}… (cut here; the API has the rest)`;
 }
 
-/** How many of the ascending values, read through `at`, are below `value`. */
+/**
+ * Counts the values below `value` by binary search. `at` reads them, and they must be ascending.
+ */
 export function rank(length: number, at: (index: number) => number, value: number): number {
   let [low, high] = [0, length];
   while (low < high) {

@@ -7,7 +7,7 @@ import { type Log, rank, type Span, type Stamp } from "./log.ts";
 export const FULL_WIDTH = 98.5;
 const BUCKETS = 120;
 const MOST_ROWS = 3;
-/** Neighbours narrower and closer than this are drawn as one. */
+/** Neighbouring bars that are narrower and closer together than this are drawn as one bar. */
 const SLIVER = 0.5;
 
 export interface Future {
@@ -27,7 +27,7 @@ export function future(moment: Moment): Future {
   return { warnsAt: next.deadline, failsAt };
 }
 
-/** The last moment that a run's timeline shows, the future aside. */
+/** The time at which the timeline's past ends and its future, if it has one, begins. */
 export function presentOf(run: Run, log: Log, now: number): number {
   const known = Math.max(
     run.updatedAt,
@@ -38,7 +38,10 @@ export function presentOf(run: Run, log: Log, now: number): number {
   return run.bridge.state === "closed" ? known : Math.max(known, now);
 }
 
-/** The future has a scale of its own, or a far deadline would crush the past. */
+/**
+ * Turns times into positions. The future has a scale of its own, because on one scale a deadline an
+ * hour away would leave almost no room for the past.
+ */
 export class Scale {
   readonly from: number;
   readonly present: number;
@@ -63,7 +66,7 @@ export class Scale {
     return this.from + Math.min(1, x / this.edge) * (this.present - this.from);
   }
 
-  /** Round times of day, for the axis. */
+  /** The times to label on the axis: round ones, such as every five minutes. */
   ticks(): number[] {
     const length = this.present - this.from;
     const steps = [1, 2, 5, 10, 15, 30].flatMap((n) => [n * SECOND, n * MINUTE]);
@@ -80,12 +83,18 @@ export interface Bucket {
   right: number;
   at: number;
   count: number;
-  /** From 0 to 1, on a square-root scale, so that one event shows beside a flood. */
+  /**
+   * From 0 to 1. The scale is a square root, so that a single event is still visible beside a
+   * burst.
+   */
   height: number;
   late: boolean;
 }
 
-/** Buckets are pinned to the clock, so that bars slide as time passes and do not flicker. */
+/**
+ * Counts events in buckets of time. Buckets begin at fixed times, not at fixed positions, so their
+ * bars slide as time passes instead of flickering.
+ */
 export function histogram(events: Stamp[], scale: Scale, lastSeq: number): Bucket[] {
   const size = 2 ** Math.ceil(Math.log2((scale.present - scale.from) / BUCKETS));
   const before = (time: number): number => rank(events.length, (i) => events[i]?.at ?? 0, time);
@@ -105,7 +114,7 @@ export interface Bar {
   left: number;
   right: number;
   row: number;
-  /** How many spans it stands for, and the one that names it. */
+  /** How many spans were merged into this bar. `span` is the one whose name it shows. */
   count: number;
   span: Span;
 }

@@ -1,14 +1,14 @@
 import type { JSX } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { ApiError, asApiError, type Client } from "../api/client.ts";
+import { runHref } from "../browser/route.ts";
 import { HOUR, MINUTE, span } from "../model/format.ts";
 import { countdown, limit, type Moment, raised } from "../model/liveness.ts";
-import { runHref } from "../route.ts";
 import { Dialog } from "../ui/form.tsx";
 import { Icon } from "../ui/icon.tsx";
 import { Notice } from "../ui/parts.tsx";
 
-/** What it takes to change a run. A viewer has none. */
+/** What the page needs in order to change a run. It is absent for a viewer, who may only read. */
 export interface Steering {
   client: Client;
   runId: string;

@@ -1,8 +1,8 @@
 import type { JSX } from "preact";
 import { useMemo, useState } from "preact/hooks";
+import { plain } from "../api/json.ts";
 import type { Answer, Call } from "../api/types.ts";
 import { span, visible } from "../model/format.ts";
-import { plain } from "../model/json.ts";
 import { doing } from "../model/liveness.ts";
 import { Dialog, Form } from "../ui/form.tsx";
 import { Icon } from "../ui/icon.tsx";

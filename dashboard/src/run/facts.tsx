@@ -1,8 +1,8 @@
 import type { ComponentChildren, JSX } from "preact";
+import { plain } from "../api/json.ts";
 import type { Agent, Run } from "../api/types.ts";
+import { listHref } from "../browser/route.ts";
 import { count, dateAndTime, visible } from "../model/format.ts";
-import { plain } from "../model/json.ts";
-import { listHref } from "../route.ts";
 
 const LIMITS = ["stall", "tool", "heartbeat", "run", "warning"] as const;
 

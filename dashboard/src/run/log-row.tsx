@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
+import { fields, parseJson, plain } from "../api/json.ts";
 import { span, timeOfDay, took, visible } from "../model/format.ts";
-import { fields, parseJson, plain } from "../model/json.ts";
 import type { Row, RowKind } from "../model/log.ts";
 import { Icon, type IconName } from "../ui/icon.tsx";
 
@@ -23,7 +23,7 @@ interface Props {
   row: Row;
   late: boolean;
   picked: boolean;
-  /** Absent once nothing more can finish. */
+  /** The present time. It is absent once the work that is still open can no longer finish. */
   now?: number;
   expanded: boolean;
   onToggle: () => void;
@@ -68,7 +68,7 @@ function fold(text: string): string {
   return start === text ? text : `${start.toWellFormed()}…`;
 }
 
-/** A tool's only argument, such as a command or a path, reads best bare. */
+/** If a tool has just one argument, such as a command or a path, only its value is shown. */
 function readable(args: string, indented: boolean): string {
   const parsed = parseJson(args);
   if (parsed === undefined) return args;

@@ -9,7 +9,10 @@ import { Empty } from "../ui/parts.tsx";
 import { LogRow } from "./log-row.tsx";
 import { useVirtualList } from "./use-virtual-list.ts";
 
-/** A request to show the log at a time. Each object is a new request. */
+/**
+ * Asks the log to scroll to a time. It is an object so that asking twice for one time scrolls
+ * twice.
+ */
 export interface Jump {
   at: number;
 }

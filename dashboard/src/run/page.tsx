@@ -1,9 +1,9 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import type { ApiError, Client } from "../api/client.ts";
+import { listHref } from "../browser/route.ts";
 import { shorten, visible } from "../model/format.ts";
 import { sentence, verdict } from "../model/liveness.ts";
-import { listHref } from "../route.ts";
 import { useNow, useTitle } from "../ui/hooks.ts";
 import { Icon } from "../ui/icon.tsx";
 import { Empty, Loading, Stale, VerdictIcon } from "../ui/parts.tsx";
@@ -18,7 +18,8 @@ export function RunPage({ client, id }: { client: Client; id: string }): JSX.Ele
   const { value, error, at, refresh, log, tailState } = useRun(client, id);
   const [jump, setJump] = useState<Jump>();
   const clock = useNow();
-  // Time stands still without news, or an outage of ours would look like the agent's silence.
+  // While the coordinator cannot be read, the page's time stops at the last reply. Otherwise the
+  // coordinator's outage would look like the agent's silence.
   const moment = value && { ...value, now: error ? (at ?? clock) : clock };
   const state = moment && verdict(moment);
   useTitle(moment ? `${state?.label} · ${moment.run.threadId}` : "Run");

@@ -1,4 +1,5 @@
-// The two lanes that tell quiet from hung and dead: is the process there, and how long has it left?
+// The timeline's Heartbeat and Watchdog lanes. The first shows whether the agent's process is still
+// there, and the second how long the run has until it is warned or failed.
 import type { JSX } from "preact";
 import type { Clock, Run } from "../api/types.ts";
 import { span, timeOfDay, visible } from "../model/format.ts";
@@ -26,7 +27,7 @@ export function stretch(left: number, right: number): { left: string; width: str
   return { left: `${left}%`, width: `${right - left}%` };
 }
 
-/** A bar's words. The detail is dropped where it does not fit. */
+/** The text on a bar. The detail is hidden where it does not fit. */
 export function Label({ name, detail }: { name: string; detail?: string }): JSX.Element {
   return (
     <span>
@@ -35,7 +36,10 @@ export function Label({ name, detail }: { name: string; detail?: string }): JSX.
   );
 }
 
-/** Only the last contact is recorded, so the line says "there until", not each beat. */
+/**
+ * The coordinator records only the last contact, so this draws one line up to it, not each
+ * heartbeat.
+ */
 export function Heartbeat({ moment, log, scale }: Props): JSX.Element {
   const { state, lastSeenAt, exit } = moment.run.agent;
   const last = exit?.at ?? lastSeenAt;
@@ -115,7 +119,7 @@ function originOf(clock: Clock, run: Run): number | undefined {
   return run.watchdog.clocks.find((running) => running.clock === clock)?.since;
 }
 
-/** Words beside "now" or, where there is no future, before the end. */
+/** A short text to the right of "now", or to its left if the timeline has no future part. */
 function Note({ tone, text, scale }: { tone: Tone; text: string; scale: Scale }): JSX.Element {
   const fits = scale.edge < FULL_WIDTH;
   const style = fits ? { left: `${scale.edge}%` } : { right: `${100 - scale.edge}%` };

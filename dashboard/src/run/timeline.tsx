@@ -25,7 +25,7 @@ import {
 import { Heartbeat, Label, stretch, Watchdog } from "./timeline-vitals.tsx";
 
 const WINDOWS = [HOUR, 10 * MINUTE, MINUTE];
-/** Where "now" is, which leaves room for a few words in the future. */
+/** The position of "now", in percent. It leaves room for a few words on its right. */
 const NOW = { wide: 78, narrow: 64 };
 const narrow = matchMedia("(width < 760px)");
 

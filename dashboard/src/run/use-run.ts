@@ -18,7 +18,7 @@ export interface LiveRun extends Polled<Snapshot> {
   tailState: TailState;
 }
 
-/** Heartbeats are not in the log, so the record has to be asked for. */
+/** Heartbeats are not events, so the tail does not bring them and the record has to be polled. */
 function interval(snapshot?: Snapshot): number {
   return snapshot?.run.bridge.state === "closed" ? Infinity : 2000;
 }

@@ -47,7 +47,7 @@ export function useVirtualList(count: number): VirtualList {
     redraw();
   }
 
-  // Where this last put the view. Only the reader moves it up from there.
+  // The last known scroll position. If the view is above it, the reader has scrolled up.
   const placed = useRef(0);
   function noticeScrolling(element: HTMLElement): void {
     const atEnd = element.scrollHeight - element.scrollTop - element.clientHeight <= NEAR_THE_END;
@@ -65,7 +65,8 @@ export function useVirtualList(count: number): VirtualList {
   useLayoutEffect(() => {
     list._willUpdate();
     const element = scroller.current;
-    // Scrolling redraws too, and must not be pulled back while it is still near the end.
+    // Jump to the end only when the content has grown. Scrolling also causes a redraw, and a reader
+    // who has just begun to scroll up must not be pulled back.
     if (!element || !following.current || element.scrollHeight === placedAtHeight.current) return;
     element.scrollTop = placedAtHeight.current = element.scrollHeight;
     placed.current = element.scrollTop;

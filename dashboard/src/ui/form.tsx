@@ -7,7 +7,7 @@ interface FormProps {
   /** The label of the submit button. */
   action: string;
   danger?: boolean;
-  /** Its error is shown in the form, which keeps what was typed. */
+  /** If this throws, the form shows the error and keeps what was typed. */
   onSubmit: (data: FormData) => Promise<unknown>;
   /** A second button. */
   other?: JSX.Element;

@@ -1,12 +1,15 @@
 import type { ComponentChildren, JSX } from "preact";
-import { listHref } from "../route.ts";
-import { recall, remember } from "../storage.ts";
+import { listHref } from "../browser/route.ts";
+import { recall, remember } from "../browser/storage.ts";
 import { Icon } from "./icon.tsx";
 
 const { dataset } = document.documentElement;
 dataset.theme = recall("theme") ?? "system";
 
-/** Switches to the other theme. Arriving at the system's, it follows the system again. */
+/**
+ * Switches between light and dark. Switching back to the system's theme makes the page follow the
+ * system again.
+ */
 function switchTheme(): void {
   const opposite = matchMedia("(prefers-color-scheme: dark)").matches ? "light" : "dark";
   dataset.theme = dataset.theme === opposite ? "system" : opposite;
@@ -14,7 +17,7 @@ function switchTheme(): void {
 }
 
 interface Props {
-  /** Whether the name leads to the list. */
+  /** Whether the name "Runwarden" is a link to the list of runs. */
   home?: boolean;
   extra?: JSX.Element;
   children: ComponentChildren;

@@ -2,7 +2,7 @@ import { useCallback, useEffect, useRef, useState } from "preact/hooks";
 import { type ApiError, asApiError } from "../api/client.ts";
 import { now } from "../api/clock.ts";
 
-/** The coordinator's time. The component is drawn again each second. */
+/** Gives the coordinator's time, and redraws the calling component every second. */
 export function useNow(): number {
   const [, setTick] = useState(0);
   useEffect(() => {
@@ -19,17 +19,18 @@ export function useTitle(title: string): void {
 }
 
 export interface Polled<T> {
-  /** The last value that came. An error leaves it in place. */
+  /** The last value that was loaded. It is kept when a later load fails. */
   value?: T;
   error?: ApiError;
-  /** When `value` came. */
+  /** When `value` was loaded. */
   at?: number;
   refresh: () => void;
 }
 
 /**
- * Loads a value, and again `interval` after each reply, one request at a time. A hidden tab asks
- * for nothing, since each request wakes an object. A new `load` starts afresh.
+ * Loads a value, and loads it again `interval` milliseconds after each reply. Polling pauses while
+ * the tab is hidden, because each request wakes a Durable Object. When `load` changes, the old
+ * value is dropped.
  */
 export function usePoll<T>(
   load: (() => Promise<T>) | undefined,

@@ -1,4 +1,5 @@
-// JSON whose 64-bit numbers are shown as they were sent: someone may approve a call by its id.
+// Reads and shows JSON without rounding 64-bit numbers. A person who approves a call must see its
+// arguments exactly, and a rounded id names something else.
 
 type Reviver = (key: string, value: unknown, context?: { source?: string }) => unknown;
 
@@ -24,7 +25,9 @@ export function fields(value: unknown): Fields {
   return typeof value === "object" && value !== null ? (value as Fields) : {};
 }
 
-/** A string as it is, nothing as "", and anything else as JSON. */
+/**
+ * Text to show for any value: a string unchanged, "" for a missing value, and otherwise its JSON.
+ */
 export function plain(value: unknown, indent?: number): string {
   if (typeof value === "string") return value;
   return value === undefined || value === null ? "" : JSON.stringify(value, null, indent);

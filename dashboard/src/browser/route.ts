@@ -1,8 +1,9 @@
-// Routes live in the hash: `/runs/…` is the API, and a hash is never sent to a server.
+// The dashboard's routes are in the URL's hash. Paths such as `/runs/…` belong to the API, and a
+// browser never sends the hash, which may hold a viewer token, to a server.
 import { useEffect, useState } from "preact/hooks";
 
 export interface Route {
-  /** Absent on the list. */
+  /** The run that is open. It is absent on the list of runs. */
   runId?: string;
   query: URLSearchParams;
 }

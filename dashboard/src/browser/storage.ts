@@ -1,4 +1,4 @@
-// What the browser remembers. A browser may forbid storage, and then nothing is remembered.
+// Keeps small values in the browser's storage. If the browser forbids storage, nothing is kept.
 
 type Name = "key" | "theme";
 
@@ -11,7 +11,7 @@ export function recall(name: Name): string | undefined {
   }
 }
 
-/** `undefined` forgets it. */
+/** Stores a value, or removes it if it is `undefined`. */
 export function remember(name: Name, value: string | undefined, beyondThisTab = true): void {
   try {
     const key = `runwarden.v1.${name}`;
