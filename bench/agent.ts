@@ -1,4 +1,5 @@
-// node agent.ts COUNT [PER_SECOND]: prints an AG-UI run, one write an event, each with its time.
+// `node agent.ts COUNT [PER_SECOND]` prints an AG-UI run of COUNT events. Each event is a write of
+// its own, and holds the time at which it was written.
 
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";

@@ -1,4 +1,5 @@
-// Lean clients for the timed paths. They parse no event, so that the server is what is measured.
+// Minimal clients for the timed rows. They parse no event, so that the time measured is the
+// server's.
 
 import { once } from "node:events";
 import { Agent, type IncomingMessage, request } from "node:http";
@@ -8,7 +9,10 @@ import type { Run } from "../tests/e2e/support/index.ts";
 type Headers = Record<string, string>;
 
 const TRY_AGAIN = 1013;
-/** After the closing handshake, workerd can leave the connection open until the object sleeps. */
+/**
+ * After the closing handshake, workerd may leave the connection open until the object sleeps, so
+ * the client does not wait for it.
+ */
 const SOCKET = { perMessageDeflate: false, closeTimeout: 1 };
 const agent = new Agent({ keepAlive: true, timeout: 4000 });
 
@@ -70,7 +74,10 @@ export function streamUrl(run: Run): string {
   return `${run.api.url}${run.path}/stream?token=${run.viewerToken}`;
 }
 
-/** A WebSocket tail from the first event to the status frame, which resumes when it is asked to. */
+/**
+ * Tails a run over a WebSocket, from the first event to the status frame. It reconnects when the
+ * coordinator closes the socket to make it resume.
+ */
 export class Tail {
   readonly opened: Promise<unknown>;
   /** How many events it was sent. */
@@ -88,7 +95,8 @@ async function follow(url: string, onOpen: () => void, onEvent: (frame: Buffer) 
   for (;;) {
     const socket = new WebSocket(`${url}&lastSeq=${count - 1}`, SOCKET);
     socket.on("open", onOpen).on("message", (frame: Buffer) => {
-      if (frame[2] !== 0x73) return; // {"seq"…, as against {"type":"status"…
+      // The third byte tells an event, `{"seq"…`, from the status frame, `{"type"…`.
+      if (frame[2] !== 0x73) return;
       count++;
       onEvent(frame);
     });

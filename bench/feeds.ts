@@ -16,7 +16,7 @@ const AGENT = ["--disable-warning=ExperimentalWarning", join(import.meta.dirname
 
 export interface Load {
   events: number;
-  /** By default, as fast as they are taken. */
+  /** Events per second. By default the agent writes as fast as its output is read. */
   perSecond?: number;
 }
 

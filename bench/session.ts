@@ -3,7 +3,10 @@ import type { Endpoint } from "./platform.ts";
 import { profile } from "./profile.ts";
 
 export interface Settings {
-  /** Tiny loads and one round: it shows that the benchmark works, and measures nothing. */
+  /**
+   * Use tiny loads and one round. This only shows that the benchmark works; its figures mean
+   * nothing.
+   */
   quick: boolean;
   rounds?: number;
   profile: boolean;
@@ -31,8 +34,9 @@ export class Session {
   }
 
   /**
-   * Samples each contender once a round, in an order that is reversed every round, after one round
-   * that is thrown away. `--profile` samples the CPU of `subject` meanwhile.
+   * Takes one sample of each contender in every round. The order is reversed each round, so that
+   * none gains from going first, and a first round for warming up is discarded. With `--profile`,
+   * the CPU of `subject` is profiled meanwhile.
    */
   async interleave<Name extends string, T>(
     subject: Endpoint,
@@ -52,14 +56,14 @@ export class Session {
   }
 }
 
-/** How many a second, where `work` does `count` of something. */
+/** Times `work`, which handles `count` items, and gives the items per second. */
 export async function rate(count: number, work: () => Promise<unknown>): Promise<number> {
   const start = performance.now();
   await work();
   return (1000 * count) / (performance.now() - start);
 }
 
-/** How many a second, done one after another. */
+/** Calls `once` `count` times, one after another, and gives the calls per second. */
 export function repeat(count: number, once: (index: number) => Promise<unknown>): Promise<number> {
   return rate(count, async () => {
     for (let index = 0; index < count; index++) await once(index);

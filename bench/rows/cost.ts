@@ -11,7 +11,7 @@ import type { Row } from "../session.ts";
 import type { Reading } from "../workers/meter.ts";
 
 const HOUR = 3_600_000;
-/** The default limits but for `tool`, in milliseconds. */
+/** The default limits in milliseconds, except that `tool` is raised to outlast the hour. */
 const LIMITS = { stall: 300_000, tool: 2 * HOUR, heartbeat: 90_000, warning: 120_000 };
 const PING_INTERVAL = 10_000;
 
@@ -39,7 +39,10 @@ export const rowsPerEvent: Row = (session) =>
 
 export const overheads: Row = () =>
   withWorkers(["meteredWithTool"], async ([worker]) => {
-    /** The second time, so that the index's tables and a run's first contact are left out. */
+    /**
+     * Measures the second of two executions, which leaves out costs that are paid only once: making
+     * the index's tables, and a run's first contact.
+     */
     const cost = async (work: () => Promise<unknown>) => {
       await work();
       const before = await atRest(worker);
@@ -61,8 +64,8 @@ export const overheads: Row = () =>
   });
 
 /**
- * The runtime's 10 s before hibernation cannot be scaled. So one run plays the whole hour too fast
- * to hibernate, and another plays part of it slowly enough.
+ * The runtime waits 10 s before it hibernates an object, and that wait cannot be shortened. So one
+ * run plays the whole hour, too fast to hibernate, and a second plays a part of it slowly enough.
  */
 export const silentHour: Row = (session) =>
   withWorkers(["metered", "metered"], async ([fast, slow]) => {
@@ -92,7 +95,10 @@ export const silentHour: Row = (session) =>
     ];
   });
 
-/** An open step, a link that only pings and a viewer, with every interval divided by `speed`. */
+/**
+ * Plays a silent run with an open step, a link that only pings, and a viewer. Every interval is
+ * divided by `speed`.
+ */
 async function silence(worker: Endpoint, speed: number, duration: number): Promise<Reading> {
   const limits = Object.entries(LIMITS).map(([clock, ms]) => [clock, `${ms / speed}ms`]);
   const run = await worker.createRun({ timeouts: Object.fromEntries(limits) });
@@ -113,7 +119,7 @@ async function silence(worker: Endpoint, speed: number, duration: number): Promi
   }
 }
 
-/** The meter, once deliveries to the index have stopped moving it. */
+/** Reads the meter once it has stopped changing, so that updates of the index are included. */
 export async function atRest(worker: Endpoint): Promise<Reading> {
   let last: Reading | undefined;
   const unchanged = async () => {

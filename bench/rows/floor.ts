@@ -1,4 +1,4 @@
-// The rows that are held to the floor. In each, one client waits for one reply at a time.
+// The rows whose baseline is the floor. In each, one client waits for one reply at a time.
 
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
@@ -81,7 +81,7 @@ export const create: Row = (session) =>
         const runs = await repeat(count, async () => {
           reply = String(await send(`${worker.url}/runs`, bearer(worker.key), "{}"));
         });
-        // The index must not be catching up during the floor's turn.
+        // Wait until the index has caught up, or its work would slow the floor's turn.
         const listed = async () => (await worker.request("GET", "/runs")).text;
         await until(async () => (await listed()).includes(JSON.parse(reply).runId));
         return runs;

@@ -12,7 +12,7 @@ import { atRest, since } from "./cost.ts";
 
 const THREAD = { threadId: "grown", ifBusy: "parallel" };
 const CLIENTS = 20;
-/** "The same", with room for a noisy machine. */
+/** The lowest ratio that still counts as the same speed. It leaves room for a noisy machine. */
 const AS_FAST = 0.8;
 
 const ONE_EVENT = Buffer.from(event(0));

@@ -83,7 +83,10 @@ async function insist(run: Run, body: Buffer, setbacks: { refused: number; cut: 
   throw new Error(`A large request was refused ${MOST_ATTEMPTS} times`);
 }
 
-/** Sampled between the isolate's turns. It includes garbage that has not been collected yet. */
+/**
+ * The most memory in use during `work`. It is sampled between the isolate's turns, and includes
+ * garbage that has not been collected yet.
+ */
 async function peakMemory(worker: Endpoint, work: Promise<unknown>): Promise<number> {
   const inspector = await worker.inspect();
   const done = Promise.allSettled([work]).then(() => true);

@@ -1,4 +1,4 @@
-// The rows that are held to the per-event design.
+// The rows whose baseline is the per-event design.
 
 import assert from "node:assert/strict";
 import { readPages, send, streamUrl, Tail } from "../client.ts";
@@ -61,7 +61,7 @@ export const replay: Row = (session) =>
 export const burst: Row = (session) =>
   withWorkers(["runwarden", "baselines"], async ([worker, baselines]) => {
     const events = session.size(2000, 20);
-    /** From the agent's first write until every tail has the last. */
+    /** Measures from the agent's first write until every tail has received the last event. */
     const fanOut = async (feed: Feed) => {
       let [first, last] = [0, 0];
       const tails = Array.from({ length: TAILS }, () => {

@@ -1,6 +1,9 @@
 import { accept, type Socket, type State } from "./runtime.ts";
 
-/** The limit: it parses a request and stores one row. No tokens, offsets, tails or watchdog. */
+/**
+ * The fastest that a Durable Object can be at this job: it parses a request and stores one row. It
+ * has no tokens, offsets, tails or watchdog.
+ */
 export class Floor {
   readonly #state: State;
 

@@ -40,7 +40,7 @@ WebAssembly.Instance = class extends WebAssembly.Instance {
   }
 };
 
-/** The reply to `/meter`, and nothing for any other request. */
+/** Answers a request for `/meter`, and gives `undefined` for any other request. */
 export function reading(request: Request): Response | undefined {
   if (!request.url.endsWith("/meter")) return undefined;
   const storedBytes = [...sizes.values()].reduce((sum, size) => sum + size, 0);
@@ -91,7 +91,8 @@ function count({ id, storage }: State): void {
   const exec = storage.sql.exec.bind(storage.sql);
   storage.sql.exec = (query, ...values) => {
     const cursor = exec(query, ...values);
-    // Its counters are final only once its caller has read it.
+    // A cursor's counters are final only after the caller has read its rows, so they are added
+    // later.
     queueMicrotask(() => {
       totals.rowsWritten += cursor.rowsWritten;
       totals.rowsRead += cursor.rowsRead;

@@ -1,6 +1,7 @@
 import { metered, reading } from "./meter.ts";
 
-// A static import could be sorted above the meter's, which must come first.
+// The meter must be loaded first. This import is dynamic so that the formatter cannot sort it above
+// the meter's.
 const built = await import("./index.js");
 
 export const RunCoordinator = metered(built.RunCoordinator);

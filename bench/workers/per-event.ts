@@ -28,7 +28,7 @@ export class PerEvent {
       return response;
     }
     if (pathname.endsWith("/import")) {
-      // Only to set up a replay, and never timed.
+      // This route only fills the log for a replay, and is never timed.
       for (const line of (await request.text()).split("\n")) this.#write(line);
     } else {
       await this.#read(await fetch(await request.text()));

@@ -6,7 +6,10 @@ export type Namespace = runtime.DurableObjectNamespace;
 
 declare const WebSocketPair: typeof runtime.WebSocketPair;
 
-/** The object's end of a new hibernating socket, and the reply that hands over the other. */
+/**
+ * Accepts a new hibernating WebSocket. Gives the object's end, and the response that carries the
+ * client's end.
+ */
 export function accept(state: State): [Socket, Response] {
   const { 0: client, 1: server } = new WebSocketPair();
   state.acceptWebSocket(server);
