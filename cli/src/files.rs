@@ -74,3 +74,16 @@ pub fn load<T: DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
     };
     read().with_context(|| format!("cannot read {}", path.display()))
 }
+
+/// Whether the cause of `error` is a full disk or a spent quota, either of which may pass.
+pub fn is_disk_full(error: &anyhow::Error) -> bool {
+    let mut causes = error
+        .chain()
+        .filter_map(|cause| cause.downcast_ref::<io::Error>());
+    causes.any(|cause| {
+        matches!(
+            cause.kind(),
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded
+        )
+    })
+}

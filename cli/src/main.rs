@@ -15,7 +15,6 @@ mod relay;
 mod run;
 mod serve;
 mod spool;
-mod sse;
 mod sync;
 mod terminal;
 mod variables;

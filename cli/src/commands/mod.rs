@@ -1,10 +1,17 @@
 //! The subcommands, one in each file.
 
+mod approve;
+mod cancel;
+mod deny;
+mod extend;
+mod ls;
 mod send;
+mod show;
+mod tail;
 
 use clap::Subcommand;
 
-use crate::{people, run, serve};
+use crate::{run, serve};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -16,8 +23,21 @@ pub enum Command {
     Send(send::Args),
     #[command(hide = true)]
     Supervise,
-    #[command(flatten)]
-    People(people::Command),
+    /// List runs, newest first
+    #[command(alias = "list")]
+    Ls(ls::Args),
+    /// Show a run, and what its watchdog is waiting for
+    Show(show::Args),
+    /// Print a run's log as it grows; exit 0 if it completes, 1 if it fails, 3 if it is aborted
+    Tail(tail::Args),
+    /// Cancel a run
+    Cancel(cancel::Args),
+    /// Give a live run more time
+    Extend(extend::Args),
+    /// Let a host tool call go ahead
+    Approve(approve::Args),
+    /// Refuse a host tool call
+    Deny(deny::Args),
 }
 
 impl Command {
@@ -28,7 +48,13 @@ impl Command {
             Self::Serve(args) => args.execute().await,
             Self::Send(args) => args.execute().await,
             Self::Supervise => serve::carry_out().await,
-            Self::People(command) => command.execute().await,
+            Self::Ls(args) => args.execute().await,
+            Self::Show(args) => args.execute().await,
+            Self::Tail(args) => args.execute().await,
+            Self::Cancel(args) => args.execute().await,
+            Self::Extend(args) => args.execute().await,
+            Self::Approve(args) => args.execute().await,
+            Self::Deny(args) => args.execute().await,
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::{SinkExt, StreamExt};
 use reqwest::{Method, RequestBuilder, StatusCode, Upgraded};
 use runwarden::protocol::{
-    Ack, Exit, INSTANCE_HEADER, LINK_PROTOCOL, LinkReply, LinkRequest, PING,
+    Ack, INSTANCE_HEADER, LINK_PROTOCOL, LinkReply, LinkRequest, PING, WRITTEN_HEADER,
 };
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio_tungstenite::{
@@ -13,14 +13,15 @@ use tokio_tungstenite::{
     tungstenite::{Message, handshake::client::generate_key, protocol::Role},
 };
 
+use super::wire::{Incoming, Request};
 use crate::{
     client::{self, ApiError, Client},
-    sync::Task,
+    sync::{self, Task},
 };
 
 const UPGRADE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// The agent's routes of one run, as one instance uses them.
+/// The agent's routes of one run, as one supervisor uses them.
 #[derive(Clone)]
 pub struct Endpoint {
     pub client: Client,
@@ -34,47 +35,28 @@ impl Endpoint {
             .header(INSTANCE_HEADER, &self.instance)
     }
 
-    fn heartbeat(&self) -> RequestBuilder {
+    pub(super) fn heartbeat(&self, written: u64) -> RequestBuilder {
         self.request(Method::POST, "heartbeat")
+            .header(WRITTEN_HEADER, written)
             .header("content-length", 0)
     }
-
-    /// Sends a heartbeat apart from any channel, and ignores the reply.
-    pub fn beat_aside(&self) -> Task<()> {
-        let request = self.heartbeat();
-        crate::sync::spawn(async { _ = client::fetch::<Ack>(request).await })
-    }
 }
 
-/// Each but `Ping` gets one [`Incoming::Reply`], in order.
-pub enum Request {
-    Append { offset: u64, events: Vec<u8> },
-    Heartbeat,
-    Ping,
-    Exit(Exit),
-}
-
-pub enum Incoming {
-    Reply(Result<Ack, ApiError>),
-    /// The run's state, unasked.
-    State(Ack),
-    /// A sign of life, and no more.
-    Pong,
-}
-
+/// Dropping it closes the connection.
 pub struct Channel {
-    pub is_socket: bool,
     requests: UnboundedSender<Request>,
     incoming: UnboundedReceiver<Incoming>,
     _task: Task<()>,
 }
 
 impl Channel {
-    /// `None` unless the coordinator's first frame arrives. HTTP will tell why.
-    pub async fn socket(endpoint: &Endpoint) -> Option<(Self, Ack)> {
+    /// Opens a WebSocket, and waits for the `state` frame that the coordinator sends first. A
+    /// failure has no details: the HTTP request that follows it finds out what is wrong.
+    pub async fn socket(endpoint: &Endpoint, written: u64) -> Option<(Self, Ack)> {
         let connect = async {
             let upgrade = endpoint
                 .request(Method::GET, "link")
+                .header(WRITTEN_HEADER, written)
                 .header("connection", "Upgrade")
                 .header("upgrade", "websocket")
                 .header("sec-websocket-version", "13")
@@ -82,9 +64,8 @@ impl Channel {
                 .header("sec-websocket-protocol", LINK_PROTOCOL);
             let stream = upgrade.send().await.ok()?.upgrade().await.ok()?;
             let socket = WebSocketStream::from_raw_socket(stream, Role::Client, None).await;
-            let mut channel = Self::start(true, |requests, incoming| {
-                carry_frames(socket, requests, incoming)
-            });
+            let mut channel =
+                Self::start(|requests, incoming| carry_frames(socket, requests, incoming));
             match channel.receive().await? {
                 Incoming::State(state) => Some((channel, state)),
                 _ => None,
@@ -94,25 +75,22 @@ impl Channel {
     }
 
     pub fn http(endpoint: &Endpoint) -> Self {
-        Self::start(false, |requests, incoming| {
-            carry_posts(endpoint.clone(), requests, incoming)
-        })
+        Self::start(|requests, incoming| carry_posts(endpoint.clone(), requests, incoming))
     }
 
     fn start<F: Future<Output = ()> + Send + 'static>(
-        is_socket: bool,
         carry: impl FnOnce(UnboundedReceiver<Request>, UnboundedSender<Incoming>) -> F,
     ) -> Self {
         let (requests, outbox) = unbounded_channel();
         let (inbox, incoming) = unbounded_channel();
         Self {
-            is_socket,
             requests,
             incoming,
-            _task: crate::sync::spawn(carry(outbox, inbox)),
+            _task: sync::spawn(carry(outbox, inbox)),
         }
     }
 
+    /// If the connection has gone, the request is lost and [`Self::receive`] reports that.
     pub fn send(&self, request: Request) {
         let _ = self.requests.send(request);
     }
@@ -147,27 +125,20 @@ async fn carry_frames(
 }
 
 fn frame(request: Request) -> Option<Message> {
-    let (head, events) = match request {
-        Request::Ping => return Some(Message::text(PING)),
-        Request::Append { offset, events } => (
-            LinkRequest::Append {
-                offset: Some(offset),
-            },
-            events,
-        ),
-        Request::Heartbeat => (LinkRequest::Heartbeat, Vec::new()),
-        Request::Exit(exit) => (LinkRequest::Exit(exit), Vec::new()),
-    };
-    let mut text = serde_json::to_string(&head).ok()?;
-    if !events.is_empty() {
-        text.push('\n');
-        text.push_str(&output_text(events));
-    }
-    Some(Message::text(text))
+    let head = |request| serde_json::to_string::<LinkRequest>(&request).ok();
+    Some(Message::text(match request {
+        Request::Ping => PING.to_owned(),
+        Request::Heartbeat { .. } => head(LinkRequest::Heartbeat)?,
+        Request::Exit(exit) => head(LinkRequest::Exit(exit))?,
+        Request::Append { offset, events } => {
+            let offset = Some(offset);
+            head(LinkRequest::Append { offset })? + "\n" + &into_text(events)
+        }
+    }))
 }
 
-/// Only a spool that was damaged on disk holds anything but UTF-8.
-fn output_text(events: Vec<u8>) -> String {
+/// Events are UTF-8 unless the spool was damaged on disk.
+fn into_text(events: Vec<u8>) -> String {
     String::from_utf8(events)
         .unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into_owned())
 }
@@ -180,7 +151,7 @@ fn interpret(frame: &str) -> Incoming {
             let status = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY);
             Incoming::Reply(Err(ApiError::Refused { status, reply }))
         }
-        // `pong`, or a frame of a later release.
+        // This is `pong`, or a frame that a later release has added.
         _ => Incoming::Pong,
     }
 }
@@ -197,8 +168,10 @@ async fn carry_posts(
                 .query(&[("offset", offset)])
                 .header("content-type", "application/x-ndjson")
                 .body(events),
-            Request::Heartbeat | Request::Ping => endpoint.heartbeat(),
+            Request::Heartbeat { written } => endpoint.heartbeat(written),
             Request::Exit(exit) => post("exit").json(&exit),
+            // HTTP has no pings, and a ping expects no reply.
+            Request::Ping => continue,
         };
         let _ = incoming.send(Incoming::Reply(client::fetch(request).await));
     }

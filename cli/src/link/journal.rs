@@ -1,15 +1,16 @@
-//! The spool, as its writers and its sender share it.
+//! The journal takes the run's events. It shows them on the screen, and stores them in the spool,
+//! from which the link sends them.
 
 use std::{
     sync::{
-        Mutex, MutexGuard, OnceLock,
+        Mutex, MutexGuard, Once, OnceLock,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::Duration,
 };
 
 use runwarden::protocol::Exit;
-use tokio::sync::Notify;
+use tokio::{sync::Notify, time::timeout};
 
 use crate::{
     output,
@@ -18,15 +19,20 @@ use crate::{
     terminal::{self, Screen},
 };
 
+const DISK_POLL: Duration = Duration::from_millis(250);
+
 pub struct Journal {
     spool: Mutex<Spool>,
     screen: Option<Screen>,
-    /// Wakes the sender.
-    pub(super) changed: Notify,
+    /// Wakes the link when there is more to send.
+    changed: Notify,
+    /// Wakes those who wait in [`Self::room`].
+    released: Notify,
     /// Set once the coordinator takes no more events.
     closed: AtomicBool,
     failure: OnceLock<String>,
     failed: Notify,
+    disk_warning: Once,
 }
 
 impl Journal {
@@ -35,9 +41,11 @@ impl Journal {
             spool: Mutex::new(spool),
             screen,
             changed: Notify::new(),
+            released: Notify::new(),
             closed: AtomicBool::new(false),
             failure: OnceLock::new(),
             failed: Notify::new(),
+            disk_warning: Once::new(),
         }
     }
 
@@ -51,14 +59,7 @@ impl Journal {
             return;
         }
         if !self.is_closed() && self.failure.get().is_none() {
-            let mut spool = self.spool();
-            if let Err(error) = spool.append(&lines) {
-                let _ = self.failure.set(format!(
-                    "cannot write to {}: {error}",
-                    spool.folder().display()
-                ));
-                self.failed.notify_one();
-            }
+            self.store(&lines);
             self.changed.notify_one();
         }
         if let Some(screen) = &self.screen {
@@ -66,11 +67,51 @@ impl Journal {
         }
     }
 
+    fn store(&self, lines: &[u8]) {
+        let mut spool = self.spool();
+        if let Err(error) = spool.append(lines) {
+            let _ = self.failure.set(format!("{error:#}"));
+            self.failed.notify_one();
+        } else if let Some(error) = spool.disk_error() {
+            self.disk_warning.call_once(|| {
+                let folder = spool.folder().display();
+                terminal::say(format_args!(
+                    "warning: cannot write to {folder}: {error}; keeping events in memory meanwhile"
+                ));
+            });
+        }
+    }
+
+    /// Waits while the disk is full and much is held in memory. Whoever reads the agent's output
+    /// waits here first, so that an agent that writes faster than the link carries is slowed down.
+    /// Safe to cancel.
+    pub async fn room(&self) {
+        loop {
+            let released = self.released.notified();
+            if self.is_closed() || self.spool().has_room() {
+                return;
+            }
+            // Nothing announces that the disk has space again, so this also looks now and then.
+            let _ = timeout(DISK_POLL, released).await;
+        }
+    }
+
+    /// The link may have released events from the spool.
+    pub(super) fn note_released(&self) {
+        self.released.notify_waiters();
+    }
+
+    /// Waits until events have been added or the journal is sealed. Safe to cancel.
+    pub(super) async fn changed(&self) {
+        self.changed.notified().await;
+    }
+
     pub fn has_events(&self) -> bool {
         self.spool().end().byte > 0
     }
 
-    /// Tells the person, and the log too unless that has yet to begin or has ended.
+    /// Adds a warning to the log. Before the log's first event and after its last, and whenever
+    /// there is no screen to show it, the warning goes to stderr.
     pub fn warn(&self, code: &str, message: &str) {
         let is_open = self.has_events() && !self.is_sealed();
         if is_open {
@@ -87,7 +128,7 @@ impl Journal {
         self.changed.notify_one();
     }
 
-    pub(super) fn is_sealed(&self) -> bool {
+    fn is_sealed(&self) -> bool {
         self.spool().manifest.exit.is_some()
     }
 
@@ -95,7 +136,7 @@ impl Journal {
         self.closed.store(true, Relaxed);
     }
 
-    pub(super) fn is_closed(&self) -> bool {
+    fn is_closed(&self) -> bool {
         self.closed.load(Relaxed)
     }
 

@@ -12,7 +12,9 @@ use crate::{
     variables,
 };
 
-/// Sends the events and the exit, and then deletes the spool.
+/// Sends the events and the exit, and then deletes the spool. It gives up after `patience` without
+/// progress. Only a `patience` well above [`Doubt::HOLD`](client::Doubt::HOLD) can tell a deleted
+/// run from an outage.
 pub async fn deliver(spool: Spool, token: &str, patience: Duration) -> anyhow::Result<Delivery> {
     let endpoint = Endpoint {
         client: Client::new(client::parse_url(&spool.manifest.agent_url)?, Some(token))?,

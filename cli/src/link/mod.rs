@@ -1,53 +1,38 @@
-//! Delivers the spool, heartbeats and the exit to the coordinator, through any outage.
+//! The link delivers the journal's events, heartbeats and the exit to the coordinator, through any
+//! outage. [`machine`] makes the decisions, and [`task`] carries them out.
 
+mod backlog;
 mod channel;
-mod flight;
 mod journal;
 pub mod kept;
-mod sender;
+mod machine;
+mod task;
+mod wire;
 
 use std::{sync::Arc, time::Duration};
 
 pub use channel::Endpoint;
 pub use journal::Journal;
+use machine::Pace;
+pub use machine::Standing;
 use runwarden::protocol::Ack;
-use sender::Sender;
 use tokio::{
     sync::watch,
     time::{Instant, sleep_until, timeout},
 };
 
-use crate::sync::{Task, when};
+use crate::sync::{self, Task, when};
 
-#[derive(Clone, Copy)]
-struct Pace {
-    /// The least time between two batches that are not full.
-    flush_interval: Duration,
-    /// How long a connection may be silent.
-    inactivity: Duration,
-}
-
-/// What the link knows.
-#[derive(Clone, Default)]
-pub struct Standing {
-    /// The coordinator's latest word.
-    pub ack: Option<Ack>,
-    /// Why the coordinator cannot be reached at present.
-    pub trouble: Option<String>,
-    /// Why the log takes no more events, once that is so.
-    pub closed: Option<String>,
-    /// Set at the end: the exit was acknowledged, or it never will be.
-    pub end: Option<Result<(), String>>,
-}
-
+/// How the wait for the last events and the exit ended.
 pub enum Delivery {
     Done,
     /// The coordinator will never take the rest.
     Refused(String),
-    /// The coordinator is away.
+    /// The coordinator cannot be reached, or acknowledges nothing more.
     Stuck(String),
 }
 
+/// A handle on the link's task. Dropping it ends the task.
 pub struct Link {
     standing: watch::Receiver<Standing>,
     _task: Task<()>,
@@ -64,15 +49,15 @@ impl Link {
             flush_interval,
             inactivity,
         };
-        let (news, standing) = watch::channel(Standing::default());
-        let task = crate::sync::spawn(Sender::new(journal, pace, news).run(endpoint));
+        let (publisher, standing) = watch::channel(Standing::default());
+        let task = sync::spawn(task::run(endpoint, journal, pace, publisher));
         Self {
             standing,
             _task: task,
         }
     }
 
-    /// Waits until the link's standing gives an answer, which it may never do.
+    /// Waits until `answer` returns something for the link's standing, which may be never.
     pub async fn when<T>(&self, answer: impl Fn(&Standing) -> Option<T>) -> T {
         when(self.standing.clone(), answer).await
     }
@@ -88,13 +73,13 @@ impl Link {
             .unwrap_or_else(|_| Err(self.trouble()))
     }
 
-    /// The coordinator's latest word.
+    /// The run's state, as the coordinator last reported it.
     pub fn ack(&self) -> Option<Ack> {
         self.standing.borrow().ack.clone()
     }
 
-    /// Waits for a sealed journal to be delivered: until `deadline`, and after that for as long as
-    /// more is acknowledged every `patience`.
+    /// Waits for a sealed journal to be delivered. It gives up at `deadline`, but each
+    /// acknowledgement of more events puts that off until at least `patience` later.
     pub async fn delivered(&self, mut deadline: Instant, patience: Duration) -> Delivery {
         let offset = |standing: &Standing| standing.ack.as_ref().map(|ack| ack.offset);
         loop {

@@ -1,4 +1,6 @@
-//! A run's liveness in one sentence.
+//! Says in one sentence what a run is doing, and what its watchdog is waiting for.
+
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use runwarden::protocol::{
     AgentState, BridgeState, Call, CallState, Clock, Limit, OpenWork, Phase, Record, Status,
@@ -6,8 +8,10 @@ use runwarden::protocol::{
 };
 
 use super::output::{shorten, span, word};
+use crate::arguments::api_word;
 
 const NAME_CHARS: usize = 60;
+const ERROR_CHARS: usize = 200;
 
 /// A run at one moment.
 pub struct Moment<'a> {
@@ -17,25 +21,25 @@ pub struct Moment<'a> {
 }
 
 impl Moment<'_> {
-    /// Such as "Bash open for 12m; last heartbeat 4s ago; warning in 48m".
+    /// For example, "Bash open for 12m; last heartbeat 4s ago; warning in 48m".
     pub fn sentence(&self) -> String {
         let parts = match self.record.phase {
             Phase::Queued => vec![Some("Queued behind another run; no clock runs".into())],
-            Phase::Starting => vec![Some("No contact from the agent yet".into()), self.outlook()],
+            Phase::Starting => vec![Some(self.launch()), self.next_deadline()],
             Phase::Stopping => vec![
                 Some("Cancelled, and waiting for the agent to stop".into()),
                 self.contact(),
             ],
-            Phase::Ended => vec![Some(self.outcome()), self.afterlife()],
-            _ => vec![Some(self.work()), self.contact(), self.outlook()],
+            Phase::Ended => vec![Some(self.outcome()), self.lingering()],
+            _ => vec![Some(self.work()), self.contact(), self.next_deadline()],
         };
         parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
     }
 
     /// The clock that a person should watch, and its deadline.
     ///
-    /// While heartbeats come, theirs is nearly always due first and never runs out, so this looks
-    /// past it.
+    /// The `heartbeat` clock is nearly always due first, but every heartbeat renews it. So while
+    /// heartbeats are arriving, this gives the next clock instead.
     pub fn clock(&self) -> Option<(Clock, Option<Timestamp>)> {
         let Record { watchdog, .. } = self.record;
         let first = watchdog.clock?;
@@ -61,6 +65,17 @@ impl Moment<'_> {
     fn heartbeats_are_coming(&self) -> bool {
         let last = self.record.agent.last_seen_at.unwrap_or_default();
         Limit::After(self.now.since(last) * 2) < self.limit(Timeout::Heartbeat)
+    }
+
+    fn launch(&self) -> String {
+        let Some(launch) = &self.record.launch else {
+            return "No contact from the agent yet".into();
+        };
+        let error = shorten(&launch.error, ERROR_CHARS);
+        match launch.attempts {
+            1 => format!("The runner has not taken the run after 1 attempt ({error})"),
+            count => format!("The runner has not taken the run after {count} attempts ({error})"),
+        }
     }
 
     fn work(&self) -> String {
@@ -100,7 +115,7 @@ impl Moment<'_> {
         Some(format!("{what} {} ago", self.age(last)))
     }
 
-    fn outlook(&self) -> Option<String> {
+    fn next_deadline(&self) -> Option<String> {
         let left = |deadline: Timestamp| span(deadline.since(self.now));
         Some(match (self.clock(), self.record.watchdog.warned) {
             (Some((clock, Some(deadline))), true) => {
@@ -123,7 +138,7 @@ impl Moment<'_> {
         }
     }
 
-    fn afterlife(&self) -> Option<String> {
+    fn lingering(&self) -> Option<String> {
         let bridge = &self.record.bridge;
         let closes_at = bridge
             .closes_at
@@ -141,7 +156,12 @@ impl Moment<'_> {
 
 /// The limit behind a clock. A rule of the app's own has none.
 pub fn timeout(clock: Clock) -> Option<Timeout> {
-    super::wire(&word(&clock)).ok()
+    api_word(&word(&clock)).ok()
+}
+
+pub fn now() -> Timestamp {
+    let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH);
+    Timestamp::default() + since_epoch.unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -195,11 +215,10 @@ pub mod tests {
     }
 
     fn sentence(changes: Value, unanswered: &[Call]) -> String {
-        let (record, now) = (&record(changes), NOW);
         Moment {
-            record,
+            record: &record(changes),
             unanswered,
-            now,
+            now: NOW,
         }
         .sentence()
     }
@@ -240,6 +259,11 @@ pub mod tests {
             (
                 json!({"phase": "starting", "watchdog": nothing_open("connect", Some(at(240)), false)}),
                 "No contact from the agent yet; warning in 4m",
+            ),
+            (
+                json!({"phase": "starting", "launch": {"attempts": 3, "error": "the runner is full"},
+                       "watchdog": nothing_open("connect", Some(at(240)), false)}),
+                "The runner has not taken the run after 3 attempts (the runner is full); warning in 4m",
             ),
             (
                 json!({"phase": "ended", "status": "failed", "finishedAt": at(-60),

@@ -1,134 +1,120 @@
-//! Sends one MCP message to the bridge until it has its answer.
+//! One attempt to post a message to the coordinator's bridge.
 
-use std::time::Duration;
+use std::{pin::pin, time::Duration};
 
 use bytes::Bytes;
-use reqwest::{Method, Response, StatusCode, header::HeaderMap};
-use serde_json::json;
-use tokio::time::{Instant, sleep, timeout};
+use futures_util::StreamExt;
+use reqwest::{Method, StatusCode, header::HeaderMap};
+use tokio::time::timeout;
 
+use super::{machine::Attempt, rpc::Reply};
 use crate::{
-    client::{self, Backoff, Client},
+    client::{ApiError, Client, sse},
     json::Node,
-    sse,
 };
 
-pub const KEY_HEADER: &str = "idempotency-key";
-/// No bridge stays open for longer after its run.
-const LONGEST_OUTAGE: Duration = Duration::from_secs(24 * 3600);
-/// The bridge speaks every 10 s during a call.
-const LEAST_PATIENCE: Duration = Duration::from_secs(30);
-const INTERNAL_ERROR: i32 = -32603;
-
-/// One JSON-RPC message, or nothing, with the status that it came with.
-pub struct Reply {
-    pub status: StatusCode,
-    pub body: String,
-}
-
-impl Reply {
-    pub fn error(status: StatusCode, id: Node<'_>, code: i32, message: &str) -> Self {
-        let error = json!({"code": code, "message": message});
-        let body = format!(r#"{{"jsonrpc":"2.0","id":{},"error":{error}}}"#, id.raw());
-        Self { status, body }
-    }
-
-    pub fn accepted() -> Self {
-        Self {
-            status: StatusCode::ACCEPTED,
-            body: String::new(),
-        }
-    }
-}
+/// The bridge sends something every 10 s during a call, so a shorter limit would cut healthy calls.
+const SHORTEST_SILENCE: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct Upstream {
     bridge: Client,
-    patience: Duration,
+    /// How long the bridge may send nothing before the attempt is given up.
+    silence: Duration,
 }
 
 impl Upstream {
     pub fn new(bridge: Client, inactivity: Duration) -> Self {
         Self {
             bridge,
-            patience: inactivity.max(LEAST_PATIENCE),
+            silence: inactivity.max(SHORTEST_SILENCE),
         }
     }
 
-    /// `headers` has the key that makes a repeat join the same call.
-    pub async fn exchange(&self, headers: &HeaderMap, message: Bytes, id: Node<'_>) -> Reply {
-        let (mut backoff, mut last_heard) = (Backoff::default(), Instant::now());
-        while last_heard.elapsed() < LONGEST_OUTAGE {
-            let request = self
-                .bridge
-                .request(Method::POST, &[])
-                .headers(headers.clone())
-                .header("content-type", "application/json")
-                .header("accept", "application/json, text/event-stream")
-                .body(message.clone());
-            if let Ok(Ok(response)) = timeout(self.patience, request.send()).await
-                && !client::is_passing(response.status())
-            {
-                if let Some(reply) = self.read(response, id).await {
-                    return reply;
-                }
-                backoff.reset();
-                last_heard = Instant::now();
-            }
-            sleep(backoff.pause()).await;
-        }
-        let message = "the coordinator has been out of reach for 24 hours";
-        Reply::error(StatusCode::BAD_GATEWAY, id, INTERNAL_ERROR, message)
+    pub async fn post(&self, headers: HeaderMap, message: Bytes) -> Attempt {
+        let attempt = self.try_post(headers, message).await;
+        attempt.unwrap_or_else(Attempt::Failed)
     }
 
-    /// `None` if the response broke off before its answer.
-    async fn read(&self, mut response: Response, id: Node<'_>) -> Option<Reply> {
+    async fn try_post(&self, headers: HeaderMap, message: Bytes) -> Result<Attempt, ApiError> {
+        let silent = |_| ApiError::Unreachable("the bridge does not answer".to_owned());
+        let request = self
+            .bridge
+            .request(Method::POST, &[])
+            .headers(headers)
+            .header("content-type", "application/json")
+            .header("accept", "application/json, text/event-stream")
+            .body(message);
+        let mut response = timeout(self.silence, request.send())
+            .await
+            .map_err(silent)??;
         let status = response.status();
-        let kind = response.headers().get("content-type");
-        let is_stream = kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
-        let (mut decoder, mut body) = (sse::Decoder::default(), Vec::new());
-        while let Some(chunk) = timeout(self.patience, response.chunk()).await.ok()?.ok()? {
-            if !is_stream {
-                body.extend_from_slice(&chunk);
-            } else if let Some(body) = decoder
-                .push(&chunk)
-                .into_iter()
-                .find(|data| is_answer(data))
-            {
-                return Some(Reply { status, body });
-            }
-        }
-        let body = String::from_utf8_lossy(&body).into_owned();
-        if is_answer(&body) || status == StatusCode::ACCEPTED {
-            return Some(Reply { status, body });
-        }
-        // A success with no answer was cut short.
-        (!status.is_success()).then(|| {
-            let why = Node::parse(&body).unwrap_or_default().get("error").text();
-            let message = format!("the bridge answered {status} {why}");
-            Reply::error(
-                StatusCode::BAD_GATEWAY,
-                id,
-                INTERNAL_ERROR,
-                message.trim_end(),
-            )
-        })
-    }
 
-    /// Cancels the call that has this key.
-    pub async fn cancel(&self, key: reqwest::header::HeaderValue, id: Node<'_>) {
-        let message = format!(
-            r#"{{"jsonrpc":"2.0","method":"notifications/cancelled","params":{{"requestId":{}}}}}"#,
-            id.raw()
-        );
-        let mut headers = HeaderMap::new();
-        headers.insert(KEY_HEADER, key);
-        self.exchange(&headers, message.into(), Node::default())
-            .await;
+        if status == StatusCode::OK && sse::is_stream(&response) {
+            let mut messages = pin!(sse::messages(response, self.silence));
+            while let Some(Ok(body)) = messages.next().await {
+                if is_answer(status, &body) {
+                    return Ok(Attempt::Answered(Reply { status, body }));
+                }
+            }
+            return Ok(Attempt::StreamCut);
+        }
+
+        let mut bytes = Vec::new();
+        while let Some(chunk) = timeout(self.silence, response.chunk())
+            .await
+            .map_err(silent)??
+        {
+            bytes.extend_from_slice(&chunk);
+        }
+        let body = String::from_utf8_lossy(&bytes).into_owned();
+        if is_answer(status, &body) {
+            Ok(Attempt::Answered(Reply { status, body }))
+        } else if status == StatusCode::ACCEPTED && body.is_empty() {
+            Ok(Attempt::Accepted)
+        } else {
+            Err(ApiError::from_reply(response.url(), status, &bytes))
+        }
     }
 }
 
-fn is_answer(message: &str) -> bool {
-    Node::pick_from(message, ["jsonrpc", "method"])
-        .is_some_and(|[version, method]| version.is_string() && method.is_null())
+/// Whether this is a JSON-RPC response, with a status that the bridge gives to one. A gateway that
+/// speaks MCP writes its own refusals as JSON-RPC too, but with other statuses or without the id.
+fn is_answer(status: StatusCode, body: &str) -> bool {
+    let Some([version, method, id]) = Node::pick_from(body, ["jsonrpc", "method", "id"]) else {
+        return false;
+    };
+    let fits = match status {
+        StatusCode::OK | StatusCode::BAD_REQUEST => true,
+        // From revision 2026-07-28 on, this is the status of an unknown method.
+        StatusCode::NOT_FOUND => !id.is_null(),
+        _ => false,
+    };
+    fits && version.is_string() && method.is_null()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_bridges_responses_are_answers() {
+        for (status, body, expected) in [
+            (200, r#"{"jsonrpc":"2.0","id":1,"result":{}}"#, true),
+            (400, r#"{"jsonrpc":"2.0","id":null,"error":{}}"#, true),
+            (404, r#"{"jsonrpc":"2.0","id":1,"error":{}}"#, true),
+            (404, r#"{"jsonrpc":"2.0","id":null,"error":{}}"#, false),
+            (403, r#"{"jsonrpc":"2.0","id":1,"error":{}}"#, false),
+            (
+                200,
+                r#"{"jsonrpc":"2.0","method":"notifications/progress"}"#,
+                false,
+            ),
+            (200, r#"{"ok":true}"#, false),
+            (200, "<h1>Sign in</h1>", false),
+        ] {
+            let status = StatusCode::from_u16(status).unwrap();
+            assert_eq!(is_answer(status, body), expected, "{status} {body}");
+        }
+    }
 }

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, bail, ensure};
 use reqwest::Method;
-use runwarden::protocol::{CreateRun, Created, IfBusy, Json, Limit, OnStall, Timeout};
+use runwarden::protocol::{CreateRun, Created, ErrorCode, IfBusy, Json, Limit, OnStall, Timeout};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::json;
 
@@ -185,8 +185,8 @@ impl Args {
         let created: Created = client::persist(request, self.connect_timeout)
             .await
             .map_err(|error| {
-                let hint = match error.code() {
-                    Some("unauthorized") => variables::API_KEY,
+                let hint = match error.kind() {
+                    Some(ErrorCode::Unauthorized) => variables::API_KEY,
                     Some(_) => return anyhow::Error::new(error).context("cannot create a run"),
                     None => variables::URL,
                 };

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
-use reqwest::{Method, StatusCode};
+use reqwest::Method;
 use runwarden::protocol::Assignment;
 
 use super::{Job, Origin};
@@ -33,16 +33,13 @@ pub async fn assignment(job: &Job, agent: &Client, bridge: &Client) -> anyhow::R
     let assignment = result.map_err(|error| anyhow!("cannot join {}", explain(origin, &error)))?;
     if origin == Origin::Variables {
         // The token is checked before the body, and an empty one calls nothing.
-        let probe = bridge
-            .request(Method::POST, &[])
-            .header("content-length", 0);
-        let status = probe
-            .timeout(limit.min(QUIET_WAIT))
-            .send()
-            .await
-            .map(|reply| reply.status());
+        let probe = || {
+            bridge
+                .request(Method::POST, &[])
+                .header("content-length", 0)
+        };
         ensure!(
-            !matches!(status, Ok(StatusCode::UNAUTHORIZED)),
+            !client::refuses_token(probe, limit.min(QUIET_WAIT)).await,
             "cannot join the run (check {BRIDGE_TOKEN}): the bridge refuses the token (401)"
         );
     }
@@ -50,7 +47,7 @@ pub async fn assignment(job: &Job, agent: &Client, bridge: &Client) -> anyhow::R
 }
 
 fn explain(origin: Origin, error: &ApiError) -> String {
-    match (origin, error.code()) {
+    match (origin, error.kind()) {
         (Origin::Launch, None) => {
             format!("a launched run (check the coordinator's PUBLIC_URL): {error}")
         }

@@ -102,7 +102,7 @@ impl<'a> Work<'a> {
         tokio::select! {
             biased;
             status = process.exited() => return Progress::Exited(status),
-            Some((stream, bytes)) = pipes.read() => reader.push(stream, bytes, &mut self.events),
+            Some((stream, bytes)) = async { self.journal.room().await; pipes.read().await } => reader.push(stream, bytes, &mut self.events),
         }
         Progress::Output {
             made_events: self.record(),

@@ -177,7 +177,7 @@ impl Runner {
                 let Some((spool, token)) = Spool::open_kept(folder.clone()) else {
                     continue;
                 };
-                match kept::deliver(spool, &token, RESEND_INTERVAL)
+                match kept::deliver(spool, &token, 2 * crate::client::Doubt::HOLD)
                     .await
                     .map_err(|error| format!("{error:#}"))
                 {

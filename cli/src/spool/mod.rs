@@ -1,26 +1,35 @@
-//! The events that the coordinator has not acknowledged, on disk. docs/supervisor.md has the format.
+//! The events that the coordinator has not acknowledged. docs/link.md has the format on disk.
+//!
+//! While the disk cannot be written, the newest events are held in memory. The disk always has the
+//! older ones, without a gap, so the spool of a killed supervisor can still be sent.
 
+mod position;
+mod segments;
 #[cfg(test)]
 mod tests;
 
 use std::{
     collections::VecDeque,
     fs::{self, File},
-    io::{self, Write},
-    os::unix::fs::FileExt,
     path::{Path, PathBuf},
 };
 
-use anyhow::Context;
+use anyhow::{Context, bail};
+pub use position::Position;
 use runwarden::protocol::Exit;
+use segments::Segments;
 use serde::{Deserialize, Serialize};
 
 use crate::files;
 
 const MANIFEST: &str = "spool.json";
 const LOCK: &str = "lock";
-/// A segment takes no more events once it has this many bytes.
-const SEGMENT_BYTES: u64 = 4 * 1024 * 1024;
+/// Small appends are joined into pieces of about this size, so that there are few of them.
+const PIECE_BYTES: usize = 64 * 1024;
+/// With this many bytes held in memory, writers should wait.
+const CROWDED_BYTES: u64 = 8 * 1024 * 1024;
+/// With this many, appending fails. The margin is for output that has already been read.
+const MOST_HELD_BYTES: u64 = 24 * 1024 * 1024;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -28,7 +37,7 @@ pub struct Manifest {
     pub agent_url: String,
     /// The `Runwarden-Instance` that claimed the run.
     pub instance: String,
-    /// Stored only once the agent, who could read it, has gone.
+    /// Stored only once the agent has gone, since the agent could read the file.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agent_token: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -49,76 +58,32 @@ impl Manifest {
 pub struct Spool {
     folder: PathBuf,
     pub manifest: Manifest,
-    segments: VecDeque<Segment>,
-    /// The last segment's file, while it takes events.
-    writer: Option<File>,
+    /// `None` until the folder and its manifest exist, which a full disk can delay.
+    lock: Option<File>,
+    disk: Segments,
+    /// The events after those on disk, in the pieces in which they were appended.
+    held: VecDeque<Vec<u8>>,
+    /// Why the last write failed, if it did.
+    disk_error: Option<String>,
     end: Position,
-    _lock: File,
-}
-
-/// A place between two events.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Position {
-    /// How many events come before it.
-    pub offset: u64,
-    /// How many bytes do, since this spool was opened.
-    pub byte: u64,
-}
-
-#[derive(Clone, Copy)]
-struct Segment {
-    start: Position,
-    end: Position,
-}
-
-impl Position {
-    fn after(self, lines: &[u8]) -> Self {
-        Self {
-            offset: self.offset + memchr::memchr_iter(b'\n', lines).count() as u64,
-            byte: self.byte + lines.len() as u64,
-        }
-    }
 }
 
 impl Spool {
+    /// A full disk is no error: the files are created once there is space.
     pub fn create(folder: PathBuf, manifest: Manifest) -> anyhow::Result<Self> {
-        files::create_folder(&folder)?;
-        let lock = Self::lock(&folder)?;
-        files::save(&folder.join(MANIFEST), &manifest)?;
-        Ok(Self::empty(folder, manifest, lock))
+        let mut spool = Self::new(Segments::new(folder.clone()), folder, manifest, None);
+        match spool.create_files() {
+            Err(error) if !files::is_disk_full(&error) => Err(error),
+            _ => Ok(spool),
+        }
     }
 
     /// Opens a spool that a supervisor left. An event that it had only half written is dropped.
     pub fn open(folder: PathBuf) -> anyhow::Result<Self> {
         let manifest = files::load(&folder.join(MANIFEST))?;
-        let lock = Self::lock(&folder)?;
-        let mut offsets: Vec<u64> = fs::read_dir(&folder)?
-            .flatten()
-            .filter_map(|file| {
-                file.file_name()
-                    .to_str()?
-                    .strip_suffix(".ndjson")?
-                    .parse()
-                    .ok()
-            })
-            .collect();
-        offsets.sort_unstable();
-        let mut spool = Self::empty(folder, manifest, lock);
-        for offset in offsets {
-            let path = spool.path(offset);
-            let lines =
-                fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
-            let start = Position {
-                offset,
-                ..spool.end
-            };
-            spool.end = start.after(whole_lines(&lines));
-            spool.segments.push_back(Segment {
-                start,
-                end: spool.end,
-            });
-        }
-        Ok(spool)
+        let lock = lock(&folder)?;
+        let disk = Segments::open(folder.clone())?;
+        Ok(Self::new(disk, folder, manifest, Some(lock)))
     }
 
     /// Opens a spool with its token, if its supervisor kept it for later and no one is sending it.
@@ -129,139 +94,178 @@ impl Spool {
         Some((Self::open(folder).ok()?, token))
     }
 
-    fn lock(folder: &Path) -> anyhow::Result<File> {
-        files::try_lock(&folder.join(LOCK))?
-            .with_context(|| format!("{} is in use by another runwarden", folder.display()))
-    }
-
-    fn empty(folder: PathBuf, manifest: Manifest, lock: File) -> Self {
+    fn new(disk: Segments, folder: PathBuf, manifest: Manifest, lock: Option<File>) -> Self {
         Self {
             folder,
             manifest,
-            segments: VecDeque::new(),
-            writer: None,
-            end: Position::default(),
-            _lock: lock,
+            lock,
+            end: disk.end(),
+            disk,
+            held: VecDeque::new(),
+            disk_error: None,
         }
+    }
+
+    fn create_files(&mut self) -> anyhow::Result<()> {
+        if self.lock.is_none() {
+            files::create_folder(&self.folder)?;
+            let lock = lock(&self.folder)?;
+            files::save(&self.folder.join(MANIFEST), &self.manifest)?;
+            self.lock = Some(lock);
+        }
+        Ok(())
     }
 
     pub fn folder(&self) -> &Path {
         &self.folder
     }
 
-    fn path(&self, offset: u64) -> PathBuf {
-        self.folder.join(format!("{offset:020}.ndjson"))
-    }
-
     pub fn end(&self) -> Position {
         self.end
     }
 
-    /// Adds whole lines. They are not synced: they outlive this process, but not the machine.
-    pub fn append(&mut self, lines: &[u8]) -> io::Result<()> {
-        let is_full = |last: &Segment| last.end.byte - last.start.byte >= SEGMENT_BYTES;
-        let mut writer = match self.writer.take() {
-            Some(writer) if !self.segments.back().is_none_or(is_full) => writer,
-            _ => {
-                let writer = files::append(&self.path(self.end.offset))?;
-                self.segments.push_back(Segment {
-                    start: self.end,
-                    end: self.end,
-                });
-                writer
-            }
-        };
-        writer.write_all(lines)?;
-        self.writer = Some(writer);
-        self.end = self.end.after(lines);
-        if let Some(last) = self.segments.back_mut() {
-            last.end = self.end;
+    /// Adds whole lines. They are not synced, so they outlive this process but not the machine.
+    /// It fails only if the disk cannot be written and too much is already held in memory.
+    pub fn append(&mut self, lines: &[u8]) -> anyhow::Result<()> {
+        if self.write_held() && self.write(lines) {
+            self.end = self.disk.end();
+            return Ok(());
         }
+        if let Some(error) = &self.disk_error
+            && self.held_bytes() >= MOST_HELD_BYTES
+        {
+            bail!("cannot write to {}: {error}", self.folder.display());
+        }
+        match self.held.back_mut() {
+            Some(last) if last.len() < PIECE_BYTES => last.extend_from_slice(lines),
+            _ => self.held.push_back(lines.to_vec()),
+        }
+        self.end = self.end.after(lines);
         Ok(())
     }
 
-    /// The position after `offset` events. An empty spool counts on from there.
+    /// Whether the lines are now on disk.
+    fn write(&mut self, lines: &[u8]) -> bool {
+        let written = self
+            .create_files()
+            .and_then(|()| Ok(self.disk.append(lines)?));
+        self.disk_error = written.err().map(|error| error.root_cause().to_string());
+        self.disk_error.is_none()
+    }
+
+    /// Moves what is held in memory to the disk, and says whether all of it is there.
+    fn write_held(&mut self) -> bool {
+        while let Some(piece) = self.held.pop_front() {
+            if !self.write(&piece) {
+                self.held.push_front(piece);
+                return false;
+            }
+        }
+        true
+    }
+
+    fn held_bytes(&self) -> u64 {
+        self.end.byte - self.disk.end().byte
+    }
+
+    /// Why events are being held in memory, if they are.
+    pub fn disk_error(&self) -> Option<&str> {
+        self.disk_error.as_deref()
+    }
+
+    /// False while the disk cannot be written and writers should wait.
+    pub fn has_room(&mut self) -> bool {
+        if self.held_bytes() >= CROWDED_BYTES {
+            self.write_held();
+        }
+        self.held_bytes() < CROWDED_BYTES
+    }
+
+    /// The position after `offset` events. A spool that has never had any counts on from there.
     pub fn seek(&mut self, offset: u64) -> anyhow::Result<Position> {
-        if self.segments.is_empty() && self.end.byte == 0 {
+        if self.end == Position::default() {
             self.end.offset = offset;
+            self.disk.restart_at(self.end);
         }
         if offset >= self.end.offset {
             return Ok(self.end);
         }
-        let holds =
-            |segment: &&Segment| (segment.start.offset..segment.end.offset).contains(&offset);
-        let segment = self.segments.iter().find(holds);
-        let segment = segment.with_context(|| {
-            format!("the coordinator lacks event {offset}, and so does the spool")
-        })?;
-        let lines = self.bytes(segment, segment.start, u64::MAX)?;
-        let skipped = lines
-            .split_inclusive(|byte| *byte == b'\n')
-            .take((offset - segment.start.offset) as usize);
-        Ok(skipped.fold(segment.start, Position::after))
+        if offset < self.disk.end().offset {
+            return self.disk.seek(offset);
+        }
+        let skip = |at: Position, piece: &Vec<u8>| at.skip_to(offset, piece);
+        Ok(self.held.iter().fold(self.disk.end(), skip))
     }
 
-    /// The whole events from `from` that fit in `limit` bytes, or else one, and where they end.
+    /// The whole events from `from` that fit in `limit` bytes, but at least one, and their end.
     pub fn read(&self, from: Position, limit: u64) -> anyhow::Result<(Vec<u8>, Position)> {
-        let segment = self
-            .segments
-            .iter()
-            .find(|segment| from.byte < segment.end.byte);
-        let segment = segment.context("the spool has no more events")?;
-        let mut lines = self.bytes(segment, from, limit)?;
-        lines.truncate(whole_lines(&lines).len());
-        let mut size = limit;
-        while lines.is_empty() {
-            anyhow::ensure!(size < segment.end.byte - from.byte, "the spool is damaged");
-            size = size.saturating_mul(4);
-            lines = self.bytes(segment, from, size)?;
-            lines.truncate(memchr::memchr(b'\n', &lines).map_or(0, |at| at + 1));
-        }
+        let lines = match from.byte.checked_sub(self.disk.end().byte) {
+            None => self.disk.read(from, limit)?,
+            Some(skip) => self.read_held(skip as usize, limit as usize),
+        };
+        anyhow::ensure!(!lines.is_empty(), "the spool has no more events");
         let end = from.after(&lines);
         Ok((lines, end))
     }
 
-    fn bytes(&self, segment: &Segment, from: Position, limit: u64) -> anyhow::Result<Vec<u8>> {
-        let mut bytes = vec![0; limit.min(segment.end.byte - from.byte) as usize];
-        let (path, at) = (
-            self.path(segment.start.offset),
-            from.byte - segment.start.byte,
-        );
-        let read = match &self.writer {
-            Some(writer) if segment.end == self.end => writer.read_exact_at(&mut bytes, at),
-            _ => File::open(&path).and_then(|file| file.read_exact_at(&mut bytes, at)),
-        };
-        read.with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(bytes)
+    fn read_held(&self, mut skip: usize, limit: usize) -> Vec<u8> {
+        let pieces = self.held.iter().map(|piece| {
+            let skipped = skip.min(piece.len());
+            skip -= skipped;
+            &piece[skipped..]
+        });
+        let mut lines = Vec::new();
+        for line in pieces.flat_map(|piece| piece.split_inclusive(|byte| *byte == b'\n')) {
+            if !lines.is_empty() && lines.len() + line.len() > limit {
+                break;
+            }
+            lines.extend_from_slice(line);
+        }
+        lines
     }
 
-    /// Deletes the full segments whose events are all among the first `offset`.
+    /// Frees the files and the memory whose events are all among the first `offset`.
     pub fn release(&mut self, offset: u64) {
-        while self.segments.len() > 1 && self.segments[0].end.offset <= offset {
-            let _ = fs::remove_file(self.path(self.segments[0].start.offset));
-            self.segments.pop_front();
+        self.disk.release(offset);
+        while let Some(piece) = self.held.front() {
+            let end = self.disk.end().after(piece);
+            if end.offset > offset {
+                break;
+            }
+            self.disk.restart_at(end);
+            self.held.pop_front();
         }
     }
 
     /// Stores all that `runwarden send` needs.
     pub fn keep(&mut self, agent_token: &str) -> anyhow::Result<()> {
+        // The exit is not stored without its events, or a run could complete with some missing.
+        if !self.write_held()
+            && let Some(error) = &self.disk_error
+        {
+            bail!(
+                "cannot write to {}: {error}; the last {} events and the exit are lost",
+                self.folder.display(),
+                self.end.offset - self.disk.end().offset,
+            );
+        }
+        self.create_files()?;
         self.manifest.agent_token = Some(agent_token.to_owned());
         files::save(&self.folder.join(MANIFEST), &self.manifest)
     }
 
     /// Deletes the spool's own files, and its folder if that leaves it empty.
     pub fn remove(&mut self) {
-        let segments = self
-            .segments
-            .iter()
-            .map(|segment| self.path(segment.start.offset));
-        for path in segments.chain([MANIFEST, LOCK].map(|name| self.folder.join(name))) {
-            let _ = fs::remove_file(path);
+        self.held.clear();
+        self.disk.restart_at(self.end);
+        for name in [MANIFEST, LOCK] {
+            let _ = fs::remove_file(self.folder.join(name));
         }
         let _ = fs::remove_dir(&self.folder);
     }
 }
 
-fn whole_lines(bytes: &[u8]) -> &[u8] {
-    &bytes[..memchr::memrchr(b'\n', bytes).map_or(0, |at| at + 1)]
+fn lock(folder: &Path) -> anyhow::Result<File> {
+    files::try_lock(&folder.join(LOCK))?
+        .with_context(|| format!("{} is in use by another runwarden", folder.display()))
 }

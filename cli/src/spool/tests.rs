@@ -59,3 +59,78 @@ fn events_come_back_once_from_any_offset_and_leave_when_acknowledged() {
     spool.remove();
     assert!(!folder.path().exists());
 }
+
+/// Puts a folder where the segment that starts at `offset` would go, so that writing it fails.
+fn block(spool: &Spool, offset: u64) -> PathBuf {
+    let path = spool.folder().join(format!("{offset:020}.ndjson"));
+    fs::create_dir(&path).unwrap();
+    path
+}
+
+#[test]
+fn events_are_held_while_the_disk_refuses_them_and_written_once_it_recovers() {
+    let folder = stored(VERSION_1, &[(0, "a\n")]);
+    let mut spool = Spool::open(folder.path().into()).unwrap();
+    let blocker = block(&spool, 1);
+    spool.append(b"b\nc\n").unwrap();
+    spool.append(b"d\n").unwrap();
+    assert!(spool.disk_error().is_some());
+    for (offset, rest) in [(0, "a\nb\nc\nd\n"), (1, "b\nc\nd\n"), (3, "d\n")] {
+        assert_eq!(read_all(&mut spool, offset, 1), rest);
+        assert_eq!(read_all(&mut spool, offset, 100), rest);
+    }
+    let error = spool.keep("t").unwrap_err().to_string();
+    assert!(
+        error.contains("the last 3 events and the exit are lost"),
+        "{error}"
+    );
+
+    fs::remove_dir(blocker).unwrap();
+    spool.append(b"e\n").unwrap();
+    assert!(spool.disk_error().is_none());
+    drop(spool);
+    let mut reopened = Spool::open(folder.path().into()).unwrap();
+    assert_eq!(read_all(&mut reopened, 0, 100), "a\nb\nc\nd\ne\n");
+}
+
+#[test]
+fn acknowledged_events_leave_memory_and_no_gap_is_left_on_disk() {
+    let folder = stored(VERSION_1, &[(0, "a\n")]);
+    let mut spool = Spool::open(folder.path().into()).unwrap();
+    let blocker = block(&spool, 1);
+    spool.append(b"b\n").unwrap();
+    spool.release(2);
+    assert_eq!(spool.held_bytes(), 0);
+    fs::remove_dir(blocker).unwrap();
+    spool.append(b"c\n").unwrap();
+    drop(spool);
+    let mut reopened = Spool::open(folder.path().into()).unwrap();
+    assert_eq!(read_all(&mut reopened, 2, 100), "c\n");
+    assert!(
+        reopened.seek(0).is_err(),
+        "event 0 would be followed by event 2"
+    );
+}
+
+#[test]
+fn memory_is_bounded_first_by_waiting_and_then_by_failing() {
+    let folder = stored(VERSION_1, &[]);
+    let mut spool = Spool::open(folder.path().into()).unwrap();
+    block(&spool, 0);
+    let mebibyte = "x".repeat(1024 * 1024 - 1) + "\n";
+    for held in 0..24 {
+        assert_eq!(spool.has_room(), held < 8);
+        spool.append(mebibyte.as_bytes()).unwrap();
+    }
+    let error = spool.append(b"a\n").unwrap_err().to_string();
+    assert!(error.starts_with("cannot write to"), "{error}");
+    assert_eq!(spool.end().offset, 24);
+}
+
+#[test]
+fn a_full_disk_is_told_from_other_errors() {
+    let error = anyhow::Error::new(fs::write("/dev/full", "x").unwrap_err());
+    assert!(files::is_disk_full(&error.context("cannot write")));
+    let manifest = Manifest::new("http://c".into(), "i".into());
+    assert!(Spool::create("/dev/null/spool".into(), manifest).is_err());
+}

@@ -151,7 +151,7 @@ together("starting a run", () => {
     const closed = `http://127.0.0.1:${await freePort()}`;
     await Promise.all([
       create({ RUNWARDEN_URL: "" }).refuses(/set RUNWARDEN_URL/),
-      create({ RUNWARDEN_URL: "localhost:1" }).refuses(/RUNWARDEN_URL.*not an http/),
+      create({ RUNWARDEN_URL: "ftp://localhost:1" }).refuses(/RUNWARDEN_URL.*not an http/),
       create({ RUNWARDEN_URL: closed }).refuses(/RUNWARDEN_URL.*cannot reach.*refused/),
       create({ RUNWARDEN_URL: site.url }).refuses(/not as a Runwarden coordinator/),
       create({ RUNWARDEN_API_KEY: "wrong" }).refuses(/RUNWARDEN_API_KEY.*401/),

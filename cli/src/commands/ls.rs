@@ -1,25 +1,25 @@
 //! `runwarden ls`.
 
-use clap::Args;
 use reqwest::Method;
 use runwarden::protocol::{Json, Phase, Status, Summary, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{
-    now,
-    output::{Reply, json_line, print, shorten, span, table, word},
-    wire,
-};
 use crate::{
+    arguments,
     client::{self, Client},
+    people::{
+        self,
+        explain::now,
+        output::{Reply, json_line, print, shorten, span, table, word},
+    },
     terminal::say,
 };
 
 const LARGEST_PAGE: usize = 1000;
 const CELL_CHARS: usize = 40;
 
-#[derive(Args)]
-pub struct List {
+#[derive(clap::Args)]
+pub struct Args {
     #[command(flatten)]
     filter: Filter,
     /// How many runs at most
@@ -30,21 +30,21 @@ pub struct List {
     json: bool,
 }
 
-#[derive(Args, Serialize)]
+#[derive(clap::Args, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Filter {
-    /// Only running, completed, failed or aborted runs
-    #[arg(long, value_parser = wire::<Status>)]
+    /// Only running, completed, failed or aborted (cancelled) runs
+    #[arg(long, value_parser = arguments::status)]
     status: Option<Status>,
     /// Only queued, starting, active, stopping or ended runs
-    #[arg(long, value_parser = wire::<Phase>)]
+    #[arg(long, value_parser = arguments::phase)]
     phase: Option<Phase>,
     /// Only runs with a call that waits for approval or an answer
     #[arg(long)]
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     waiting: bool,
     /// Only the runs of this thread
-    #[arg(long = "thread", value_name = "ID")]
+    #[arg(long = "thread", value_name = "ID", value_parser = arguments::thread_id)]
     thread_id: Option<String>,
 }
 
@@ -54,8 +54,12 @@ struct Page {
     cursor: Option<String>,
 }
 
-impl List {
-    pub async fn execute(self, client: &Client) -> anyhow::Result<()> {
+impl Args {
+    pub async fn execute(self) -> anyhow::Result<u8> {
+        people::with_client(None, async |client| self.list(client).await.map(|()| 0)).await
+    }
+
+    async fn list(&self, client: &Client) -> anyhow::Result<()> {
         let Page { runs, cursor } = self.fetch(client).await?;
         if self.json {
             let runs: Vec<_> = runs.iter().map(|run| &run.json).collect();
@@ -76,7 +80,8 @@ impl List {
     }
 
     async fn fetch(&self, client: &Client) -> anyhow::Result<Page> {
-        let (mut runs, mut cursor) = (Vec::new(), None);
+        let mut runs = Vec::new();
+        let mut cursor = None;
         loop {
             let room = self.limit.get() - runs.len();
             let request = client

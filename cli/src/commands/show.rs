@@ -2,28 +2,43 @@
 
 use runwarden::protocol::{Agent, Json, Timeout};
 
-use super::{
-    Target,
-    explain::Moment,
-    now,
-    output::{json_line, print, shorten, table, word},
+use crate::{
+    client::Client,
+    people::{
+        Target,
+        explain::{Moment, now},
+        output::{json_line, print, shorten, table, word},
+    },
+    terminal::one_line,
 };
-use crate::{client::Client, terminal::one_line};
 
 const VALUE_CHARS: usize = 400;
 
-pub async fn execute(target: &Target, client: &Client) -> anyhow::Result<()> {
-    let record = target.record(client).await?;
-    if target.json {
-        return print(&json_line(record.json.as_str()));
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Args {
+    pub async fn execute(self) -> anyhow::Result<u8> {
+        let show = async |client: &Client| print(&self.describe(client).await?).map(|()| 0);
+        self.target.with_client(show).await
     }
-    let moment = Moment {
-        record: &record.value,
-        unanswered: &target.unanswered_calls(client).await?,
-        now: now(),
-    };
-    let (sentence, facts) = (one_line(&moment.sentence()), table(&facts(&moment)));
-    print(&format!("{sentence}\n\n{facts}"))
+
+    async fn describe(&self, client: &Client) -> anyhow::Result<String> {
+        let record = self.target.record(client).await?;
+        if self.target.json {
+            return Ok(json_line(record.json.as_str()));
+        }
+        let moment = Moment {
+            record: &record.value,
+            unanswered: &self.target.unanswered_calls(client).await?,
+            now: now(),
+        };
+        let sentence = one_line(&moment.sentence());
+        Ok(format!("{sentence}\n\n{}", table(&facts(&moment))))
+    }
 }
 
 fn facts(moment: &Moment) -> Vec<[String; 2]> {
@@ -56,8 +71,11 @@ fn facts(moment: &Moment) -> Vec<[String; 2]> {
         add(&word(&work.kind), moment.open(work));
     }
     for call in moment.unanswered {
-        let (id, args) = (&call.call_id, call.args.as_str());
-        add("call", format!("{id}: {}, with {args}", moment.call(call)));
+        let args = call.args.as_str();
+        add(
+            "call",
+            format!("{}: {}, with {args}", call.call_id, moment.call(call)),
+        );
     }
     let limits = [
         Timeout::Stall,

@@ -1,29 +1,35 @@
 //! `runwarden tail`.
 
-use std::time::Duration;
+use std::{
+    pin::pin,
+    time::{Duration, Instant},
+};
 
-use clap::Args;
+use futures_util::StreamExt;
 use reqwest::Method;
 use runwarden::protocol::{BridgeState, Json, Record, Seq, Status};
 use serde::Deserialize;
 use tokio::time::{sleep, timeout};
 
-use super::{
-    Target,
-    output::{json_line, print},
-};
 use crate::{
-    client::{self, ApiError, Backoff, Client},
-    sse,
+    client::{
+        self, ApiError, Backoff, Client, Doubt,
+        sse::{self, Broken},
+    },
+    people::{
+        Target,
+        output::{json_line, print},
+    },
     terminal::{Renderer, say},
     variables::INACTIVITY_TIMEOUT,
 };
 
-/// A supervisor reports the exit just after the terminal event, which ends the tail.
+/// The tail normally ends just after the terminal event, when the supervisor reports the exit. A
+/// longer wait than this is explained.
 const PATIENCE_AFTER_THE_END: Duration = Duration::from_secs(2);
 
-#[derive(Args)]
-pub struct Tail {
+#[derive(clap::Args)]
+pub struct Args {
     #[command(flatten)]
     target: Target,
     /// Start after this event
@@ -33,10 +39,19 @@ pub struct Tail {
     /// Exit when the run ends, without waiting for what its agent sends later
     #[arg(long)]
     no_late: bool,
+    /// Accepted out of habit: `tail` always follows the log
+    #[arg(long = "follow", short = 'f')]
+    _follow: bool,
 }
 
-impl Tail {
-    pub async fn execute(self, client: &Client) -> anyhow::Result<u8> {
+impl Args {
+    pub async fn execute(self) -> anyhow::Result<u8> {
+        self.target
+            .with_client(async |client| self.tail(client).await)
+            .await
+    }
+
+    async fn tail(&self, client: &Client) -> anyhow::Result<u8> {
         let (silence, warning) = INACTIVITY_TIMEOUT.read();
         warning.into_iter().for_each(say);
         let mut follower = Follower {
@@ -49,6 +64,7 @@ impl Tail {
             explained_wait: false,
             renderer: Renderer::default(),
             backoff: Backoff::default(),
+            doubt: Doubt::default(),
             cut_off: false,
         };
         // A wrong URL, key or id is an error now. Later trouble is an outage, to be waited out.
@@ -71,8 +87,9 @@ struct Frame {
 
 struct Follower<'a> {
     client: &'a Client,
-    options: Tail,
+    options: &'a Args,
     silence: Duration,
+    /// The last event that was printed.
     last: Seq,
     /// The record's `lastSeq`, once the run is known to have ended.
     end: Option<Seq>,
@@ -80,13 +97,15 @@ struct Follower<'a> {
     explained_wait: bool,
     renderer: Renderer,
     backoff: Backoff,
+    doubt: Doubt,
+    /// Whether the person has been told of an outage that is still going on.
     cut_off: bool,
 }
 
 /// How one stream ended.
 enum Close {
     Outcome(Status),
-    /// Streams have a lifetime, so this is no news.
+    /// The coordinator closes every stream after a while, so this needs no warning.
     Clean,
     Silent,
 }
@@ -103,21 +122,24 @@ impl Follower<'_> {
                     self.silence.as_secs(),
                     INACTIVITY_TIMEOUT.name,
                 )),
-                Err(error) if error.downcast_ref().is_some_and(ApiError::is_passing) => {
+                Err(error) => {
+                    let error = error.downcast::<ApiError>()?;
+                    if self.doubt.believes(!error.is_outage(), Instant::now()) {
+                        return Err(error.into());
+                    }
                     if !std::mem::replace(&mut self.cut_off, true) {
                         say(format_args!("{error}; retrying"));
                     }
                 }
-                Err(error) => return Err(error),
             }
             sleep(self.backoff.pause()).await;
         }
     }
 
     async fn connect(&mut self) -> anyhow::Result<Close> {
-        let Tail {
+        let Args {
             target, no_late, ..
-        } = &self.options;
+        } = self.options;
         let request = target
             .request(self.client, Method::GET, &["stream"])
             .header("accept", "text/event-stream")
@@ -126,32 +148,33 @@ impl Follower<'_> {
         let Ok(response) = timeout(self.silence, client::send(request)).await else {
             return Ok(Close::Silent);
         };
-        let mut response = response?;
+        let response = response?;
+        if !sse::is_stream(&response) {
+            return Err(ApiError::from_reply(response.url(), response.status(), &[]).into());
+        }
+        self.backoff.reset();
+        self.doubt.reset();
         if std::mem::take(&mut self.cut_off) {
             say("connected again");
         }
-        let mut decoder = sse::Decoder::default();
+        let mut messages = pin!(sse::messages(response, self.silence));
         loop {
-            let mut next = std::pin::pin!(timeout(self.silence, response.chunk()));
-            let chunk = tokio::select! {
+            let message = tokio::select! {
                 biased;
-                chunk = &mut next => chunk,
+                message = messages.next() => message,
                 () = sleep(PATIENCE_AFTER_THE_END), if self.owes_an_explanation() => {
                     self.explain_the_wait().await;
-                    next.await
+                    continue;
                 }
             };
-            let Ok(chunk) = chunk else {
-                return Ok(Close::Silent);
+            let message = match message {
+                Some(Ok(message)) => message,
+                Some(Err(Broken::Silent)) => return Ok(Close::Silent),
+                Some(Err(Broken::Cut(error))) => return Err(error.into()),
+                None => return Ok(Close::Clean),
             };
-            let Some(chunk) = chunk.map_err(ApiError::from)? else {
-                return Ok(Close::Clean);
-            };
-            self.backoff.reset();
-            for message in decoder.push(&chunk) {
-                if let Some(status) = self.show(&message).await? {
-                    return Ok(Close::Outcome(status));
-                }
+            if let Some(status) = self.show(&message).await? {
+                return Ok(Close::Outcome(status));
             }
         }
     }
@@ -163,7 +186,7 @@ impl Follower<'_> {
             out = json_line(message);
         } else if let Some(event) = &frame.chunk {
             if self.end.is_none() && is_terminal(event) {
-                // Only the record tells the end from a runner's `RUN_FINISHED` in mid-stream.
+                // A runner's stream may go on after a `RUN_FINISHED`, so ask whether the run has ended.
                 self.find_the_end().await?;
             }
             if self.end.is_some() && frame.seq > self.end && !self.marked_late {
@@ -187,9 +210,9 @@ impl Follower<'_> {
     }
 
     fn owes_an_explanation(&self) -> bool {
-        let Tail {
+        let Args {
             target, no_late, ..
-        } = &self.options;
+        } = self.options;
         self.end.is_some() && !(self.explained_wait || target.json || *no_late)
     }
 

@@ -3,33 +3,39 @@
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use clap::Args;
 use reqwest::Method;
 use runwarden::protocol::{Limit, PatchRun, Record, Status, Timeout};
 
-use super::{
-    Target,
-    explain::{Moment, timeout},
-    now,
-    output::{Reply, word},
-    wire,
+use crate::{
+    arguments::api_word,
+    client::{self, Client},
+    people::{
+        Target,
+        explain::{Moment, now, timeout},
+        output::{Reply, word},
+    },
 };
-use crate::client::{self, Client};
 
-#[derive(Args)]
-pub struct Extend {
+#[derive(clap::Args)]
+pub struct Args {
     #[command(flatten)]
     target: Target,
     /// How much more time, such as 90s or 2h; "none" lifts the limit
     #[arg(default_value = "15m")]
     by: Limit,
     /// The limit to raise, such as stall, tool or run [default: the one that `show` counts down]
-    #[arg(long, value_name = "NAME", value_parser = wire::<Timeout>)]
+    #[arg(long, value_name = "NAME", value_parser = api_word::<Timeout>)]
     clock: Option<Timeout>,
 }
 
-impl Extend {
-    pub async fn execute(self, client: &Client) -> anyhow::Result<()> {
+impl Args {
+    pub async fn execute(self) -> anyhow::Result<u8> {
+        self.target
+            .with_client(async |client| self.extend(client).await)
+            .await
+    }
+
+    async fn extend(&self, client: &Client) -> anyhow::Result<u8> {
         let Self { target, by, clock } = self;
         let record = &target.record(client).await?.value;
         ensure!(
@@ -48,7 +54,7 @@ impl Extend {
                 let state = before.sentence();
                 format!("no limit is counting down ({state}); name one with --clock")
             })?;
-        let limit = raised(&before, timeout, by);
+        let limit = raised(&before, timeout, *by);
 
         let mut patch = PatchRun::default();
         patch.timeouts = Some(Some([(timeout, Some(limit))].into()));
@@ -57,11 +63,13 @@ impl Extend {
         reply.print(target.json, |record| {
             let after = Moment { record, ..before };
             format!("{} is now {limit}. {}", timeout.name(), after.sentence())
-        })
+        })?;
+        Ok(0)
     }
 }
 
-/// Clocks keep their origin, so one that has run out also needs the time that has passed since.
+/// The new limit. Raising a limit does not restart its clock, so one that has already run out must
+/// also cover the time since then.
 fn raised(moment: &Moment, raising: Timeout, by: Limit) -> Limit {
     let (Limit::After(limit), Limit::After(by)) = (moment.limit(raising), by) else {
         return Limit::Never;
@@ -79,10 +87,8 @@ fn raised(moment: &Moment, raising: Timeout, by: Limit) -> Limit {
 mod tests {
     use serde_json::json;
 
-    use super::{
-        super::explain::tests::{NOW, record, running},
-        *,
-    };
+    use super::*;
+    use crate::people::explain::tests::{NOW, record, running};
 
     #[test]
     fn the_run_gains_the_whole_extension() {

@@ -1,0 +1,379 @@
+//! The link's logic, without sockets or a clock.
+//!
+//! The loop in `link/task.rs` repeats these steps:
+//!
+//! 1. Call [`Machine::handle_tick`], which does whatever is due.
+//! 2. Carry out each [`Output`] of [`Machine::poll_output`], in order.
+//! 3. Publish [`Machine::standing`], and stop if it has an `end`.
+//! 4. Wait for a new event in the journal, for [`Machine::poll_timeout`], or for something from the
+//!    network. Pass the last to its `handle_` method.
+
+mod batches;
+mod connection;
+mod dialer;
+mod refusal;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    collections::VecDeque,
+    time::{Duration, Instant},
+};
+
+use batches::Batches;
+use connection::{Connection, Sent};
+use dialer::{Dialer, Transport};
+use refusal::{Refusal, Refusals};
+use runwarden::protocol::{Ack, Limit, Phase};
+use tracing::debug;
+
+use super::{
+    backlog::Backlog,
+    wire::{Incoming, Request},
+};
+use crate::client::{ApiError, Backoff};
+
+const SHORTEST_HEARTBEAT: Duration = Duration::from_millis(10);
+const LONGEST_HEARTBEAT: Duration = Duration::from_secs(10);
+/// Over HTTP, only a heartbeat's reply can tell a queued run that its turn has come.
+const QUEUE_POLL: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy)]
+pub struct Pace {
+    /// The least time between two batches that are not full.
+    pub flush_interval: Duration,
+    /// How long a connection may be silent before it is dropped.
+    pub inactivity: Duration,
+}
+
+/// What the link tells the rest of the supervisor.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Standing {
+    /// The run's state, as the coordinator last reported it.
+    pub ack: Option<Ack>,
+    /// Why the coordinator cannot be reached at present.
+    pub trouble: Option<String>,
+    /// Why the log takes no more events, once that is so.
+    pub closed: Option<String>,
+    /// Set when the link is done: the exit was acknowledged, or this is why it never will be.
+    pub end: Option<Result<(), String>>,
+}
+
+/// Something for the loop to do. `written` is how many events the supervisor has produced in all,
+/// from which the coordinator can tell output that is on its way from silence.
+#[derive(Debug, PartialEq)]
+pub enum Output {
+    /// Try to open a WebSocket. If it opens, it replaces the current connection.
+    OpenSocket { written: u64 },
+    /// Make plain HTTP the current connection.
+    UseHttp,
+    /// Close the current connection, and abandon any attempt to open a WebSocket.
+    Disconnect,
+    /// Send this on the current connection.
+    Send(Request),
+    /// Post a heartbeat apart from the current connection.
+    SideHeartbeat { written: u64 },
+    /// Stop storing events, since the coordinator takes no more.
+    CloseJournal,
+    /// Add a warning to the journal.
+    Warn { code: &'static str, message: String },
+}
+
+pub struct Machine {
+    pace: Pace,
+    standing: Standing,
+    dialer: Dialer,
+    backoff: Backoff,
+    connection: Option<Connection>,
+    batches: Batches,
+    refusals: Refusals,
+    has_agent_exited: bool,
+    outputs: VecDeque<Output>,
+}
+
+impl Machine {
+    pub fn new(pace: Pace, now: Instant) -> Self {
+        let mut dialer = Dialer::default();
+        dialer.start(now);
+        Self {
+            pace,
+            standing: Standing::default(),
+            dialer,
+            backoff: Backoff::default(),
+            connection: None,
+            batches: Batches::default(),
+            refusals: Refusals::default(),
+            has_agent_exited: false,
+            outputs: VecDeque::new(),
+        }
+    }
+
+    pub fn standing(&self) -> &Standing {
+        &self.standing
+    }
+
+    pub fn poll_output(&mut self) -> Option<Output> {
+        self.outputs.pop_front()
+    }
+
+    /// When [`Self::handle_tick`] must be called, if nothing else happens before.
+    pub fn poll_timeout(&self) -> Option<Instant> {
+        let connection = self.connection.as_ref().map(|connection| {
+            let silence = connection.silent_since() + self.pace.inactivity;
+            connection.deadline(self.heartbeat_interval()).min(silence)
+        });
+        connection.into_iter().chain(self.dialer.deadline()).min()
+    }
+
+    /// Time has passed, the backlog has grown, or another input has been handled.
+    pub fn handle_tick(&mut self, backlog: &impl Backlog, now: Instant) {
+        if self.standing.end.is_some() {
+            return;
+        }
+        if !self.has_agent_exited && backlog.exit().is_some() {
+            self.has_agent_exited = true;
+            if let Some(connection) = &mut self.connection {
+                connection.handle_agent_exit(now);
+            }
+        }
+        self.drop_if_silent(now);
+        while let Some(transport) = self.dialer.poll(now) {
+            let written = backlog.end().offset;
+            self.outputs.push_back(match transport {
+                Transport::Socket => Output::OpenSocket { written },
+                Transport::Http => {
+                    debug!("no WebSocket is open; using HTTP");
+                    self.connection = Some(Connection::new(transport, now));
+                    Output::UseHttp
+                }
+            });
+        }
+        if let Err(error) = self.send_what_is_due(backlog, now) {
+            self.finish(Err(format!("{error:#}")));
+        }
+    }
+
+    /// The WebSocket of [`Output::OpenSocket`] is open, and `state` was its first frame.
+    pub fn handle_socket_opened(&mut self, state: Ack, backlog: &mut impl Backlog, now: Instant) {
+        debug!(offset = state.offset, "the WebSocket is open");
+        self.dialer.handle_socket_opened();
+        self.refusals.handle_accepted(Sent::Heartbeat);
+        self.connection = Some(Connection::new(Transport::Socket, now));
+        self.note_state(state, backlog);
+    }
+
+    /// The WebSocket of [`Output::OpenSocket`] did not open.
+    pub fn handle_socket_failed(&mut self, now: Instant) {
+        self.dialer.handle_socket_failed(now);
+    }
+
+    /// The current connection has gone.
+    pub fn handle_cut(&mut self, now: Instant) {
+        self.refusals.handle_no_reply();
+        self.reconnect_later("the link was cut".to_owned(), now);
+    }
+
+    /// The coordinator has answered an [`Output::SideHeartbeat`].
+    pub fn handle_side_answer(&mut self, now: Instant) {
+        // The coordinator is back, so a first request that is still unanswered went astray.
+        if matches!(&self.connection, Some(connection) if !connection.has_been_answered()) {
+            self.reconnect_at(now);
+        }
+    }
+
+    /// Something has arrived on the current connection.
+    pub fn handle_incoming(
+        &mut self,
+        incoming: Incoming,
+        backlog: &mut impl Backlog,
+        now: Instant,
+    ) {
+        let Some(connection) = &mut self.connection else {
+            return;
+        };
+        connection.handle_heard(now);
+        let is_frame = connection.is_socket();
+        if is_frame {
+            self.dialer.handle_socket_frame();
+        }
+        let reply = match incoming {
+            Incoming::Pong => return self.backoff.reset(),
+            Incoming::State(state) => return self.note_state(state, backlog),
+            Incoming::Reply(reply) => reply,
+        };
+        // A reply that nothing asked for says no more than a heartbeat's would.
+        let sent = connection.take_answered().unwrap_or(Sent::Heartbeat);
+        match reply {
+            Ok(ack) => self.accepted(sent, ack, backlog),
+            Err(error) => {
+                let refusal = self.refusals.classify(&error, sent, is_frame, now);
+                self.refused(sent, refusal, &error, backlog, now);
+            }
+        }
+    }
+
+    /// A third of the run's `heartbeat` limit, so that two heartbeats in a row may be lost.
+    fn heartbeat_interval(&self) -> Duration {
+        let ack = self.standing.ack.as_ref();
+        let limit = ack.and_then(|ack| ack.heartbeat_ms);
+        let limit = limit.map_or(Duration::MAX, Duration::from_millis);
+        let interval = limit.min(self.pace.inactivity) / 3;
+        let is_socket = self.connection.as_ref().is_some_and(Connection::is_socket);
+        let is_polling = !is_socket && ack.is_some_and(|ack| ack.phase == Phase::Queued);
+        let longest = if is_polling {
+            QUEUE_POLL
+        } else {
+            LONGEST_HEARTBEAT
+        };
+        interval.clamp(SHORTEST_HEARTBEAT, longest)
+    }
+
+    fn drop_if_silent(&mut self, now: Instant) {
+        let Some(connection) = &self.connection else {
+            return;
+        };
+        if connection.silent_since() + self.pace.inactivity <= now {
+            let silence = Limit::After(self.pace.inactivity);
+            let trouble = format!("the coordinator was silent for {silence}");
+            self.outputs.push_back(Output::Warn {
+                code: "bridge.sse_inactivity_timeout",
+                message: format!("{trouble}; reconnecting"),
+            });
+            self.refusals.handle_no_reply();
+            self.reconnect_later(trouble, now);
+        } else if connection.end_deadline().is_some_and(|due| due <= now) {
+            self.reconnect_at(now);
+        }
+    }
+
+    fn send_what_is_due(&mut self, backlog: &impl Backlog, now: Instant) -> anyhow::Result<()> {
+        let interval = self.heartbeat_interval();
+        let Some(connection) = &mut self.connection else {
+            return Ok(());
+        };
+        let written = backlog.end().offset;
+        if connection.poll_side_heartbeat(interval, now) {
+            debug!("a reply is overdue; sending a heartbeat beside the connection");
+            self.outputs.push_back(Output::SideHeartbeat { written });
+        }
+        let heartbeat = connection.poll_heartbeat(interval, written, now);
+        self.outputs.extend(heartbeat.map(Output::Send));
+
+        let is_log_closed = self.standing.closed.is_some();
+        if !is_log_closed {
+            // Only the coordinator's first reply says at which offset to start.
+            if self.standing.ack.is_none() {
+                return Ok(());
+            }
+            let flush_interval = self.pace.flush_interval;
+            while let Some(batch) =
+                connection.poll_batch(&self.batches, backlog, flush_interval, now)?
+            {
+                self.outputs.push_back(Output::Send(batch));
+            }
+        }
+        let exit = connection.poll_exit(backlog, is_log_closed, now);
+        self.outputs.extend(exit.map(Output::Send));
+        Ok(())
+    }
+
+    fn accepted(&mut self, sent: Sent, ack: Ack, backlog: &mut impl Backlog) {
+        self.refusals.handle_accepted(sent);
+        match sent {
+            Sent::Exit => return self.finish(Ok(())),
+            Sent::Batch(batch) => {
+                debug!(
+                    "events {}..{} are stored",
+                    batch.start.offset, batch.end.offset
+                );
+                self.batches.handle_stored(batch);
+                self.backoff.reset();
+            }
+            Sent::Heartbeat if self.batches.stored() == backlog.end() => self.backoff.reset(),
+            // If heartbeats get through and batches do not, the pauses must still grow.
+            Sent::Heartbeat => {}
+        }
+        self.note_state(ack, backlog);
+    }
+
+    fn note_state(&mut self, state: Ack, backlog: &mut impl Backlog) {
+        if state.offset > self.batches.stored().offset || self.standing.ack.is_none() {
+            self.resume_at(state.offset, backlog);
+        }
+        backlog.release(self.batches.stored().offset);
+        self.standing.ack = Some(state);
+        self.standing.trouble = None;
+    }
+
+    fn resume_at(&mut self, offset: u64, backlog: &mut impl Backlog) {
+        match backlog.seek(offset) {
+            Ok(position) => self.batches.resume_at(position),
+            Err(error) => self.finish(Err(format!("{error:#}"))),
+        }
+    }
+
+    fn refused(
+        &mut self,
+        sent: Sent,
+        refusal: Refusal,
+        error: &ApiError,
+        backlog: &mut impl Backlog,
+        now: Instant,
+    ) {
+        let why = match error {
+            ApiError::Refused { reply, .. } => reply.error.clone(),
+            other => other.to_string(),
+        };
+        match refusal {
+            Refusal::Outage => {
+                if let Sent::Batch(batch) = sent {
+                    self.batches.handle_lost(batch);
+                }
+                self.reconnect_later(error.to_string(), now);
+            }
+            Refusal::LogClosed if matches!(sent, Sent::Exit) => self.finish(Ok(())),
+            Refusal::LogClosed => {
+                self.standing.closed.get_or_insert(why);
+                self.outputs.push_back(Output::CloseJournal);
+            }
+            // The exit was sent behind the batch that closed the log. It goes again, without an offset.
+            Refusal::Gap(_) if self.standing.closed.is_some() => self.reconnect_at(now),
+            Refusal::Gap(offset) => {
+                self.resume_at(offset, backlog);
+                self.reconnect_later(error.to_string(), now);
+            }
+            Refusal::BadEvent(batch) if !self.batches.is_substitute(batch) => {
+                self.batches.handle_refused(batch, &why);
+                self.refusals.handle_accepted(sent);
+                // The batches behind the refused one are void, and a new connection forgets them.
+                self.reconnect_at(now);
+            }
+            // A gateway that refuses even the short warning is simply down.
+            Refusal::BadEvent(_) if error.is_outage() => {
+                self.reconnect_later(error.to_string(), now);
+            }
+            Refusal::BadEvent(_) | Refusal::Final => self.finish(Err(error.to_string())),
+        }
+    }
+
+    fn reconnect_later(&mut self, trouble: String, now: Instant) {
+        let pause = self.backoff.pause();
+        debug!("{trouble}; reconnecting in {pause:.1?}");
+        self.standing.trouble = Some(trouble);
+        self.reconnect_at(now + pause);
+    }
+
+    fn reconnect_at(&mut self, at: Instant) {
+        let connection = self.connection.take();
+        if let Some((batch, _)) = connection.and_then(|connection| connection.oldest_batch()) {
+            self.batches.handle_lost(batch);
+        }
+        self.outputs.push_back(Output::Disconnect);
+        self.dialer.start(at);
+    }
+
+    fn finish(&mut self, end: Result<(), String>) {
+        debug!("the link is done: {end:?}");
+        self.standing.end.get_or_insert(end);
+    }
+}

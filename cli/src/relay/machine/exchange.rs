@@ -1,0 +1,115 @@
+//! One message on its way to the bridge, through as many attempts as it takes.
+
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use reqwest::{StatusCode, header::HeaderMap};
+use runwarden::protocol::{ErrorCode, limits::EVENT_BYTES};
+use tracing::debug;
+
+use crate::{
+    client::{ApiError, Backoff, Doubt},
+    json::Node,
+    relay::rpc::{INTERNAL_ERROR, Reply},
+};
+
+/// No bridge stays open for longer than this after its run.
+const LONGEST_OUTAGE: Duration = Duration::from_secs(24 * 3600);
+
+/// How one attempt to post a message ended.
+#[derive(Debug)]
+pub enum Attempt {
+    /// The bridge gave a JSON-RPC response.
+    Answered(Reply),
+    /// The reply was an empty 202, which is what the bridge gives to a notification.
+    Accepted,
+    /// The bridge began a stream, which ended before the answer.
+    StreamCut,
+    Failed(ApiError),
+}
+
+pub struct Exchange {
+    /// For a tool call these include the key that makes a repeat join the same call.
+    headers: HeaderMap,
+    message: Bytes,
+    /// The request's id, as JSON. It is `None` if the message needs no answer.
+    request_id: Option<String>,
+    /// When to post the message. It is `None` while an attempt is under way.
+    due: Option<Instant>,
+    backoff: Backoff,
+    doubt: Doubt,
+    last_reached: Instant,
+}
+
+impl Exchange {
+    pub fn new(
+        headers: HeaderMap,
+        message: String,
+        request_id: Option<String>,
+        now: Instant,
+    ) -> Self {
+        Self {
+            headers,
+            message: message.into(),
+            request_id,
+            due: Some(now),
+            backoff: Backoff::default(),
+            doubt: Doubt::default(),
+            last_reached: now,
+        }
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.due
+    }
+
+    /// The request to post, if an attempt is due.
+    pub fn poll_post(&mut self, now: Instant) -> Option<(HeaderMap, Bytes)> {
+        self.due.take_if(|due| *due <= now)?;
+        Some((self.headers.clone(), self.message.clone()))
+    }
+
+    /// Gives the reply for the agent, or else plans another attempt.
+    pub fn handle_attempt(&mut self, attempt: Attempt, now: Instant) -> Option<Reply> {
+        match attempt {
+            Attempt::Answered(reply) => return Some(reply),
+            Attempt::Accepted if self.request_id.is_none() => return Some(Reply::accepted()),
+            // The bridge never leaves a request without an answer, so this came from a gateway.
+            Attempt::Accepted => self.doubt.reset(),
+            Attempt::StreamCut => {
+                self.doubt.reset();
+                self.backoff.reset();
+                self.last_reached = now;
+            }
+            Attempt::Failed(error) if self.is_final(&error, now) => {
+                return Some(self.failure(&format!("the bridge refused the request: {error}")));
+            }
+            Attempt::Failed(error) => debug!("{error}; retrying"),
+        }
+        if now - self.last_reached >= LONGEST_OUTAGE {
+            return Some(self.failure("the coordinator has been out of reach for 24 hours"));
+        }
+        self.due = Some(now + self.backoff.pause());
+        None
+    }
+
+    /// The tool may already be running, so failing its call on a gateway's word would lose a result.
+    fn is_final(&mut self, error: &ApiError, now: Instant) -> bool {
+        let is_plainly_too_large =
+            error.kind() == Some(ErrorCode::TooLarge) && self.message.len() > EVENT_BYTES;
+        // A gateway's own limit on bodies stops a message as surely as the coordinator's does.
+        let is_refusal =
+            !error.is_outage() || error.status() == Some(StatusCode::PAYLOAD_TOO_LARGE);
+        is_plainly_too_large || self.doubt.believes(is_refusal, now)
+    }
+
+    fn failure(&self, message: &str) -> Reply {
+        let id = self.request_id.as_deref().and_then(Node::parse);
+        Reply::error(
+            StatusCode::BAD_GATEWAY,
+            id.unwrap_or_default(),
+            INTERNAL_ERROR,
+            message,
+        )
+    }
+}
