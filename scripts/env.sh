@@ -14,7 +14,7 @@ missing() {
   return 1
 }
 
-# conda_tool FOLDER PACKAGE PROGRAM
+# conda_tool FOLDER PACKAGE PROGRAM: installs PACKAGE if PROGRAM is missing, and puts it on PATH.
 conda_tool() {
   local prefix=$RUNWARDEN_CACHE/$1
   if [[ ! -x $prefix/bin/$3 ]]; then
@@ -25,7 +25,7 @@ conda_tool() {
   PATH=$prefix/bin:$PATH
 }
 
-# cargo_tool PROGRAM CRATE VERSION
+# cargo_tool PROGRAM CRATE VERSION: compiles PROGRAM if it is missing, and puts it on PATH.
 cargo_tool() {
   local prefix=$RUNWARDEN_CACHE/$1-$3
   if [[ ! -x $prefix/bin/$1 ]]; then
@@ -73,12 +73,39 @@ need_node_modules() (
 
 need_rust() {
   has cargo || PATH=${CARGO_HOME:-$HOME/.cargo}/bin:$PATH
-  has cargo || missing "Rust is needed. Install it with rustup: https://rustup.rs" || return 1
-  [[ -d $(rustc --print sysroot)/lib/rustlib/wasm32-unknown-unknown ]] ||
-    rustup target add wasm32-unknown-unknown >&2
+  has cargo || missing "Rust is needed. Install it with rustup: https://rustup.rs"
 }
 
-# The next three are for scripts/test.
+need_wasm_target() {
+  if [[ ! -d $(rustc --print sysroot)/lib/rustlib/wasm32-unknown-unknown ]]; then
+    say "Installing Rust's WebAssembly target"
+    rustup target add wasm32-unknown-unknown >&2
+  fi
+}
+
+need_downloads() { need_node && need_node_modules && need_wasm_target; }
+
+fetch_crates() {
+  cargo fetch --quiet --manifest-path "$RUNWARDEN_ROOT/Cargo.toml" \
+    --target wasm32-unknown-unknown --target "$(rustc --print host-tuple)"
+}
+
+# wasm-bindgen joins the wasm to JavaScript, and worker-build wraps the result as a Worker.
+need_worker_tools() {
+  cargo_tool worker-build worker-build 0.8.7 && cargo_tool wasm-bindgen wasm-bindgen-cli 0.2.129
+}
+
+# On a new machine, downloads run while the tools compile. This happens in a subshell, so the
+# caller still has to put the results on its own PATH.
+install_side_by_side() (
+  say "First use: installing the toolchain in $RUNWARDEN_CACHE"
+  need_downloads && fetch_crates &
+  local downloads=$! status=0
+  need_worker_tools || status=1
+  wait "$downloads" && return "$status"
+)
+
+# Only scripts/test calls the next three functions.
 need_rust_linters() {
   { cargo fmt --version && cargo clippy --version; } >/dev/null 2>&1 ||
     rustup component add rustfmt clippy >&2
@@ -94,9 +121,9 @@ need_chromium() {
     missing "Chromium is needed for the dashboard's tests. Install it and put it on PATH."
 }
 
-need_rust && need_node && need_node_modules &&
-  cargo_tool worker-build worker-build 0.8.7 &&
-  cargo_tool wasm-bindgen wasm-bindgen-cli 0.2.129 || return 1
+need_rust || return 1
+[[ -d $RUNWARDEN_CACHE ]] || install_side_by_side || return 1
+need_downloads && need_worker_tools || return 1
 
 export PATH=$RUNWARDEN_ROOT/node_modules/.bin:$PATH
 
