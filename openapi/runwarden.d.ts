@@ -69,7 +69,7 @@ export type Clock = "connect" | "stall" | "tool" | "heartbeat" | "run" | "custom
  * The kinds of work that can be open.
  *
  * - `tool`: Open from `TOOL_CALL_START` until `TOOL_CALL_RESULT`.
- * - `step`: Open from `STEP_STARTED` until `STEP_FINISHED`.
+ * - `step`: Open from `STEP_STARTED` until `STEP_FINISHED`. A subagent counts as a step too.
  */
 export type WorkKind = "tool" | "step";
 /**
@@ -141,16 +141,24 @@ export interface RunError {
 }
 /** The body of `POST /runs/:id/calls/:callId`: one of `approve`, `result`, `content` and `error`. */
 export interface Answer {
+  /** MCP's `_meta`, so that a server's result can be sent as it is. It is ignored. */
+  _meta?: {
+    [k: string]: unknown;
+  } | null;
   /** Approves or denies a call that waits for approval. */
   approve?: boolean | null;
   /** The result, as an array of MCP content blocks. */
   content?: unknown[] | null;
   /** Fails the call: text, or an object with a `message`. */
   error?: unknown;
+  /** Makes the `content` or `result` the call's error, as in MCP. */
+  isError?: boolean | null;
   /** With `approve: false`: what the agent is told. */
   reason?: string | null;
   /** The result: any JSON. */
   result?: unknown;
+  /** MCP's `structuredContent`, alone or with `content`. */
+  structuredContent?: unknown;
 }
 /** The reply to `GET /_agent/:id`. */
 export interface Assignment {
@@ -167,6 +175,7 @@ export interface Record {
   lastSeq: Seq;
   /** How many events the agent sent after the end. */
   lateEvents: number;
+  launch?: LaunchTrouble;
   /** The app's own data. */
   metadata: unknown;
   onStall: OnStall;
@@ -190,6 +199,13 @@ export interface Record {
 export interface Bridge {
   closesAt?: Timestamp;
   state: BridgeState;
+}
+/** A launch that the runner has not taken yet. */
+export interface LaunchTrouble {
+  /** How many times the launch has been sent. */
+  attempts: number;
+  /** What was wrong with the last attempt that failed. */
+  error: string;
 }
 /** The effective value of every limit. */
 export interface Timeouts {
@@ -225,12 +241,14 @@ export interface RunningClock {
 }
 /** A tool call or step that has started and not finished. */
 export interface OpenWork {
-  /** The `toolCallId` or `stepName`. */
+  /** The `toolCallId` or `stepName`, or a subagent's `subagentRunId`. */
   id: string;
   kind: WorkKind;
-  /** The `toolCallName` or `stepName`. */
+  /** The `toolCallName` or `stepName`, or a subagent's `name`. */
   name: string;
   since: Timestamp;
+  /** The subagent that is doing it, or that it stands for. */
+  subagentRunId?: string;
 }
 /** One call of a host tool. */
 export interface Call {
@@ -246,6 +264,8 @@ export interface Call {
   /** Its result, or its MCP content blocks. */
   result?: unknown;
   state: CallState;
+  /** MCP's `structuredContent`, if the answer had it. */
+  structuredContent?: unknown;
 }
 /** The reply to `GET /runs/:id/calls`. */
 export interface CallPage {
@@ -297,10 +317,24 @@ export interface TimeoutChanges {
 }
 /** A tool that the bridge offers to the agent. */
 export interface Tool {
+  /** MCP's `_meta`. It is passed on to the agent. */
+  _meta?: {
+    [k: string]: unknown;
+  } | null;
+  /** MCP's hints about it, such as `readOnlyHint`. They are passed on to the agent. */
+  annotations?: {
+    [k: string]: unknown;
+  } | null;
   /** Whether each call first waits for approval. */
   approval?: boolean | null;
   /** What the model is told about it. */
   description?: string | null;
+  /** MCP's `execution`. It is accepted and not passed on, since the bridge has no tasks. */
+  execution?: {
+    [k: string]: unknown;
+  } | null;
+  /** MCP's icons for it. They are passed on to the agent. */
+  icons?: unknown[] | null;
   /** Whether a call that a restart cut off may be executed again. */
   idempotent?: boolean | null;
   /** The JSON Schema of its arguments, of type `object`. The bridge does not enforce it. */
@@ -309,8 +343,14 @@ export interface Tool {
   } | null;
   /** 1 to 128 letters, digits, `_`, `-` or `.`. */
   name: string;
+  /** The JSON Schema of its structured result. The bridge does not enforce it. */
+  outputSchema?: {
+    [k: string]: unknown;
+  } | null;
   /** Replaces `hostTool` while a call is running, and `answer` while it is pending. */
   timeout?: Limit | null;
+  /** Its name for people. */
+  title?: string | null;
   /** Who answers it. A Rust host tool ignores this. */
   via?: Via | null;
 }
@@ -425,7 +465,7 @@ export interface Settings {
   tools: string | null;
   /** What is wrong with the deployment's variables, and what applies instead. */
   warnings: string[];
-  /** Where webhooks go: a URL's origin or `null`. */
+  /** Where webhooks go: a URL's origin, `"binding"` or `null`. */
   webhook: string | null;
 }
 /** The last frame of a tail. Its `type` is `"status"`. */
@@ -446,6 +486,8 @@ export interface ToolExec {
 export interface ToolResult {
   /** The call's result, or its MCP content blocks. */
   result: unknown;
+  /** MCP's `structuredContent`, if the answer had it. */
+  structuredContent?: unknown;
 }
 /** The reply to `GET /runs/:id/viewer-token`. */
 export interface ViewerToken {

@@ -12,12 +12,13 @@ use crate::{
 };
 
 const RUN_PREFIX: &str = "run_";
-const THREAD_BYTES: usize = 12;
-const RUN_BYTES: usize = 8;
+const THREAD_HASH_BYTES: usize = 12;
+const RUN_HASH_BYTES: usize = 8;
+const TOKEN_BYTES: usize = 24;
 
 /// The name of a thread's Durable Object.
 pub(crate) fn object_name(thread_id: &str) -> String {
-    digest(&["thread", thread_id], THREAD_BYTES)
+    digest(&["thread", thread_id], THREAD_HASH_BYTES)
 }
 
 impl RunId {
@@ -27,7 +28,7 @@ impl RunId {
             [
                 RUN_PREFIX,
                 &object_name(thread_id),
-                &digest(seed, RUN_BYTES),
+                &digest(seed, RUN_HASH_BYTES),
             ]
             .concat(),
         )
@@ -35,23 +36,20 @@ impl RunId {
 
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let digits = text.strip_prefix(RUN_PREFIX)?;
-        let is_hex = digits
-            .bytes()
-            .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
-        (is_hex && digits.len() == 2 * (THREAD_BYTES + RUN_BYTES)).then(|| Self(text.to_owned()))
+        is_hex(digits, THREAD_HASH_BYTES + RUN_HASH_BYTES).then(|| Self(text.to_owned()))
     }
 
     /// The name of the Durable Object that holds the run.
     pub(crate) fn object_name(&self) -> &str {
         let start = RUN_PREFIX.len();
         self.0
-            .get(start..start + 2 * THREAD_BYTES)
+            .get(start..start + 2 * THREAD_HASH_BYTES)
             .unwrap_or_default()
     }
 }
 
 /// The random bytes that one new run needs.
-pub(crate) type Entropy = [[u8; 24]; 4];
+pub(crate) type Entropy = [[u8; TOKEN_BYTES]; 4];
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Tokens {
@@ -60,12 +58,16 @@ pub(crate) struct Tokens {
     pub viewer: String,
 }
 
+const AGENT_PREFIX: &str = "rwa_";
+const BRIDGE_PREFIX: &str = "rwb_";
+const VIEWER_PREFIX: &str = "rwv_";
+
 impl Tokens {
     pub fn new([agent, bridge, viewer]: [&[u8]; 3]) -> Self {
         Self {
-            agent: format!("rwa_{}", hex(agent)),
-            bridge: format!("rwb_{}", hex(bridge)),
-            viewer: format!("rwv_{}", hex(viewer)),
+            agent: format!("{AGENT_PREFIX}{}", hex(agent)),
+            bridge: format!("{BRIDGE_PREFIX}{}", hex(bridge)),
+            viewer: format!("{VIEWER_PREFIX}{}", hex(viewer)),
         }
     }
 }
@@ -85,6 +87,34 @@ pub(crate) struct Credentials {
     pub bearer: Option<String>,
     /// The `token` query parameter, which only a viewer may use.
     pub query: Option<String>,
+}
+
+impl Credentials {
+    /// Whether this has the form of a run token for the audience. Only the run's object can say
+    /// whether it is the right one, and no other request is worth waking an object for.
+    pub fn may_hold_run_token(&self, audience: Audience) -> bool {
+        let is_token = |given: &Option<String>, prefix: &str| {
+            let digits = given
+                .as_deref()
+                .and_then(|given| given.strip_prefix(prefix));
+            digits.is_some_and(|digits| is_hex(digits, TOKEN_BYTES))
+        };
+        match audience {
+            Audience::App => false,
+            Audience::AppOrViewer => {
+                is_token(&self.bearer, VIEWER_PREFIX) || is_token(&self.query, VIEWER_PREFIX)
+            }
+            Audience::Agent => is_token(&self.bearer, AGENT_PREFIX),
+            Audience::Bridge => is_token(&self.bearer, BRIDGE_PREFIX),
+        }
+    }
+}
+
+fn is_hex(digits: &str, bytes: usize) -> bool {
+    digits.len() == 2 * bytes
+        && digits
+            .bytes()
+            .all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
 }
 
 /// Admits a request or says why not. `tokens` is `None` where there is no such run, so that

@@ -1,6 +1,6 @@
 //! The deployment's variables. A bad value falls back to its default, with a warning.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, net::IpAddr};
 
 use crate::{
     protocol::{Json, Limit, OnStall, Settings, SigningSecret, Timeout, Timeouts},
@@ -99,7 +99,7 @@ impl Config {
                 .unwrap_or(DEFAULT_MAX_LOG_BYTES),
             public_url: vars.parsed("PUBLIC_URL", |text| http_url(text.trim_end_matches('/'))),
             allowed_origins: vars.origins(),
-            runner: vars.target("RUNNER", true),
+            runner: vars.target("RUNNER"),
             runner_mode: vars
                 .choice("RUNNER_MODE", &modes)
                 .unwrap_or(RunnerMode::Push),
@@ -108,8 +108,8 @@ impl Config {
                     serde_json::from_str(text).map_err(|_| "it is not a JSON object".to_owned())
                 })
                 .unwrap_or_default(),
-            tools: vars.target("TOOLS", true),
-            webhook: vars.target("WEBHOOK", false),
+            tools: vars.target("TOOLS"),
+            webhook: vars.target("WEBHOOK"),
             warnings: vars.warnings,
         }
     }
@@ -171,6 +171,18 @@ pub(crate) fn origin_of(url: &str) -> Option<String> {
         .any(|http| scheme.eq_ignore_ascii_case(http));
     (is_http && !host.is_empty() && !url.contains(char::is_whitespace))
         .then(|| format!("{scheme}://{host}").to_ascii_lowercase())
+}
+
+/// Loopback is left out, because that is local development, where an address works.
+fn is_remote_ip_address(url: &str) -> bool {
+    let origin = origin_of(url).unwrap_or_default();
+    let (_, host) = origin.split_once("://").unwrap_or_default();
+    let host = match host.strip_prefix('[') {
+        Some(bracketed) => bracketed.split(']').next(),
+        None => host.split(':').next(),
+    };
+    host.and_then(|host| host.parse::<IpAddr>().ok())
+        .is_some_and(|address| !address.is_loopback())
 }
 
 fn http_url(text: &str) -> Result<String, String> {
@@ -280,9 +292,9 @@ impl Reader<'_> {
         origins
     }
 
-    fn target(&mut self, name: &'static str, may_bind: bool) -> Option<Target> {
+    fn target(&mut self, name: &'static str) -> Option<Target> {
         let url = self.text(&format!("{name}_URL"));
-        let is_bound = may_bind && self.env.has_service(name);
+        let is_bound = self.env.has_service(name);
         if url.is_none() && !is_bound {
             return None;
         }
@@ -293,8 +305,19 @@ impl Reader<'_> {
         }
         let secret = self
             .text(&format!("{name}_SECRET"))
-            .map(|text| text.parse())
+            .map(|text| text.parse::<SigningSecret>())
             .transpose();
+        if matches!(&secret, Ok(Some(secret)) if secret.is_weak()) {
+            self.warnings.push(format!(
+                "{name}_SECRET: it is under 24 bytes, so it can be guessed; \
+                 make a new one with: echo \"whsec_$(openssl rand -base64 32)\""
+            ));
+        }
+        if !is_bound && url.as_deref().is_some_and(is_remote_ip_address) {
+            self.warnings.push(format!(
+                "{name}_URL: a Worker on Cloudflare cannot fetch an IP address; use a host name"
+            ));
+        }
         let problem = match (url.filter(|_| !is_bound).as_deref().map(http_url), secret) {
             (_, Err(why)) => format!("{name}_SECRET: {why}"),
             (None, Ok(secret)) => return Some(Target::Service(name, secret)),

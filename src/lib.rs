@@ -14,6 +14,8 @@ pub mod protocol;
 mod access;
 #[cfg(any(test, feature = "cloudflare"))]
 mod bridge;
+#[cfg(any(test, feature = "cloudflare"))]
+mod budget;
 #[cfg(feature = "cloudflare")]
 mod cloudflare;
 #[cfg(any(test, feature = "cloudflare"))]
@@ -30,6 +32,8 @@ mod retry;
 mod run;
 #[cfg(any(test, feature = "cloudflare"))]
 mod store;
+#[cfg(any(test, feature = "cloudflare"))]
+mod tail;
 #[cfg(any(test, feature = "cloudflare"))]
 mod text;
 #[cfg(any(test, feature = "cloudflare"))]

@@ -1,6 +1,6 @@
 //! Work that is tried until it succeeds, across restarts.
 
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +12,19 @@ pub(crate) const RETRY_WINDOW: Duration = Duration::from_secs(24 * 3600);
 /// The wait after `attempts` failures: 250 ms, doubling up to `longest`.
 pub(crate) fn backoff(attempts: u32, longest: Duration) -> Duration {
     Duration::from_millis(250 << attempts.saturating_sub(1).min(20)).min(longest)
+}
+
+/// The wait that a `Retry-After` header asks for, in seconds or as a date.
+pub(crate) fn retry_after(header: &str, now: Timestamp) -> Option<Duration> {
+    header
+        .trim()
+        .parse()
+        .map(Duration::from_secs)
+        .ok()
+        .or_else(|| {
+            let date = httpdate::parse_http_date(header.trim()).ok()?;
+            Some((Timestamp(0) + date.duration_since(UNIX_EPOCH).ok()?).since(now))
+        })
 }
 
 /// An attempt is stored before it is made, so that one which never reports back is retried too.

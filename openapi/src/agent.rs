@@ -19,6 +19,13 @@ pub fn agent(paths: &mut Paths, schemas: &Schemas) {
             )
             .error(409, "claimed")
     };
+    let written = |operation: Operation| {
+        operation.header(
+            "Runwarden-Written",
+            json!({"type": "integer", "format": "int64", "minimum": 0}),
+            "How many events the agent has produced, whether or not they are stored yet.",
+        )
+    };
     let reports =
         |id, summary| claims(id, summary).reply(200, "The run's state.", schemas.reply::<Ack>());
     paths.add(
@@ -54,7 +61,7 @@ pub fn agent(paths: &mut Paths, schemas: &Schemas) {
     paths.add(
         "POST /_agent/{id}/heartbeat",
         Who::Agent,
-        reports("heartbeat", "Says that the agent's process is there"),
+        written(reports("heartbeat", "Says that the agent's process is there")),
     );
     paths.add(
         "POST /_agent/{id}/exit",
@@ -67,10 +74,10 @@ pub fn agent(paths: &mut Paths, schemas: &Schemas) {
     paths.add(
         "GET /_agent/{id}/link",
         Who::Agent,
-        claims(
+        written(claims(
             "openLink",
             "Opens one WebSocket for appends, heartbeats and the exit",
-        )
+        ))
         .empty_reply(101, &format!("A WebSocket that speaks `{LINK_PROTOCOL}`."))
         .error(426, "upgrade_required"),
     );

@@ -62,23 +62,38 @@ impl Catalog {
             })
     }
 
-    /// A JSON array of `{name, description}`, each with its schema under `schema_key`.
-    pub fn describe(&self, schema_key: &str) -> String {
+    /// The tools as a JSON array, in the form of MCP's `tools/list`.
+    pub fn for_mcp(&self) -> String {
         json::array(self.0.iter().map(|(tool, _)| {
-            let schema = tool
-                .input_schema
-                .as_ref()
-                .map_or(r#"{"type":"object"}"#, Json::as_str);
-            Object::new()
-                .with("name", &tool.name)
-                .with(
-                    "description",
-                    tool.description.as_deref().unwrap_or_default(),
-                )
-                .with_json(schema_key, &typed_as_object(schema))
+            describe(tool, "inputSchema")
+                .with_some("title", tool.title.as_ref())
+                .with_some("outputSchema", tool.output_schema.as_ref())
+                .with_some("annotations", tool.annotations.as_ref())
+                .with_some("icons", tool.icons.as_ref())
+                .with_some("_meta", tool.meta.as_ref())
                 .finish()
         }))
     }
+
+    /// The tools as a JSON array, in the form of AG-UI's `RunAgentInput`.
+    pub fn for_ag_ui(&self) -> String {
+        json::array(
+            self.0
+                .iter()
+                .map(|(tool, _)| describe(tool, "parameters").finish()),
+        )
+    }
+}
+
+fn describe(tool: &Tool, schema_key: &str) -> Object {
+    let schema = tool.input_schema.as_ref().map_or("{}", Json::as_str);
+    Object::new()
+        .with("name", &tool.name)
+        .with(
+            "description",
+            tool.description.as_deref().unwrap_or_default(),
+        )
+        .with_json(schema_key, &typed_as_object(schema))
 }
 
 /// MCP clients refuse a whole list if one schema in it lacks `"type": "object"`.
@@ -115,6 +130,21 @@ pub(crate) fn check_tools(tools: &mut [Tool], rust: &[Tool], config: &Config) ->
             let [kind] = json::members(schema, ["type"]);
             if !schema.starts_with('{') || kind.is_some_and(|kind| json::plain(kind) != "object") {
                 return invalid("inputSchema", r#"must be a JSON Schema of type "object""#);
+            }
+        }
+        // One field of the wrong type would make MCP clients refuse the whole list.
+        for (field, value, start, shape) in [
+            ("outputSchema", &tool.output_schema, '{', "an object"),
+            ("annotations", &tool.annotations, '{', "an object"),
+            ("_meta", &tool.meta, '{', "an object"),
+            ("execution", &tool.execution, '{', "an object"),
+            ("icons", &tool.icons, '[', "an array"),
+        ] {
+            if value
+                .as_ref()
+                .is_some_and(|value| !value.as_str().starts_with(start))
+            {
+                return invalid(field, &format!("must be {shape}"));
             }
         }
         let default = if config.tools.is_some() {

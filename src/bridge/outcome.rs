@@ -27,6 +27,11 @@ pub(crate) struct StoredCall {
 pub(crate) enum Outcome {
     Result(Json),
     Content(Json),
+    /// MCP's content blocks, and its `structuredContent`.
+    Structured {
+        content: Json,
+        structured: Json,
+    },
     Error(String),
 }
 
@@ -34,36 +39,88 @@ impl Outcome {
     pub fn error(&self) -> Option<&str> {
         match self {
             Self::Error(error) => Some(error),
-            Self::Result(_) | Self::Content(_) => None,
+            _ => None,
         }
     }
 
-    /// Its JSON, or its error.
-    pub fn text(&self) -> &str {
+    /// Its result or content blocks, and its structured content; or else its error.
+    pub fn into_result(self) -> Result<(Json, Option<Json>), String> {
         match self {
-            Self::Result(json) | Self::Content(json) => json.as_str(),
-            Self::Error(error) => error,
+            Self::Result(json) | Self::Content(json) => Ok((json, None)),
+            Self::Structured {
+                content,
+                structured,
+            } => Ok((content, Some(structured))),
+            Self::Error(error) => Err(error),
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.texts().iter().map(|text| text.len()).sum()
+    }
+
+    fn texts(&self) -> [&str; 2] {
+        match self {
+            Self::Result(json) | Self::Content(json) => [json.as_str(), ""],
+            Self::Structured {
+                content,
+                structured,
+            } => [content.as_str(), structured.as_str()],
+            Self::Error(error) => [error, ""],
         }
     }
 
     /// Reads the 200 reply of an HTTP tool. Unknown keys are ignored, as in any reply.
     pub fn of_reply(body: &[u8]) -> Self {
-        let given = json::utf8(body)
-            .ok()
-            .map(|text| json::members(text, ["result", "content", "error"]));
-        let [result, content, error] = given
+        let keys = ["result", "content", "structuredContent", "error", "isError"];
+        let given = json::utf8(body).ok().map(|text| json::members(text, keys));
+        let [result, content, structured, error, is_error] = given
             .unwrap_or_default()
             .map(|text| serde_json::from_str::<Json>(text?).ok());
         let unless_null = |value: Option<Json>| value.filter(|value| value.as_str() != "null");
-        match (unless_null(error), unless_null(content), result) {
-            (Some(error), ..) => Self::of_error(&error),
-            (_, Some(content), _) => Self::Content(content),
-            (.., Some(result)) => Self::Result(result),
-            _ => Self::Error(
+        let is_error = is_error.is_some_and(|flag| flag.as_str() == "true");
+        let blocks = Self::of_blocks(unless_null(content), unless_null(structured));
+        match (unless_null(error), blocks.or(result.map(Self::Result))) {
+            (Some(error), _) => Self::of_error(&error),
+            (None, Some(outcome)) => outcome.failed_if(is_error),
+            (None, None) => Self::Error(
                 "the tool's reply is not a JSON object with `result`, `content` or `error`".into(),
             ),
         }
         .or_error()
+    }
+
+    fn of_blocks(content: Option<Json>, structured: Option<Json>) -> Option<Self> {
+        let Some(structured) = structured else {
+            return content.map(Self::Content);
+        };
+        // MCP asks for the same as text, for clients that do not read `structuredContent`.
+        let content = content.unwrap_or_else(|| text_blocks(structured.as_str()));
+        Some(Self::Structured {
+            content,
+            structured,
+        })
+    }
+
+    /// MCP reports a failure as an ordinary result with `isError`. Its text becomes the error.
+    fn failed_if(self, is_error: bool) -> Self {
+        let text_of = |block: &str| {
+            let [text] = json::members(block, ["text"]);
+            json::plain(text.unwrap_or(block)).into_owned()
+        };
+        let error = match &self {
+            Self::Result(result) if is_error => return Self::of_error(result),
+            Self::Content(content) | Self::Structured { content, .. } if is_error => {
+                let blocks = json::items(content.as_str()).into_iter().flatten();
+                blocks.map(text_of).collect::<Vec<_>>().join("\n")
+            }
+            _ => return self,
+        };
+        Self::Error(if error.is_empty() {
+            "the tool failed".to_owned()
+        } else {
+            error
+        })
     }
 
     /// This outcome, or an error that says why it cannot be given to the agent.
@@ -78,22 +135,34 @@ impl Outcome {
     }
 
     fn checked(self) -> Result<Self> {
-        let text = self.text();
-        if text.len() > limits::EVENT_BYTES {
+        let [text, structured] = self.texts();
+        if self.bytes() > limits::EVENT_BYTES {
             return Err(Fault::too_large("the tool's result", limits::EVENT_BYTES));
         }
         let is_block = |block: &str| matches!(json::members(block, ["type"]), [Some(kind)] if kind.starts_with('"'));
         match self {
             Self::Error(_) => {}
-            Self::Content(_) if !json::items(text).is_ok_and(|mut blocks| blocks.all(is_block)) => {
+            Self::Content(_) | Self::Structured { .. }
+                if !json::items(text).is_ok_and(|mut blocks| blocks.all(is_block)) =>
+            {
                 return Err(Fault::invalid(
                     "content: must be an array of MCP blocks, each with a string `type`",
                 ));
             }
-            _ => json::check_nesting(text)?,
+            _ => json::check_nesting(text).and(json::check_nesting(structured))?,
         }
         Ok(self)
     }
+}
+
+/// Content that is one block of text.
+pub(super) fn text_blocks(text: &str) -> Json {
+    #[derive(Serialize)]
+    #[serde(tag = "type", rename = "text")]
+    struct Text<'a> {
+        text: &'a str,
+    }
+    Json::of(&[Text { text }])
 }
 
 impl TryFrom<Answer> for Decision {
@@ -105,8 +174,12 @@ impl TryFrom<Answer> for Decision {
             reason,
             result,
             content,
+            structured_content,
+            is_error,
+            meta: _,
             error,
         } = answer;
+        let content = Outcome::of_blocks(content, structured_content);
         if reason
             .as_ref()
             .is_some_and(|reason| reason.len() > limits::RESULT_BYTES)
@@ -117,7 +190,7 @@ impl TryFrom<Answer> for Decision {
             (Some(true), _, None, None, None) => return Ok(Self::Approve),
             (Some(false), reason, None, None, None) => return Ok(Self::Deny(reason)),
             (None, None, Some(result), None, None) => Outcome::Result(result),
-            (None, None, None, Some(content), None) => Outcome::Content(content),
+            (None, None, None, Some(content), None) => content,
             (None, None, None, None, Some(error)) => Outcome::of_error(&error),
             _ => {
                 return Err(Fault::invalid(
@@ -125,6 +198,10 @@ impl TryFrom<Answer> for Decision {
                 ));
             }
         };
-        outcome.checked().map(Self::Answer)
+        outcome
+            .checked()?
+            .failed_if(is_error == Some(true))
+            .checked()
+            .map(Self::Answer)
     }
 }

@@ -6,11 +6,12 @@ use wasm_bindgen::JsCast;
 use worker::js_sys::Uint8Array;
 
 use super::{
-    budget::{Budget, LONGEST_SHARE, Share},
+    budget::Share,
     js::{self, Chunk, Message, Reader},
     time::within,
 };
 use crate::{
+    budget::{Budget, LONGEST_LEASE},
     fault::{Fault, Result},
     protocol::ErrorCode,
     protocol::limits,
@@ -25,7 +26,7 @@ const DRAIN_PAUSE: Duration = Duration::from_secs(2);
 /// Drop it before any long wait: it holds part of the budget.
 pub struct Body {
     bytes: Vec<u8>,
-    _share: Share,
+    _share: Option<Share>,
 }
 
 impl Deref for Body {
@@ -36,35 +37,44 @@ impl Deref for Body {
     }
 }
 
-pub async fn of_request(request: &Message, content_length: Option<String>) -> Result<Body> {
-    let mut share = Budget::Incoming.share();
+/// `run` is the run that the request is about, if there is one.
+pub async fn of_request(
+    request: &Message,
+    content_length: Option<String>,
+    run: Option<&str>,
+) -> Result<Body> {
+    let too_large = || Fault::too_large("the request's body", limits::BODY_BYTES);
+    match content_length.and_then(|length| length.parse::<u64>().ok()) {
+        Some(length) if length > limits::BODY_BYTES as u64 => return Err(too_large()),
+        // The runtime holds a body to its declared length, so this one can be read in one piece.
+        Some(length) if length <= SMALL as u64 => {
+            let bytes = Uint8Array::new(&js::settle(request.array_buffer()).await?).to_vec();
+            return Ok(Body {
+                bytes,
+                _share: None,
+            });
+        }
+        _ => {}
+    }
+    // Only the bytes that have arrived count, so that an upload which is stuck holds no more.
+    let mut share = Some(Share::new(Budget::Incoming, run));
     let mut admit = |bytes: usize| {
-        if bytes > limits::BODY_BYTES {
-            return Err(Fault::too_large("the request's body", limits::BODY_BYTES));
-        }
-        if bytes > SMALL && !share.grow_to(bytes) {
-            return Err(ErrorCode::Unavailable
-                .because("too many large requests are being read at once; try again"));
-        }
-        Ok(())
-    };
-    let length = content_length.and_then(|length| length.parse::<u64>().ok());
-    let read = async {
-        let Some(length) = length else {
-            return read(request, &mut admit).await;
+        let fault = if bytes > limits::BODY_BYTES {
+            too_large()
+        } else if bytes > SMALL && !share.as_mut().is_some_and(|share| share.grow_to(bytes)) {
+            ErrorCode::Unavailable
+                .because("too many large requests are being read at once; try again")
+        } else {
+            return Ok(());
         };
-        // The runtime holds a body to its declared length, so it can be read in one piece.
-        admit(usize::try_from(length).unwrap_or(usize::MAX))?;
-        let bytes = Uint8Array::new(&js::settle(request.array_buffer()).await?);
-        admit(bytes.length() as usize).map(|()| bytes.to_vec())
+        share = None;
+        Err(fault)
     };
     let too_slow =
         || ErrorCode::RequestTimeout.because("the request's body took over 2m to arrive");
-    // A small body holds none of the budget, so the runtime's own limits are enough for it.
-    let bytes = match length {
-        Some(length) if length <= SMALL as u64 => read.await?,
-        _ => within(LONGEST_SHARE, read).await.ok_or_else(too_slow)??,
-    };
+    let bytes = within(LONGEST_LEASE, read(request, &mut admit))
+        .await
+        .ok_or_else(too_slow)??;
     Ok(Body {
         bytes,
         _share: share,
@@ -82,6 +92,7 @@ pub async fn read(
     while let Some(chunk) = chunks.next().await? {
         length += chunk.length() as usize;
         if let Err(fault) = admit(length) {
+            drop(parts);
             chunks.discard().await;
             return Err(fault);
         }

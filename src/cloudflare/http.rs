@@ -7,7 +7,7 @@ use worker::{Response, ResponseBuilder};
 use super::{
     body::{self, Body},
     js::{self, Headers, Message},
-    query::Query,
+    query::{self, Query},
     route::Route,
 };
 use crate::{
@@ -16,6 +16,7 @@ use crate::{
     fault::{Fault, Result},
     json,
     protocol::ErrorCode,
+    protocol::WRITTEN_HEADER,
     thread::check_name,
 };
 
@@ -60,6 +61,13 @@ impl Request {
             .transpose()
     }
 
+    /// How many events the agent says that it has produced.
+    pub fn written(&self) -> Result<u64> {
+        let count = |text: String| query::number("Runwarden-Written", &text, 0..=query::LARGEST);
+        let count = self.header(WRITTEN_HEADER).map_or(Ok(0), count)?;
+        Ok(count.unsigned_abs())
+    }
+
     pub fn wants_socket(&self) -> bool {
         self.header("upgrade")
             .is_some_and(|upgrade| upgrade.eq_ignore_ascii_case("websocket"))
@@ -79,7 +87,11 @@ impl Request {
     }
 
     pub async fn body(&self) -> Result<Body> {
-        body::of_request(&self.message, self.header("content-length")).await
+        let run = match self.route() {
+            Ok(Route::Run(id, _)) => Some(id),
+            _ => None,
+        };
+        body::of_request(&self.message, self.header("content-length"), run).await
     }
 
     /// Resolves when the runtime notices that the client has gone, which it may never do.

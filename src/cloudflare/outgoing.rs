@@ -15,6 +15,7 @@ use crate::{
     config::Target,
     fault::{Fault, Result},
     protocol::Limit,
+    retry::retry_after,
 };
 
 /// A reply whose body is still to be read. Dropping it ends the request.
@@ -32,6 +33,10 @@ impl Drop for AbortOnDrop {
 }
 
 impl Reply {
+    pub fn retry_after(&self) -> Option<Duration> {
+        retry_after(&self.message.headers().value("retry-after")?, now())
+    }
+
     pub async fn body(&self, limit: usize) -> Result<Vec<u8>> {
         let mut admit = |bytes| {
             if bytes > limit {
@@ -55,7 +60,7 @@ pub async fn post(
         Some(Target::Url(url, secret)) => {
             (js_sys::global().unchecked_into(), url.clone(), Some(secret))
         }
-        // `/run` is where container runners listen.
+        // `/run` is where container runners listen, and the other bindings follow suit.
         Some(Target::Service(name, secret)) => (
             env.service(name),
             format!("http://{}/run", name.to_ascii_lowercase()),

@@ -1,4 +1,4 @@
-//! A request's query parameters. An empty value is the same as none.
+//! A request's query parameters. An empty value is the same as none, except in a filter.
 
 use std::ops::RangeInclusive;
 
@@ -47,6 +47,17 @@ impl Query {
         value.filter(|value| !value.is_empty())
     }
 
+    /// An empty filter is usually a variable that was never set, and must not list everything.
+    pub fn refuse_empty(&self, filters: &[&str]) -> Result<()> {
+        let mut given = self.0.iter();
+        match given.find(|(key, value)| value.is_empty() && filters.contains(&key.as_str())) {
+            Some((key, _)) => Err(Fault::invalid(format!(
+                "{key}: the value is empty; give one, or leave the parameter out"
+            ))),
+            None => Ok(()),
+        }
+    }
+
     pub fn number(&self, key: &str, range: RangeInclusive<i64>) -> Result<Option<i64>> {
         self.text(key)
             .map(|text| number(key, text, range))
@@ -82,6 +93,7 @@ impl Query {
 
     pub fn filter(&self) -> Result<Filter> {
         self.allow(&["status", "phase", "waiting", "limit", "cursor"])?;
+        self.refuse_empty(&["threadId", "status", "phase", "waiting"])?;
         self.text("threadId")
             .map(|id| check_name("threadId", id))
             .transpose()?;

@@ -88,10 +88,12 @@ async fn route(request: &Request, env: &Env) -> Result<Handled> {
             return create(request, env).await;
         }
         Route::Run(id, route) => {
-            let Some(id) = RunId::parse(id) else {
+            let id = RunId::parse(id);
+            // Waking an object creates its database, so all that can be refused here is.
+            if id.is_none() || !request.credentials().may_hold_run_token(route.audience()) {
                 admit_without_run(route.audience())?;
-                return Err(Fault::no_run());
-            };
+            }
+            let id = id.ok_or_else(Fault::no_run)?;
             return forward(request, &|| env.thread(id.object_name())).await;
         }
     }))

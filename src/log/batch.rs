@@ -9,7 +9,10 @@ use crate::{
     fault::{Fault, Result},
     json::{self, Pick},
     protocol::ErrorCode,
-    protocol::limits,
+    protocol::{
+        ag_ui::{self, Edge, Span},
+        limits,
+    },
     text::quote,
 };
 
@@ -26,11 +29,8 @@ pub(crate) enum Kind {
     Output,
     /// From the supervisor rather than the agent: a heartbeat, not activity.
     Supervisor,
-    ToolStart,
-    ToolChunk,
-    ToolResult,
-    StepStart,
-    StepFinish,
+    /// It opens or closes a tool call, a step or a subagent.
+    Work(Span, Edge),
     RunFinished,
     RunError,
 }
@@ -102,11 +102,6 @@ fn classify(text: &str, head: Option<Head<'_>>) -> Result<Kind> {
         ErrorCode::InvalidEvent.because("an event must be a JSON object with a string `type`")
     })?;
     Ok(match &*kind {
-        "TOOL_CALL_START" => Kind::ToolStart,
-        "TOOL_CALL_CHUNK" => Kind::ToolChunk,
-        "TOOL_CALL_RESULT" => Kind::ToolResult,
-        "STEP_STARTED" => Kind::StepStart,
-        "STEP_FINISHED" => Kind::StepFinish,
         "RUN_FINISHED" => Kind::RunFinished,
         "RUN_ERROR" => Kind::RunError,
         "CUSTOM" => match name.and_then(json::string) {
@@ -119,7 +114,9 @@ fn classify(text: &str, head: Option<Head<'_>>) -> Result<Kind> {
             Some(name) if name.starts_with("supervisor.") => Kind::Supervisor,
             _ => Kind::Output,
         },
-        _ => Kind::Output,
+        other => ag_ui::edge(other)
+            .and_then(|(span, edge)| Some(Kind::Work(span.work(edge)?, edge)))
+            .unwrap_or(Kind::Output),
     })
 }
 

@@ -224,7 +224,7 @@ pub struct Settings {
     pub runner_mode: String,
     /// Where HTTP tools are called: a URL's origin, `"binding"` or `null`.
     pub tools: Option<String>,
-    /// Where webhooks go: a URL's origin or `null`.
+    /// Where webhooks go: a URL's origin, `"binding"` or `null`.
     pub webhook: Option<String>,
     /// What is wrong with the deployment's variables, and what applies instead.
     pub warnings: Vec<String>,

@@ -22,6 +22,41 @@ pub struct Tool {
         schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")
     )]
     pub input_schema: Option<Json>,
+    /// Its name for people.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
+    /// The JSON Schema of its structured result. The bridge does not enforce it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(
+        feature = "schema",
+        schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")
+    )]
+    pub output_schema: Option<Json>,
+    /// MCP's hints about it, such as `readOnlyHint`. They are passed on to the agent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(
+        feature = "schema",
+        schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")
+    )]
+    pub annotations: Option<Json>,
+    /// MCP's icons for it. They are passed on to the agent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schema", schemars(with = "Option<Vec<Json>>"))]
+    pub icons: Option<Json>,
+    /// MCP's `_meta`. It is passed on to the agent.
+    #[serde(rename = "_meta", default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(
+        feature = "schema",
+        schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")
+    )]
+    pub meta: Option<Json>,
+    /// MCP's `execution`. It is accepted and not passed on, since the bridge has no tasks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(
+        feature = "schema",
+        schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")
+    )]
+    pub execution: Option<Json>,
     /// Who answers it. A Rust host tool ignores this.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub via: Option<Via>,
@@ -43,6 +78,12 @@ impl Tool {
             name: name.into(),
             description: Some(description.into()),
             input_schema: None,
+            title: None,
+            output_schema: None,
+            annotations: None,
+            icons: None,
+            meta: None,
+            execution: None,
             via: None,
             timeout: None,
             approval: None,
@@ -132,6 +173,9 @@ pub struct Call {
         skip_serializing_if = "Option::is_none"
     )]
     pub result: Option<Json>,
+    /// MCP's `structuredContent`, if the answer had it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub structured_content: Option<Json>,
     /// Why it failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
@@ -151,7 +195,7 @@ pub struct CallPage {
 /// The body of `POST /runs/:id/calls/:callId`: one of `approve`, `result`, `content` and `error`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Answer {
     /// Approves or denies a call that waits for approval.
@@ -170,6 +214,19 @@ pub struct Answer {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "schema", schemars(with = "Option<Vec<Json>>"))]
     pub content: Option<Json>,
+    /// MCP's `structuredContent`, alone or with `content`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub structured_content: Option<Json>,
+    /// Makes the `content` or `result` the call's error, as in MCP.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub is_error: Option<bool>,
+    /// MCP's `_meta`, so that a server's result can be sent as it is. It is ignored.
+    #[serde(rename = "_meta", default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(
+        feature = "schema",
+        schemars(with = "Option<serde_json::Map<String, serde_json::Value>>")
+    )]
+    pub meta: Option<Json>,
     /// Fails the call: text, or an object with a `message`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Json>,
@@ -190,8 +247,12 @@ pub struct ToolExec {
 /// The reply to `POST /tool-exec/:id`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ToolResult {
     /// The call's result, or its MCP content blocks.
     pub result: Json,
+    /// MCP's `structuredContent`, if the answer had it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub structured_content: Option<Json>,
 }

@@ -17,7 +17,10 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
 
 /// A key that signs requests: `whsec_` plus base64.
 #[derive(Clone)]
-pub struct SigningSecret(Hmac<Sha256>);
+pub struct SigningSecret {
+    mac: Hmac<Sha256>,
+    key_bytes: usize,
+}
 
 /// Text that is not a [`SigningSecret`].
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,15 +48,23 @@ impl FromStr for SigningSecret {
             .filter(|key| !key.is_empty())
             .ok_or(SecretError)?;
         Hmac::new_from_slice(&key)
-            .map(Self)
+            .map(|mac| Self {
+                mac,
+                key_bytes: key.len(),
+            })
             .map_err(|_| SecretError)
     }
 }
 
 impl SigningSecret {
+    /// Whether the key is shorter than Standard Webhooks allows.
+    pub(crate) fn is_weak(&self) -> bool {
+        self.key_bytes < 24
+    }
+
     /// The `webhook-signature` header for a `webhook-id`, a `webhook-timestamp` and a body.
     pub fn sign(&self, id: &str, timestamp: &str, body: &[u8]) -> String {
-        let mut mac = self.0.clone();
+        let mut mac = self.mac.clone();
         for part in [id.as_bytes(), b".", timestamp.as_bytes(), b".", body] {
             mac.update(part);
         }

@@ -1,5 +1,7 @@
 //! Inputs from the agent: contact, events and its exit.
 
+use std::time::Duration;
+
 use super::{Run, Stage, Step};
 use crate::{
     fault::{Fault, Result},
@@ -9,7 +11,29 @@ use crate::{
     text::{cut, size},
 };
 
+/// How long an agent may take to come back once the coordinator has: the supervisor's longest
+/// pause between attempts.
+pub(super) const RECONNECT: Duration = Duration::from_secs(5);
+
 impl Run {
+    /// Notes that the coordinator may not have heard the agent until now, because it was down or
+    /// could not store anything. Waits that end in a failure then start afresh.
+    pub fn handle_deafness(&mut self, now: Timestamp) {
+        self.memory.audible_from = now + RECONNECT;
+    }
+
+    /// Notes that the agent has produced at least this many events.
+    pub fn handle_written(&mut self, instance: Option<&str>, written: u64) {
+        if written > self.progress.offset && self.check_claim(instance).is_ok() {
+            self.progress.written = self.progress.written.max(Some(written));
+        }
+    }
+
+    /// Notes an append at `offset` whose body could not be read.
+    pub fn handle_append_missed(&mut self, instance: Option<&str>, offset: Option<u64>) {
+        self.handle_written(instance, offset.unwrap_or(self.progress.offset) + 1);
+    }
+
     pub fn last_seen_at(&self) -> Option<Timestamp> {
         self.progress.last_seen_at.max(self.memory.pinged_at)
     }
@@ -144,6 +168,8 @@ impl Run {
             self.write(event.text, upcoming, step);
             upcoming -= event.text.len() + 1;
             self.progress.offset += 1;
+            let offset = self.progress.offset;
+            self.progress.written.take_if(|written| *written <= offset);
             if self.ending().is_some() {
                 self.progress.late_events += 1;
                 continue;
@@ -159,7 +185,10 @@ impl Run {
                     self.memory.finished = Some((self.progress.last_seq, event.text.into()));
                 }
                 Kind::RunFinished | Kind::RunError => self.end_with_event(event, step),
-                _ => self.progress.work.observe(event, step.now),
+                Kind::Work(span, edge) => {
+                    self.progress.work.observe(span, edge, event.text, step.now)
+                }
+                Kind::Output | Kind::Supervisor => {}
             }
         }
         Ok(())

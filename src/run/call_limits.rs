@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Listeners, OpenCall, Run, Step, calls::closed, earliest};
+use super::{Listeners, OpenCall, Run, Step, agent::RECONNECT, calls::closed, earliest};
 use crate::{
     bridge::Outcome,
     config::Config,
@@ -46,7 +46,7 @@ impl Run {
             return;
         };
         for call in self.progress.calls.clone() {
-            if call.state != CallState::Running || closure.at + DRAIN <= step.now {
+            if !call.is_executing() || closure.at + DRAIN <= step.now {
                 self.handle_outcome(call.number, Outcome::Error(closed(&closure.reason)), step);
             }
         }
@@ -56,8 +56,8 @@ impl Run {
         for call in self.progress.calls.clone() {
             self.memory
                 .listeners
-                .insert(call.number, Listeners::NoneSince(step.now));
-            if call.state != CallState::Running {
+                .insert(call.number, Listeners::NoneSince(step.now + RECONNECT));
+            if !call.is_executing() {
                 continue;
             }
             if call.idempotent && call.executions < MOST_EXECUTIONS && self.state.closure.is_none()
@@ -71,6 +71,9 @@ impl Run {
     }
 
     fn expiry(&self, call: &OpenCall, config: &Config) -> Option<(Timestamp, Expiry)> {
+        if call.is_queued() {
+            return None;
+        }
         let limit = |timeout| self.limit(config, timeout);
         let (own_limit, expiry): (_, fn(Limit) -> Expiry) = match call.state {
             CallState::Running => (

@@ -60,6 +60,24 @@ impl Run {
             .any(|listeners| matches!(listeners, Listeners::NoneSince(_)))
     }
 
+    /// The oldest call of an HTTP tool that the thread has yet to send.
+    pub fn queued_call(&self) -> Option<&OpenCall> {
+        self.progress.calls.iter().find(|call| call.is_queued())
+    }
+
+    pub fn begin_queued_call(&mut self, step: &mut Step<'_>) {
+        if let Some(call) = self.queued_call() {
+            self.execute(call.number, None, step);
+        }
+    }
+
+    pub fn executing_http_calls(&self) -> usize {
+        let calls = self.progress.calls.iter();
+        calls
+            .filter(|call| call.is_executing() && call.executor == Executor::Http)
+            .count()
+    }
+
     /// Any authenticated request on the bridge.
     pub fn handle_bridge_request(&mut self, step: &mut Step<'_>) {
         if self.state.closure.is_none() {
@@ -113,7 +131,7 @@ impl Run {
             .listeners
             .insert(number, Listeners::Connected(1));
         self.announce(number, &tool.name, state, None, step);
-        if state == CallState::Running {
+        if state == CallState::Running && executor == Executor::Rust {
             self.execute(number, Some(args.clone()), step);
         }
         step.effects.changes.push(Change::CallMade(StoredCall {
@@ -230,7 +248,7 @@ impl Run {
         let call = self.progress.calls.remove(position);
         self.memory.listeners.remove(&number);
         self.progress.last_answer_at = Some(step.now);
-        self.progress.call_bytes += outcome.text().len() as u64;
+        self.progress.call_bytes += outcome.bytes() as u64;
         self.note_activity(step.now);
         let state = if outcome.error().is_some() {
             CallState::Failed
@@ -257,11 +275,12 @@ impl Run {
         call.state = state;
         call.since = step.now;
         let name = call.name.clone();
+        let is_rust = call.executor == Executor::Rust;
         self.announce(number, &name, state, None, step);
         step.effects
             .changes
             .push(Change::CallMoved(number, state, None));
-        if state == CallState::Running {
+        if state == CallState::Running && is_rust {
             self.execute(number, None, step);
         }
     }

@@ -179,25 +179,39 @@ impl Run {
         }
     }
 
-    pub(super) fn launch_if_due(&mut self, step: &mut Step<'_>) {
-        let Launch::Trying { retry, unclear, .. } = &mut self.state.launch else {
-            return;
-        };
-        if !retry.in_flight && !matches!(self.state.stage, Stage::Starting { .. }) {
+    /// Gives up a launch that is no longer needed, once no attempt is under way.
+    pub(super) fn review_launch(&mut self) {
+        if let Launch::Trying { retry, unclear, .. } = &self.state.launch
+            && !retry.in_flight
+            && !matches!(self.state.stage, Stage::Starting { .. })
+        {
             self.state.launch = if *unclear {
                 Launch::Sent
             } else {
                 Launch::Unsent
             };
-        } else if retry.is_ready(step.now) {
+        }
+    }
+
+    pub fn wants_launch(&self, now: Timestamp) -> bool {
+        matches!(&self.state.launch, Launch::Trying { retry, .. } if retry.is_ready(now))
+    }
+
+    pub fn is_launching(&self) -> bool {
+        matches!(&self.state.launch, Launch::Trying { retry, .. } if retry.in_flight)
+    }
+
+    pub fn begin_launch(&mut self, step: &mut Step<'_>) {
+        if let Launch::Trying { retry, .. } = &mut self.state.launch {
             let attempt = retry.begin(step.now + LAUNCH_LIMIT + LAUNCH_SLACK);
             step.effects.tasks.push(Task::Launch { attempt });
         }
     }
 
-    pub(super) fn launch_deadline(&self) -> Option<Timestamp> {
+    /// An attempt that is ready needs no alarm: the thread starts it as soon as there is room.
+    pub(super) fn launch_deadline(&self, now: Timestamp) -> Option<Timestamp> {
         match &self.state.launch {
-            Launch::Trying { retry, .. } => Some(retry.due),
+            Launch::Trying { retry, .. } if !retry.is_ready(now) => Some(retry.due),
             _ => None,
         }
     }

@@ -106,20 +106,33 @@ impl Run {
     /// Accounts for what was in flight when the object's memory was lost.
     pub fn handle_restart(&mut self, step: &mut Step<'_>) {
         self.recover_calls(step);
+        self.recover_ruling();
         self.recover_launch(step);
         self.recover_clean_up(step);
+    }
+
+    /// Whether losing memory now would be taken for a restart, and so prolong a wait.
+    ///
+    /// An object that wakes cannot tell hibernation from a restart, unless the agent's link is
+    /// still open. So it does not hibernate while it listens for an agent that has no link.
+    pub fn must_stay_awake(&self, config: &Config, now: Timestamp) -> bool {
+        let is_listening = self.state.watch.warning.is_some()
+            || self
+                .last_chance_from(config, now)
+                .is_some_and(|from| from <= now);
+        self.has_unattended_call() || (is_listening && !self.state.agent.linked)
     }
 
     /// Draws the consequences of an input, and works out when the run next needs the alarm.
     pub fn review(&mut self, step: &mut Step<'_>) {
         self.drain_calls(step);
-        self.launch_if_due(step);
+        self.review_launch();
         let deadlines = [
             self.review_watch(step),
             self.calls_deadline(step.config),
-            self.launch_deadline(),
+            self.launch_deadline(step.now),
             self.stop_window_deadline(),
-            self.closes_at(step.config, step.now),
+            self.linger_deadline(step.config, step.now),
             self.review_clean_up(step),
         ];
         self.memory.due = earliest(deadlines);

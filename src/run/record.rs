@@ -120,10 +120,10 @@ impl Run {
     }
 
     pub fn call(&self, call: StoredCall) -> Call {
-        let (result, error) = match call.outcome {
-            Some(Outcome::Result(json) | Outcome::Content(json)) => (Some(json), None),
-            Some(Outcome::Error(error)) => (None, Some(error)),
-            None => (None, None),
+        let (result, structured_content, error) = match call.outcome.map(Outcome::into_result) {
+            Some(Ok((result, structured))) => (Some(result), structured, None),
+            Some(Err(error)) => (None, None, Some(error)),
+            None => (None, None, None),
         };
         Call {
             call_id: self.call_id(call.number),
@@ -132,6 +132,7 @@ impl Run {
             state: call.state,
             created_at: call.created_at,
             result,
+            structured_content,
             error,
         }
     }
@@ -187,7 +188,7 @@ impl Run {
             ),
             (None, Some(clock)) => (Some(clock), None),
             (None, None) => view
-                .first_due()
+                .first_due(|_| true)
                 .map(|first| (first.clock, first.deadline))
                 .unzip(),
         };

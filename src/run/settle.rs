@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use super::{Change, CleanUp, Closure, Launch, Listening, Run, Step, Task, watch::HOOK_SLACK};
+use super::{
+    Change, CleanUp, Closure, Launch, Listening, Run, Step, Task, agent::RECONNECT,
+    watch::HOOK_SLACK,
+};
 use crate::{
     config::Config,
     protocol::{Limit, Timeout, Timestamp},
@@ -92,13 +95,34 @@ impl Run {
         .into_iter()
         .flatten()
         .fold(ended_at, Timestamp::max);
-        let due =
-            (renewed_at + self.duration(config, Timeout::Linger)).min(ended_at + LONGEST_LINGER);
+        let due = (renewed_at + self.duration(config, Timeout::Linger))
+            .max(self.memory.audible_from + self.last_chance(config))
+            .min(ended_at + LONGEST_LINGER);
         let grace = self
             .state
             .linger_grace
             .map(|grace| grace.since + self.duration(config, Timeout::Warning));
         Some(due.max(grace.unwrap_or(due)))
+    }
+
+    /// For how long without a break the coordinator must listen before it closes a bridge.
+    fn last_chance(&self, config: &Config) -> Duration {
+        self.duration(config, Timeout::Linger)
+            .min(self.duration(config, Timeout::Warning))
+    }
+
+    /// When the object must be awake in order to close a lingering bridge on time.
+    pub(super) fn last_chance_from(&self, config: &Config, now: Timestamp) -> Option<Timestamp> {
+        let needed = (self.last_chance(config) + RECONNECT).as_millis() as u64;
+        Some(Timestamp(
+            self.closes_at(config, now)?.0.saturating_sub(needed),
+        ))
+    }
+
+    pub(super) fn linger_deadline(&self, config: &Config, now: Timestamp) -> Option<Timestamp> {
+        self.last_chance_from(config, now)
+            .filter(|from| *from > now && !self.state.agent.linked)
+            .or_else(|| self.closes_at(config, now))
     }
 
     pub(super) fn expire_linger(&mut self, step: &mut Step<'_>) {

@@ -11,6 +11,7 @@ use super::work::Work;
 use crate::{
     access::Tokens,
     bridge::Executor,
+    log::Row,
     protocol::{
         AgentExit, CallState, Clock, Json, Limit, OnStall, RunError, RunId, Seq, Status, Stop,
         Timeout, Timestamp,
@@ -121,6 +122,9 @@ pub(crate) struct StandingWarning {
     pub listening: Listening,
     /// Set while `fail_stalled_run` executes: when it is given up.
     pub ruling_due: Option<Timestamp>,
+    /// How many calls of `fail_stalled_run` a restart has cut off.
+    #[serde(default)]
+    pub lost_rulings: u8,
 }
 
 /// A wait of one `warning`, in which the agent can be heard.
@@ -168,6 +172,17 @@ pub(crate) struct OpenCall {
     pub executions: u8,
 }
 
+impl OpenCall {
+    /// Whether it is ready to execute, and waits for one of the object's outgoing requests.
+    pub fn is_queued(&self) -> bool {
+        self.state == CallState::Running && self.executions == 0
+    }
+
+    pub fn is_executing(&self) -> bool {
+        self.state == CallState::Running && self.executions > 0
+    }
+}
+
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Closure {
     pub at: Timestamp,
@@ -191,6 +206,9 @@ pub(crate) struct Progress {
     pub bytes: u64,
     /// How many of the events are the agent's.
     pub offset: u64,
+    /// How many events the agent is known to have produced, while that is more than `offset`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub written: Option<u64>,
     pub late_events: u64,
     pub updated_at: Timestamp,
     pub last_seen_at: Option<Timestamp>,
@@ -209,6 +227,7 @@ impl Progress {
             last_seq: Seq::NONE,
             bytes: 0,
             offset: 0,
+            written: None,
             late_events: 0,
             updated_at: now,
             last_seen_at: None,
@@ -218,6 +237,17 @@ impl Progress {
             call_bytes: 0,
             last_answer_at: None,
         }
+    }
+
+    /// Whether this may be stored with a row of the log. Log rows are kept, so long lists of open
+    /// work would multiply the log's size. The run's own row is overwritten, and takes them instead.
+    pub fn fits_on(&self, row: &Row) -> bool {
+        const ALWAYS_FITS: usize = 640;
+        /// About what a call takes as JSON, apart from its name.
+        const CALL_BYTES: usize = 128;
+
+        let calls = self.calls.iter().map(|call| CALL_BYTES + call.name.len());
+        self.work.stored_bytes() + calls.sum::<usize>() <= ALWAYS_FITS.max(row.lines.len())
     }
 
     /// The current one of the run's row's and the log's.
@@ -234,6 +264,8 @@ pub(crate) struct Memory {
     /// When the run next needs the alarm.
     pub due: Option<Timestamp>,
     pub pinged_at: Option<Timestamp>,
+    /// Before this time the agent may have been unable to reach the coordinator.
+    pub audible_from: Timestamp,
     pub listeners: BTreeMap<CallNumber, Listeners>,
     /// The `RUN_FINISHED` that a runner's stream sent last, if nothing has followed it.
     pub finished: Option<(Seq, std::rc::Rc<str>)>,

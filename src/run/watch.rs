@@ -17,6 +17,9 @@ const SOONEST_LOOK: Duration = Duration::from_secs(1);
 /// Lets an override's own time limit report first.
 pub(super) const HOOK_SLACK: Duration = Duration::from_secs(1);
 
+/// A panic in `fail_stalled_run` looks like a restart, so it is not asked for ever.
+const MOST_CONSULTATIONS: u8 = 3;
+
 impl WatchFacts {
     /// Whether the clock measures a silence that has had its one warning.
     pub fn has_noted(&self, clock: Clock) -> bool {
@@ -123,6 +126,12 @@ impl Run {
         {
             self.state.watch.noted = Some(warning.clock);
         }
+        if let Some(warning) = &mut self.state.watch.warning
+            && warning.listening.since < self.memory.audible_from
+        {
+            warning.listening.since = self.memory.audible_from;
+            warning.ruling_due = None;
+        }
         let verdict = self.verdict(step);
         self.state.watch.warning.take_if(|warning| {
             !matches!(&verdict, Verdict::Overdue(clock, error)
@@ -162,10 +171,22 @@ impl Run {
         } else {
             let due = step.now + step.judge.hook_limit() + HOOK_SLACK;
             warning.ruling_due = Some(due);
-            step.effects.tasks.push(Task::Consult {
-                error: warning.error.clone(),
-                due,
-            });
+            if warning.lost_rulings < MOST_CONSULTATIONS {
+                let error = warning.error.clone();
+                step.effects.tasks.push(Task::Consult { error, due });
+            } else {
+                let why = format!("a restart or a panic cut it off {MOST_CONSULTATIONS} times");
+                self.handle_ruling(due, Err(why), step);
+            }
+        }
+    }
+
+    /// A restart has cut `fail_stalled_run` off, so it is asked again.
+    pub(super) fn recover_ruling(&mut self) {
+        if let Some(warning) = &mut self.state.watch.warning
+            && warning.ruling_due.take().is_some()
+        {
+            warning.lost_rulings += 1;
         }
     }
 
@@ -177,25 +198,31 @@ impl Run {
             return Verdict::Wait;
         }
         let view = self.view(step.config);
-        match step.judge.verdict(&view, step.now) {
-            // An override may not know of extensions, or that this silence has had its warning.
-            Verdict::Overdue(clock, _) if self.state.watch.has_noted(clock) => {
-                view.default_verdict(step.now)
-            }
-            Verdict::Overdue(clock, error) => match self.state.watch.extended(clock, step.now) {
-                until if until > step.now => view.default_verdict(step.now).or_look_again(until),
-                _ => Verdict::Overdue(clock, error.bounded()),
-            },
-            verdict => verdict,
+        let (clock, error) = match step.judge.verdict(&view, step.now) {
+            Verdict::Overdue(clock, error) => (clock, error),
+            verdict => return verdict,
+        };
+        // An override may not know of an extension, or that this silence has had its one warning.
+        // It then goes on naming that clock, which hides whatever it thinks of the others.
+        if self.state.watch.has_noted(clock) {
+            return view.verdict_without_silence(step.now);
         }
+        if let Some(until) = view.extended_until(clock).filter(|until| *until > step.now) {
+            return view.verdict_without_silence(step.now).or_look_again(until);
+        }
+        if is_silence(clock) && self.progress.written.is_some() {
+            return Verdict::Overdue(clock, view.unheard_error());
+        }
+        Verdict::Overdue(clock, error.bounded())
     }
 
     fn warn(&mut self, clock: Clock, error: RunError, step: &mut Step<'_>) {
         let standing = StandingWarning {
             clock,
             error,
-            listening: Listening::new(step.now),
+            listening: Listening::new(step.now.max(self.memory.audible_from)),
             ruling_due: None,
+            lost_rulings: 0,
         };
         let only_warns = is_silence(clock) && self.on_stall(step.config) == OnStall::Warn;
         let warning = Warning {
@@ -211,7 +238,8 @@ impl Run {
     }
 
     fn fail_overdue(&mut self, clock: Clock, error: RunError, step: &mut Step<'_>) {
-        self.state.agent.given_up = clock == Clock::Heartbeat;
+        let is_unheard = is_silence(clock) && self.progress.written.is_some();
+        self.state.agent.given_up = clock == Clock::Heartbeat || is_unheard;
         let detaches = is_silence(clock) && self.on_stall(step.config) == OnStall::Detach;
         if self.state.agent.given_up || detaches {
             self.end_for_agent(Some(error), step);

@@ -1,18 +1,21 @@
-//! Which tool calls and steps are open.
+//! Which tool calls, steps and subagents are open.
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
     json,
-    log::{Event, Kind},
-    protocol::{OpenWork, Timestamp, WorkKind},
+    protocol::{
+        OpenWork, Timestamp, WorkKind,
+        ag_ui::{Edge, SUBAGENT_KEY, Span},
+    },
     text::{cut, digest},
 };
 
-/// These bound what every log row carries.
+/// These bound the size of the record.
 const MOST_LISTED: usize = 64;
 const LONGEST_NAME: usize = 128;
 
+/// It is stored as JSON, so its field names are a released format.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Work {
     listed: Vec<OpenWork>,
@@ -29,46 +32,72 @@ impl Work {
         !self.listed.is_empty() || self.unlisted > 0
     }
 
-    pub(super) fn observe(&mut self, event: &Event<'_>, now: Timestamp) {
-        let (kind, keys) = match event.kind {
-            Kind::ToolStart | Kind::ToolChunk | Kind::ToolResult => {
-                (WorkKind::Tool, ["toolCallId", "toolCallName", "toolName"])
-            }
-            Kind::StepStart | Kind::StepFinish => (WorkKind::Step, ["stepName", "", ""]),
-            _ => return,
+    /// About how large the list is as JSON.
+    pub fn stored_bytes(&self) -> usize {
+        const KEYS_BYTES: usize = 56;
+        let size = |work: &OpenWork| {
+            KEYS_BYTES
+                + work.id.len()
+                + work.name.len()
+                + work.subagent.as_ref().map_or(0, String::len)
         };
-        let [id, name, other_name] =
-            json::members(event.text, keys).map(|text| text.filter(|text| *text != "null"));
+        self.listed.iter().map(size).sum()
+    }
+
+    /// Takes account of an event that opens or closes work of the kind `span`.
+    pub(super) fn observe(&mut self, span: Span, edge: Edge, event: &str, now: Timestamp) {
+        let name_key = if span == Span::Subagent {
+            "name"
+        } else {
+            "toolCallName"
+        };
+        // Some runners write `toolName`.
+        let [id, subagent, name, other_name] =
+            json::members(event, [span.key(), SUBAGENT_KEY, name_key, "toolName"])
+                .map(|text| text.filter(|text| *text != "null"))
+                .map(|text| text.map(|text| shorten(&json::plain(text))));
+        let name = name.or(other_name);
+        let subagent = if span == Span::Subagent {
+            id.clone()
+        } else {
+            subagent
+        };
         // A chunk without an id continues the call before it.
-        let Some(id) = id.or((event.kind != Kind::ToolChunk).then_some("")) else {
+        let Some(id) = id.or_else(|| (edge != Edge::Chunk).then(String::new)) else {
             return;
         };
-        let id = shorten(&json::plain(id));
-        let name = name.or(other_name);
-        let position = self
-            .listed
-            .iter()
-            .rposition(|work| work.kind == kind && work.id == id);
-        match (event.kind, position) {
-            (Kind::ToolResult | Kind::StepFinish, Some(position)) => {
-                drop(self.listed.remove(position))
+        // The record has no kind for a subagent, so it is listed as a step of its own.
+        let kind = if span == Span::Tool {
+            WorkKind::Tool
+        } else {
+            WorkKind::Step
+        };
+        let same_id = |work: &OpenWork| work.kind == kind && work.id == id;
+        let position = (self.listed.iter())
+            .rposition(|work| same_id(work) && work.subagent == subagent)
+            .or_else(|| {
+                self.listed
+                    .iter()
+                    .rposition(same_id)
+                    .filter(|_| span != Span::Subagent)
+            });
+        match (edge, position) {
+            (Edge::End, Some(_)) if span == Span::Subagent && subagent.is_some() => {
+                self.listed.retain(|work| work.subagent != subagent);
             }
-            (Kind::ToolResult | Kind::StepFinish, None) => {
-                self.unlisted = self.unlisted.saturating_sub(1)
-            }
-            (Kind::ToolStart | Kind::ToolChunk, Some(_)) => {}
-            _ if self.listed.len() < MOST_LISTED => {
-                let name = name.map_or_else(|| id.clone(), |name| shorten(&json::plain(name)));
-                self.listed.push(OpenWork {
-                    kind,
-                    id,
-                    name,
-                    since: now,
-                    subagent: None,
-                });
-            }
-            // Only a call's first chunk has its name.
-            (Kind::ToolChunk, None) if name.is_none() => {}
+            (Edge::End, Some(position)) => drop(self.listed.remove(position)),
+            (Edge::End, None) => self.unlisted = self.unlisted.saturating_sub(1),
+            // Steps of one name may run side by side, but an id means one call or one subagent.
+            (_, Some(_)) if span != Span::Step => {}
+            _ if self.listed.len() < MOST_LISTED => self.listed.push(OpenWork {
+                kind,
+                name: name.unwrap_or_else(|| id.clone()),
+                id,
+                since: now,
+                subagent,
+            }),
+            // Only a call's first chunk has its name, so this call has been counted.
+            (Edge::Chunk, _) if name.is_none() => {}
             _ => self.unlisted += 1,
         }
     }

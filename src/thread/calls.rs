@@ -53,7 +53,7 @@ impl<S: Store> Thread<S> {
             .map(|key| self.call_with_key(id, key))
             .transpose()?
             .flatten();
-        self.apply(id, now, |run, step| {
+        let joined = self.apply(id, now, |run, step| {
             run.handle_bridge_request(step);
             let Some(earlier) = earlier else {
                 return run
@@ -69,7 +69,19 @@ impl<S: Store> Thread<S> {
             Ok(earlier
                 .outcome
                 .map_or(Joined::Waiting(earlier.number), Joined::Answered))
-        })
+        })?;
+        // The same transaction may have ended the call, as when its bridge's last moment has passed.
+        // The caller is not listening yet, and would miss that answer.
+        let run = self.run(id)?;
+        match joined {
+            Joined::Waiting(number)
+                if run.progress.calls.iter().all(|call| call.number != number) =>
+            {
+                let outcome = self.stored_call(&run, number)?.outcome;
+                Ok(outcome.map_or(joined, Joined::Answered))
+            }
+            _ => Ok(joined),
+        }
     }
 
     pub fn handle_decision(

@@ -75,6 +75,7 @@ impl<S: Store> Thread<S> {
     pub(super) fn commit(&mut self, mut transaction: Transaction) -> Result<()> {
         let forgotten = transaction.forgotten.and_then(|key| self.runs.remove(&key));
         self.advance(&mut transaction);
+        self.start_requests(&mut transaction);
         let mut news = reports::News::new(&self.app.config, self.now);
         let stored = self.gather(&transaction, &mut news).and_then(|()| {
             forgotten.iter().for_each(|run| news.deleted(run));
@@ -93,7 +94,10 @@ impl<S: Store> Thread<S> {
             self.runs.extend(forgotten.map(|run| (run.key, run)));
             for (key, touched) in transaction.touched {
                 self.runs.remove(&key);
-                self.runs.extend(touched.before.map(|run| (key, run)));
+                if let Some(mut run) = touched.before {
+                    run.handle_deafness(self.now);
+                    self.runs.insert(key, run);
+                }
             }
         }
         self.evict_settled();
@@ -125,10 +129,14 @@ impl<S: Store> Thread<S> {
             let Some(run) = self.runs.get(&key) else {
                 continue;
             };
+            let rides = effects
+                .rows
+                .last()
+                .is_some_and(|row| run.progress.fits_on(row));
             match before {
                 None => writes.push(Write::InsertRun(run)),
                 Some(before) if before.state != run.state => writes.push(Write::UpdateRun(run)),
-                Some(before) if effects.rows.is_empty() && before.progress != run.progress => {
+                Some(before) if !rides && before.progress != run.progress => {
                     writes.push(Write::UpdateRun(run));
                 }
                 Some(_) => {}
@@ -136,7 +144,7 @@ impl<S: Store> Thread<S> {
             let last = effects.rows.len().saturating_sub(1);
             let rows = effects.rows.iter().enumerate();
             writes.extend(rows.map(|(index, row)| {
-                Write::Log(key, row, (index == last).then_some(&run.progress))
+                Write::Log(key, row, (rides && index == last).then_some(&run.progress))
             }));
             writes.extend(effects.changes.iter().filter_map(|change| match change {
                 Change::CallMade(call) => Some(Write::InsertCall(key, call)),

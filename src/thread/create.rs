@@ -5,7 +5,7 @@ use super::{
     queue::{is_in_the_way, is_queued},
 };
 use crate::{
-    access::{Entropy, Tokens},
+    access::{Entropy, Tokens, object_name},
     bridge::check_tools,
     fault::{Fault, Result},
     json::minify,
@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// Leaves live runs room to finish inside an object's 10 GB.
-const THREAD_BYTES: u64 = 8 << 30;
+const THREAD_STORAGE_BYTES: u64 = 8 << 30;
 /// The keys of a `RunAgentInput` that go to the runner as they are.
 pub(super) const PASSED_ON: [&str; 5] = [
     "state",
@@ -130,6 +130,18 @@ impl<S: Store> Thread<S> {
             .thread_id
             .take()
             .ok_or_else(|| Fault::invalid("threadId: missing"))?;
+        if let Origin::AgUi { run_id } = &new.origin
+            && let Some(real) = RunId::parse(run_id)
+        {
+            if real.object_name() != object_name(&thread_id) {
+                return Err(Fault::invalid(
+                    "runId: this run belongs to another threadId",
+                ));
+            }
+            if self.find(&real)?.is_some() {
+                return Ok(real);
+            }
+        }
         let random = hex(rest);
         let id = match &new.seed {
             Some([kind, name]) => RunId::derive(&thread_id, &[kind, name]),
@@ -200,8 +212,8 @@ impl<S: Store> Thread<S> {
     }
 
     fn check_room(&self, if_busy: IfBusy) -> Result<()> {
-        if self.store.size()? >= THREAD_BYTES {
-            let limit = size(THREAD_BYTES);
+        if self.store.size()? >= THREAD_STORAGE_BYTES {
+            let limit = size(THREAD_STORAGE_BYTES);
             return Err(ErrorCode::StorageFull.because(format!(
                 "the thread's storage is at its limit of {limit}; delete runs"
             )));

@@ -12,6 +12,7 @@ mod outbox;
 mod queue;
 mod read;
 mod reports;
+mod requests;
 mod retention;
 
 use std::{collections::BTreeMap, mem, rc::Rc, time::Duration};
@@ -19,7 +20,7 @@ use std::{collections::BTreeMap, mem, rc::Rc, time::Duration};
 pub(crate) use calls::Joined;
 pub(crate) use create::{NewRun, Origin, check_name};
 pub(crate) use list::{Filter, IndexEntry};
-pub(crate) use outbox::{DELIVERY_LIMIT, Mail, MailId, Recipient};
+pub(crate) use outbox::{DELIVERY_LIMIT, Mail, MailId, Recipient, Undelivered};
 
 use crate::{
     bridge::{Catalog, Outcome},
@@ -101,6 +102,9 @@ impl<S: Store> Thread<S> {
         thread.apply_to_each(now, &|_| true, &|run, step| {
             // First, or the run would be judged as if its agent had not been heard from.
             hear(run, link, step.now);
+            if !run.state.agent.linked {
+                run.handle_deafness(step.now);
+            }
             run.handle_restart(step);
         })?;
         Ok(thread)
@@ -145,7 +149,11 @@ impl<S: Store> Thread<S> {
 
     /// When the alarm is next needed.
     pub fn deadline(&self) -> Option<Timestamp> {
-        let holds_work = |run: &Run| !run.progress.calls.is_empty() || run.is_streaming();
+        let holds_work = |run: &Run| {
+            !run.progress.calls.is_empty()
+                || run.is_streaming()
+                || run.must_stay_awake(&self.app.config, self.now)
+        };
         let runs = self
             .runs
             .values()
@@ -155,7 +163,8 @@ impl<S: Store> Thread<S> {
 
     /// Whether hibernating now would lose something.
     pub fn must_stay_awake(&self) -> bool {
-        self.runs.values().any(Run::has_unattended_call)
+        let mut runs = self.runs.values();
+        runs.any(|run| run.must_stay_awake(&self.app.config, self.now))
     }
 
     fn apply_to_each(

@@ -38,6 +38,23 @@ pub(crate) enum Recipient {
     Index,
 }
 
+/// Why a recipient did not take its mail.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Undelivered {
+    pub why: String,
+    /// How long it asked to be left alone for.
+    pub retry_after: Option<Duration>,
+}
+
+impl From<String> for Undelivered {
+    fn from(why: String) -> Self {
+        Self {
+            why,
+            retry_after: None,
+        }
+    }
+}
+
 impl Recipient {
     const ALL: [Self; 2] = [Self::Webhook, Self::Index];
 
@@ -49,11 +66,11 @@ impl Recipient {
         }
     }
 
-    /// Only six requests may wait for headers at once, and tools and launches need theirs. The
-    /// index takes its whole batch in one.
+    /// Webhooks have one of the object's six outgoing requests. The index takes its whole batch
+    /// in one request.
     fn batch(self) -> usize {
         match self {
-            Self::Webhook => 2,
+            Self::Webhook => 1,
             Self::Index => 100,
         }
     }
@@ -78,6 +95,14 @@ struct Mailbox {
     /// No mail is due before this.
     due: Option<Timestamp>,
     in_flight: bool,
+    /// `Retry-After` holds back all of a recipient's mail, and not only what it refused.
+    paused_until: Timestamp,
+}
+
+impl Mailbox {
+    fn next_delivery(&self) -> Option<Timestamp> {
+        self.due.map(|due| due.max(self.paused_until))
+    }
 }
 
 impl Outbox {
@@ -102,7 +127,7 @@ impl Outbox {
             if mailbox.in_flight {
                 Some(now + RECHECK)
             } else {
-                mailbox.due
+                mailbox.next_delivery()
             }
         }))
     }
@@ -119,19 +144,23 @@ impl<S: Store> Thread<S> {
     pub fn handle_delivered(
         &mut self,
         recipient: Recipient,
-        mut results: Vec<(MailId, Mail, Result<(), String>)>,
+        mut results: Vec<(MailId, Mail, Result<(), Undelivered>)>,
         now: Timestamp,
     ) -> Result<()> {
         self.now = self.now.max(now);
         self.outbox.mailbox(recipient).in_flight = false;
         let mut writes = Vec::new();
         for (id, mail, result) in &mut results {
-            let Err(why) = result else {
+            let Err(Undelivered { why, retry_after }) = result else {
                 writes.push(Write::DeleteMail(*id));
                 continue;
             };
             mail.attempts = mail.attempts.saturating_add(1);
-            mail.due = now + backoff(mail.attempts, recipient.longest_wait());
+            let pause = retry_after
+                .unwrap_or_default()
+                .min(recipient.longest_wait());
+            self.outbox.mailbox(recipient).paused_until = now + pause;
+            mail.due = now + backoff(mail.attempts, recipient.longest_wait()).max(pause);
             // The index is never given up on: it would be wrong for ever.
             let gives_up =
                 recipient == Recipient::Webhook && now.since(mail.posted_at) >= RETRY_WINDOW;
@@ -160,7 +189,7 @@ impl<S: Store> Thread<S> {
     pub(super) fn dispatch(&mut self) -> Result<()> {
         for recipient in Recipient::ALL {
             let mailbox = self.outbox.mailbox(recipient);
-            if mailbox.in_flight || mailbox.due.is_none_or(|due| due > self.now) {
+            if mailbox.in_flight || mailbox.next_delivery().is_none_or(|due| due > self.now) {
                 continue;
             }
             let mut mail = self.store.mail(recipient, recipient.batch())?;

@@ -51,8 +51,9 @@ pub trait Watchdog: 'static {
 
     /// The last word on a run whose warning has run out, and which is about to fail with `error`.
     ///
-    /// The ruling is dropped if the cause has gone by the time it comes. If this errs, overruns
-    /// [`time_limit`](Self::time_limit) or panics, the run fails with `error`.
+    /// The ruling is dropped if the cause has gone by the time it comes. If this errs or overruns
+    /// [`time_limit`](Self::time_limit), the run fails with `error`. If a restart or a panic cuts
+    /// it off, it is asked again, three times in all.
     async fn fail_stalled_run(&self, run: &Record, error: RunError) -> Result<Ruling, BoxError> {
         let _ = run;
         Ok(Ruling::Fail(error))

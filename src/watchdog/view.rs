@@ -76,17 +76,35 @@ impl RunView<'_> {
     /// What the default watchdog says: the warned clock decides while it is still out, and
     /// otherwise the one that is due first.
     pub fn default_verdict(&self, now: Timestamp) -> Verdict {
-        let warned = self
-            .run
-            .state
-            .watch
-            .warning
-            .as_ref()
-            .and_then(|warning| self.running(warning.clock));
-        match warned
-            .filter(|warned| warned.deadline <= now)
-            .or_else(|| self.first_due())
-        {
+        self.verdict_among(now, |_| true)
+    }
+
+    /// Until when [`Ruling::Extend`](super::Ruling::Extend) last held a clock.
+    ///
+    /// A judge with several rules should skip one whose clock is held, so that the others are heard.
+    pub fn extended_until(&self, clock: Clock) -> Option<Timestamp> {
+        let mut extensions = self.run.state.watch.extensions.iter();
+        extensions.find_map(|(held, until)| (*held == clock).then_some(*until))
+    }
+
+    /// What applies while an override's own verdict is held. Whether a silence matters is the
+    /// override's to say, but an agent that has gone, or a run past its limit, must still be noticed.
+    pub(crate) fn verdict_without_silence(&self, now: Timestamp) -> Verdict {
+        self.verdict_among(now, |clock| matches!(clock, Clock::Heartbeat | Clock::Run))
+    }
+
+    /// Replaces the error of a silence while output is known to be on its way.
+    pub(crate) fn unheard_error(&self) -> RunError {
+        let message = "the agent has output that is not getting through to the coordinator";
+        RunError::new("agent_lost", message)
+    }
+
+    fn verdict_among(&self, now: Timestamp, counts: fn(Clock) -> bool) -> Verdict {
+        let warning = self.run.state.watch.warning.as_ref();
+        let warned = warning
+            .and_then(|warning| self.running(warning.clock))
+            .filter(|warned| counts(warned.clock) && warned.deadline <= now);
+        match warned.or_else(|| self.first_due(counts)) {
             None => Verdict::Wait,
             Some(RunningClock { deadline, .. }) if deadline > now => Verdict::LookAgain(deadline),
             Some(RunningClock { clock, .. }) => Verdict::Overdue(clock, self.error(clock)),
@@ -105,10 +123,10 @@ impl RunView<'_> {
     }
 
     /// Leaves out a silence that has had its one warning.
-    pub(crate) fn first_due(&self) -> Option<RunningClock> {
-        let unnoted = self
-            .clocks()
-            .filter(|running| !self.run.state.watch.has_noted(running.clock));
+    pub(crate) fn first_due(&self, counts: fn(Clock) -> bool) -> Option<RunningClock> {
+        let unnoted = self.clocks().filter(|running| {
+            counts(running.clock) && !self.run.state.watch.has_noted(running.clock)
+        });
         unnoted.min_by_key(|running| running.deadline)
     }
 

@@ -54,7 +54,8 @@ impl FakeStore {
         let from_log = stored
             .log
             .last()
-            .map(|(_, progress)| serde_json::from_str(progress.as_ref().unwrap()).unwrap());
+            .and_then(|(_, progress)| progress.as_ref())
+            .map(|progress| serde_json::from_str(progress).unwrap());
         let progress = serde_json::from_str::<Progress>(progress)
             .unwrap()
             .latest(from_log);

@@ -9,9 +9,10 @@ use super::world::World;
 use crate::{
     bridge::{Catalog, Outcome, mcp},
     json,
-    log::{LineReader, Presenter, parse_batch},
+    log::{LineReader, parse_batch},
     protocol::{Answer, Exit, Limit, LinkRequest, PatchRun, Seq, Tool},
     run::Decision,
+    tail::Presenter,
     thread::NewRun,
 };
 
@@ -94,12 +95,11 @@ fn any_batch_is_refused_or_comes_back_as_json() {
         assert_json_line(&world.thread.event_page(&id, Seq::NONE, true, 1000).unwrap());
         let record = world.record(&id);
         let mut presenter = Presenter::new("t".into(), "r".into());
-        batch
-            .iter()
-            .for_each(|event| _ = presenter.passes(&json::one_line(event.text)));
-        for event in presenter.finish(&record) {
-            assert_json_line(&event);
+        for event in &batch {
+            let presented = presenter.present(&json::one_line(event.text));
+            presented.lines().for_each(assert_json_line);
         }
+        presenter.finish(&record).lines().for_each(assert_json_line);
     });
     assert!(accepted > 0);
 }

@@ -263,6 +263,12 @@ impl World {
         .unwrap()
     }
 
+    pub fn open_link(&mut self, id: &RunId) -> Result<()> {
+        self.apply(id, |run, step| run.handle_link_open(None, step))?;
+        self.links.insert(id.clone(), None);
+        Ok(())
+    }
+
     pub fn exit(&mut self, id: &RunId, exit: Value) -> Result<()> {
         self.apply(id, |run, step| {
             run.handle_exit(None, &serde_json::from_value(exit).unwrap(), step)
@@ -344,7 +350,7 @@ impl World {
         let result = if succeeds {
             Ok(())
         } else {
-            Err("refused".to_owned())
+            Err("refused".to_owned().into())
         };
         self.delivered.extend(
             mail.iter()

@@ -2,7 +2,7 @@
 
 use super::{Action, INTERNAL_ERROR, INVALID_PARAMS, SERVER_INFO};
 use crate::{
-    bridge::Outcome,
+    bridge::{Outcome, outcome::text_blocks},
     fault::Fault,
     json::{self, Object},
     protocol::ErrorCode,
@@ -15,26 +15,32 @@ pub(crate) struct Caller {
     pub id: String,
     /// In the stateless revision, closing the reply's stream cancels the call.
     pub is_stateless: bool,
+    /// The tool has an `outputSchema`, so clients refuse a result without `structuredContent`.
+    pub(super) wants_structure: bool,
     pub(super) progress_token: Option<String>,
 }
 
 impl Caller {
     /// The reply that carries a call's answer.
     pub fn answer(&self, outcome: &Outcome) -> String {
-        let text_block = |text: &str| {
-            json::array([Object::new()
-                .with("type", "text")
-                .with("text", text)
-                .finish()])
-        };
-        let content = match outcome {
-            Outcome::Result(result) => text_block(&json::plain(result.as_str())),
-            Outcome::Content(blocks) => blocks.as_str().to_owned(),
-            Outcome::Error(error) => text_block(error),
+        let (content, structured) = match outcome {
+            Outcome::Result(result) => {
+                // Before the stateless revision, `structuredContent` can only be an object.
+                let fits = self.is_stateless || result.as_str().starts_with('{');
+                let structured = Some(result).filter(|_| self.wants_structure && fits);
+                (text_blocks(&json::plain(result.as_str())), structured)
+            }
+            Outcome::Content(content) => (content.clone(), None),
+            Outcome::Structured {
+                content,
+                structured,
+            } => (content.clone(), Some(structured)),
+            Outcome::Error(error) => (text_blocks(error), None),
         };
         self.result(
             Object::new()
-                .with_json("content", &content)
+                .with("content", &content)
+                .with_some("structuredContent", structured)
                 .with_some("isError", outcome.error().map(|_| &true)),
         )
     }

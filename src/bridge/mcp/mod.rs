@@ -65,6 +65,7 @@ pub(crate) fn read(body: &[u8], headers: Headers<'_>, catalog: &Catalog) -> Exch
     let nobody = Caller {
         id: "null".to_owned(),
         is_stateless: false,
+        wants_structure: false,
         progress_token: None,
     };
     let refuse = |code, message: &str| Exchange {
@@ -137,6 +138,7 @@ fn read_message(text: &str, headers: Headers<'_>, catalog: &Catalog, room: usize
             || meta_version
                 .as_deref()
                 .is_some_and(|version| !WITH_HANDSHAKE.contains(&version)),
+        wants_structure: false,
         progress_token: progress_token.filter(is_id).map(str::to_owned),
     };
     let is_version_2 = jsonrpc.and_then(json::string).as_deref() == Some("2.0");
@@ -201,8 +203,8 @@ fn read_message(text: &str, headers: Headers<'_>, catalog: &Catalog, room: usize
     let result = match (&*method, caller.is_stateless) {
         _ if room == 0 => return Action::Refuse(caller, batch_too_large()),
         ("tools/call", _) => return read_call(caller, name, args, headers, catalog),
-        ("tools/list", true) => cacheable().with_json("tools", &catalog.describe("inputSchema")),
-        ("tools/list", false) => Object::new().with_json("tools", &catalog.describe("inputSchema")),
+        ("tools/list", true) => cacheable().with_json("tools", &catalog.for_mcp()),
+        ("tools/list", false) => Object::new().with_json("tools", &catalog.for_mcp()),
         ("server/discover", true) => cacheable()
             .with("supportedVersions", &versions())
             .with_json("capabilities", CAPABILITIES),
@@ -235,7 +237,7 @@ fn read_message(text: &str, headers: Headers<'_>, catalog: &Catalog, room: usize
 }
 
 fn read_call(
-    caller: Caller,
+    mut caller: Caller,
     name: Option<&str>,
     args: Option<&str>,
     headers: Headers<'_>,
@@ -248,11 +250,10 @@ fn read_call(
             "params.name must be the name of a tool",
         );
     };
+    let tool = catalog.find(&name).ok().map(|(tool, _)| tool);
+    caller.wants_structure = tool.is_some_and(|tool| tool.output_schema.is_some());
     if caller.is_stateless {
-        let schema = catalog
-            .find(&name)
-            .ok()
-            .and_then(|(tool, _)| tool.input_schema.as_ref());
+        let schema = tool.and_then(|tool| tool.input_schema.as_ref());
         let checked = headers::check(headers, "Mcp-Name", &name)
             .and_then(|()| headers::check_params(headers, schema.map_or("{}", Json::as_str), args));
         if let Err(why) = checked {

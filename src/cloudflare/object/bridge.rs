@@ -127,12 +127,16 @@ impl Object {
                 answer.ok_or_else(|| ErrorCode::Unavailable.because("the caller has gone"))?
             }
         };
-        match outcome {
-            Outcome::Result(result) | Outcome::Content(result) => {
-                Ok(reply(200, &ToolResult { result }))
-            }
-            Outcome::Error(error) => Err(ErrorCode::ToolFailed.because(error)),
-        }
+        let (result, structured_content) = outcome
+            .into_result()
+            .map_err(|error| ErrorCode::ToolFailed.because(error))?;
+        Ok(reply(
+            200,
+            &ToolResult {
+                result,
+                structured_content,
+            },
+        ))
     }
 
     /// Carries out one message, and gives the status that it would have alone.

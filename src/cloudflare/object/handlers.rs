@@ -16,7 +16,7 @@ use crate::{
     fault::{Fault, Result},
     json,
     log::parse_batch,
-    protocol::{Ack, Answer, Cancel, Exit, PatchRun, RunId, ViewerToken},
+    protocol::{Ack, Answer, Cancel, ErrorCode, Exit, PatchRun, RunId, ViewerToken},
     run::{CallNumber, Decision, Run, Step},
     thread::{Filter, NewRun, Origin},
 };
@@ -137,6 +137,7 @@ impl Object {
                     .text("cursor")
                     .map_or(Ok(0), str::parse)
                     .map_err(|_| Filter::bad_cursor())?;
+                query.refuse_empty(&["state"])?;
                 let state = query.choice("state")?;
                 self.read(|thread, _| Ok(reply(200, &thread.calls(id, state, CallNumber(after))?)))
             }
@@ -152,12 +153,19 @@ impl Object {
             }
             RunRoute::Append => {
                 let offset = query.number("offset", 0..=LARGEST)?.map(i64::unsigned_abs);
-                let body = request.body().await?;
-                self.append(id, instance()?.as_deref(), offset, &body)
+                let instance = instance()?;
+                let body = request.body().await.inspect_err(|fault| {
+                    if fault.code != ErrorCode::TooLarge {
+                        self.notify(id, |run, _| {
+                            run.handle_append_missed(instance.as_deref(), offset)
+                        });
+                    }
+                })?;
+                self.append(id, instance.as_deref(), offset, &body)
                     .map(|ack| reply(200, &ack))
             }
             RunRoute::Heartbeat => self
-                .heartbeat(id, instance()?.as_deref())
+                .heartbeat(id, instance()?.as_deref(), request.written()?)
                 .map(|ack| reply(200, &ack)),
             RunRoute::Exit => {
                 let exit: Exit = json::request(&request.body().await?)?;
@@ -183,8 +191,16 @@ impl Object {
         })
     }
 
-    pub(super) fn heartbeat(self: &Rc<Self>, id: &RunId, instance: Option<&str>) -> Result<Ack> {
-        self.acknowledge(id, &|run, step| run.handle_heartbeat(instance, step))
+    pub(super) fn heartbeat(
+        self: &Rc<Self>,
+        id: &RunId,
+        instance: Option<&str>,
+        written: u64,
+    ) -> Result<Ack> {
+        self.acknowledge(id, &|run, step| {
+            run.handle_written(instance, written);
+            run.handle_heartbeat(instance, step)
+        })
     }
 
     pub(super) fn exit(

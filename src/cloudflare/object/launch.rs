@@ -78,13 +78,8 @@ impl Object {
             "the runner answered HTTP {status}{}",
             self.explanation(id, &reply).await.unwrap_or_default()
         );
-        let wait = reply
-            .message
-            .headers()
-            .value("retry-after")
-            .and_then(|seconds| seconds.parse().ok());
         Err(match status {
-            429 | 503 => LaunchResult::Busy(why, wait.map(Duration::from_secs)),
+            429 | 503 => LaunchResult::Busy(why, reply.retry_after()),
             300..500 => LaunchResult::Refused(why),
             _ => LaunchResult::Unclear(why),
         })

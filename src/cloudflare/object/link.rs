@@ -43,7 +43,9 @@ impl Object {
                 "Sec-WebSocket-Protocol: the link needs the subprotocol {LINK_PROTOCOL}"
             )));
         }
+        let written = request.written()?;
         let ack = self.acknowledge(id, &|run, step| {
+            run.handle_written(instance.as_deref(), written);
             run.handle_link_open(instance.as_deref(), step)
         })?;
         for older in self.open_sockets(&link_tag(id)) {
@@ -78,7 +80,7 @@ impl Object {
         let instance = link.instance.as_deref();
         match json::request(head)? {
             LinkRequest::Append { offset } => self.append(&link.run, instance, offset, batch),
-            LinkRequest::Heartbeat => self.heartbeat(&link.run, instance),
+            LinkRequest::Heartbeat => self.heartbeat(&link.run, instance, 0),
             LinkRequest::Exit(exit) => self.exit(&link.run, instance, &exit),
         }
     }

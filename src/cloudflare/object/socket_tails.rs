@@ -10,8 +10,9 @@ use super::{
     sockets::{NORMAL, Role, TRY_AGAIN, Tail, assign, tail_tag},
 };
 use crate::{
+    budget::{Budget, LONGEST_LEASE},
     cloudflare::{
-        budget::{Budget, LONGEST_SHARE, Share},
+        budget::Share,
         http::Request,
         js::{self, Socket},
         query::{self, LARGEST, Query},
@@ -141,7 +142,7 @@ impl Object {
         let stays_open = !run.ends_tails(late) && !is_far_behind(run, after);
         let tag = stays_open.then(|| tail_tag(run.id()));
         let (socket, response) = self.accept(tag.as_deref())?;
-        let mut share = Budget::Outgoing.share();
+        let mut share = Share::new(Budget::Outgoing, None);
         match self.replay(&socket, run, after, late, &mut share) {
             Ok(Some(_)) if run.ends_tails(late) => self.finish_tail(&socket, run),
             Ok(Some(sent)) if stays_open => {
@@ -165,7 +166,7 @@ impl Object {
             // The client's own close comes after it has read all the rest.
             let closed = js::event(&socket, "close");
             spawn_local(async move {
-                within(LONGEST_SHARE, closed).await;
+                within(LONGEST_LEASE, closed).await;
                 drop(share);
             });
         }

@@ -1,32 +1,26 @@
-//! Tails as server-sent events: the log's own, and `/ag-ui`'s. Each reads storage at its
-//! client's pace.
+//! Carries [`SseTail`]s to their clients, and wakes them when their run changes.
 
-use std::{cell::RefCell, collections::BTreeMap, fmt::Write, rc::Rc, time::Duration};
+use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Duration};
 
 use futures::channel::oneshot;
 use worker::Response;
 
 use super::Object;
 use crate::{
+    budget::Budget,
     cloudflare::{
-        budget::{Budget, Share},
+        budget::Share,
         http::{no_content, with_headers},
         sse::{self, Broken, COMMENT, EventStream},
-        time::{now, sleep, within},
+        time::{now, within},
     },
     fault::Result,
-    log::{Entry, Presenter},
-    protocol::{RunId, Seq, Timestamp},
+    protocol::{RunId, Seq},
     run::Run,
+    tail::{Next, Presenter, SseTail},
 };
 
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
-/// The runtime may never report that a client has gone. One that is still there reconnects.
-const LIFETIME: Duration = Duration::from_secs(15 * 60);
-/// What is sent at once: by any tail, and by one that has a share of the budget.
-const SMALL_BYTES: usize = 32 << 10;
-const STEP_BYTES: usize = 256 << 10;
-const WAIT_FOR_BUDGET: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub struct Registry(RefCell<BTreeMap<RunId, Readers>>);
@@ -63,25 +57,7 @@ impl Registry {
 /// One tail. It counts against the run's limit until it is dropped.
 struct Reader {
     object: Rc<Object>,
-    id: RunId,
-    after: Seq,
-    late: bool,
-    format: Format,
-}
-
-enum Next {
-    Read,
-    AwaitBudget,
-    AwaitChange,
-    End,
-}
-
-enum Format {
-    Log {
-        until: Timestamp,
-    },
-    /// AG-UI clients cannot resume, so this lasts as long as the run.
-    AgUi(Presenter),
+    tail: SseTail,
 }
 
 impl Object {
@@ -96,10 +72,8 @@ impl Object {
         if is_reconnect && run.ends_tails(late) && after >= run.last_seq(late) {
             return Ok(no_content(204));
         }
-        let format = Format::Log {
-            until: now() + LIFETIME,
-        };
-        Ok(Reader::new(self, run.id(), after, late, format).reply(COMMENT.to_owned()))
+        let tail = SseTail::of_log(run.id().clone(), after, late, now());
+        Ok(Reader::new(self, tail).reply(COMMENT.to_owned()))
     }
 
     pub(super) fn ag_ui_tail(
@@ -109,106 +83,50 @@ impl Object {
     ) -> Result<Response> {
         self.check_tail_room(id)?;
         let thread_id = self.read(|thread, _| Ok(thread.run(id)?.spec.thread_id.clone()))?;
-        let presenter = Presenter::new(thread_id, client_run_id);
-        let start = sse::data(&presenter.start());
-        let response =
-            Reader::new(self, id, Seq::NONE, false, Format::AgUi(presenter)).reply(start);
+        let (tail, opening) =
+            SseTail::of_ag_ui(id.clone(), Presenter::new(thread_id, client_run_id));
+        let response = Reader::new(self, tail).reply(opening);
         Ok(with_headers(response, [("runwarden-run-id", id.as_str())]))
     }
 }
 
 impl Reader {
-    fn new(object: &Rc<Object>, id: &RunId, after: Seq, late: bool, format: Format) -> Self {
-        object
-            .sse_tails
-            .0
-            .borrow_mut()
-            .entry(id.clone())
-            .or_default()
-            .count += 1;
+    fn new(object: &Rc<Object>, tail: SseTail) -> Self {
+        let mut registry = object.sse_tails.0.borrow_mut();
+        registry.entry(tail.id().clone()).or_default().count += 1;
         Self {
             object: Rc::clone(object),
-            id: id.clone(),
-            after,
-            late,
-            format,
+            tail,
         }
     }
 
     fn reply(mut self, opening: String) -> Response {
         sse::reply(async move |stream: &EventStream| {
             stream.send(opening).await?;
-            while !matches!(self.format, Format::Log { until } if now() >= until) {
-                let mut share = Budget::Outgoing.share();
-                let (text, next) = self.read(&mut share).map_err(|_| Broken)?;
+            loop {
+                let mut share = Share::new(Budget::Outgoing, None);
+                let (text, next) = (self.object)
+                    .read(|thread, now| {
+                        self.tail
+                            .read(thread, now, &mut |bytes| share.grow_to(bytes))
+                    })
+                    .map_err(|_| Broken)?;
                 // Asked for before any await, so that no change is missed.
-                let change = self.object.sse_tails.next_change(&self.id);
+                let change = self.object.sse_tails.next_change(self.tail.id());
                 if !text.is_empty() {
                     stream.send(text).await?;
                 }
                 drop(share);
                 match next {
                     Next::Read => {}
-                    Next::AwaitBudget => sleep(WAIT_FOR_BUDGET).await,
                     Next::AwaitChange => {
                         if within(KEEP_ALIVE, change).await.is_none() {
                             stream.send(COMMENT.to_owned()).await?;
                         }
                     }
-                    Next::End => break,
+                    Next::End => return Ok(()),
                 }
             }
-            Ok(())
-        })
-    }
-
-    /// The next text to send, and what to do after it.
-    fn read(&mut self, share: &mut Share) -> Result<(String, Next)> {
-        let Self {
-            object,
-            id,
-            after,
-            late,
-            format,
-        } = self;
-        object.read(|thread, now| {
-            let run = thread.run(id)?;
-            let stretch = thread.stretch(&run, *after, run.last_seq(*late), STEP_BYTES)?;
-            let (mut text, mut room, start) = (String::new(), SMALL_BYTES, *after);
-            for entry in stretch.entries() {
-                let needed = text.len() + entry.chunk.len();
-                if needed > room {
-                    if room > SMALL_BYTES || !share.grow_to(needed.max(STEP_BYTES)) {
-                        break;
-                    }
-                    room = needed.max(STEP_BYTES);
-                }
-                *after = entry.seq;
-                match format {
-                    Format::Log { .. } => write_entry(&entry, &mut text),
-                    Format::AgUi(presenter) => text.extend(
-                        presenter
-                            .passes(entry.chunk)
-                            .then(|| sse::data(entry.chunk)),
-                    ),
-                }
-            }
-            let is_over = run.ends_tails(*late) && *after >= stretch.end;
-            let last = match format {
-                _ if !is_over => Vec::new(),
-                Format::Log { .. } => vec![object.status_frame(&run)],
-                Format::AgUi(presenter) => presenter.finish(&run.record(&object.app.config, now)),
-            };
-            text.extend(last.iter().map(|json| sse::data(json)));
-            Ok((
-                text,
-                match *after {
-                    _ if is_over => Next::End,
-                    after if after >= stretch.end => Next::AwaitChange,
-                    after if after == start => Next::AwaitBudget,
-                    _ => Next::Read,
-                },
-            ))
         })
     }
 }
@@ -216,16 +134,9 @@ impl Reader {
 impl Drop for Reader {
     fn drop(&mut self) {
         let mut registry = self.object.sse_tails.0.borrow_mut();
-        match registry.get_mut(&self.id) {
+        match registry.get_mut(self.tail.id()) {
             Some(readers) if readers.count > 1 => readers.count -= 1,
-            _ => drop(registry.remove(&self.id)),
+            _ => drop(registry.remove(self.tail.id())),
         }
     }
-}
-
-fn write_entry(entry: &Entry<'_>, text: &mut String) {
-    // Writing to a string cannot fail.
-    let _ = write!(text, "id: {}\ndata: ", entry.seq);
-    entry.write_to(text);
-    text.push_str("\n\n");
 }

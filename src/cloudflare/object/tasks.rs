@@ -18,7 +18,7 @@ use crate::{
     json,
     protocol::{Json, Record, RunId, ToolCall, limits},
     run::{CallNumber, Execution, Task},
-    thread::{DELIVERY_LIMIT, Mail, MailId, Recipient},
+    thread::{DELIVERY_LIMIT, Mail, MailId, Recipient, Undelivered},
 };
 
 /// How long an HTTP tool has to give its answer or its 202.
@@ -92,14 +92,11 @@ impl Object {
         spawn_local(async move {
             let results = match recipient {
                 Recipient::Index => {
-                    vec![limited(DELIVERY_LIMIT, this.tell_index(&mail)).await; mail.len()]
+                    let told = limited(DELIVERY_LIMIT, this.tell_index(&mail)).await;
+                    vec![told.map_err(Undelivered::from); mail.len()]
                 }
                 Recipient::Webhook => {
-                    join_all(
-                        mail.iter()
-                            .map(|(_, mail)| limited(DELIVERY_LIMIT, this.send_webhook(mail))),
-                    )
-                    .await
+                    join_all(mail.iter().map(|(_, mail)| this.send_webhook(mail))).await
                 }
             };
             let results = mail
@@ -180,15 +177,14 @@ impl Object {
             .unwrap_or_else(Execution::Undelivered)
     }
 
-    async fn send_webhook(&self, mail: &Mail) -> Result<(), String> {
-        let reply = outgoing::post(
-            &self.env,
-            self.app.config.webhook.as_ref(),
-            &mail.name,
-            mail.body.clone(),
-        )
-        .await?;
-        succeeded(&reply.message)
+    async fn send_webhook(&self, mail: &Mail) -> Result<(), Undelivered> {
+        let target = self.app.config.webhook.as_ref();
+        let post = outgoing::post(&self.env, target, &mail.name, mail.body.clone());
+        let reply = limited(DELIVERY_LIMIT, post).await?;
+        succeeded(&reply.message).map_err(|why| Undelivered {
+            why,
+            retry_after: reply.retry_after(),
+        })
     }
 
     async fn tell_index(&self, mail: &[(MailId, Mail)]) -> Result<(), String> {

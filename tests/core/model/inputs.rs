@@ -7,7 +7,7 @@ use crate::{
     Ruling,
     fault::Result,
     protocol::ErrorCode,
-    protocol::{BridgeState, RunId},
+    protocol::{BridgeState, RunId, Timestamp},
     run::{CallNumber, Decision, LaunchResult, Task},
     tests::world::*,
 };
@@ -26,14 +26,11 @@ impl Model {
                 self.pass_until(self.world.now + duration(time));
             }
             20..23 => {
-                let time = self.pick(&["1s", "30s", "10m", "3h"]);
-                self.world.outage(time);
-                // A link that was cut gets a fresh window, and so a fresh warning.
-                self.runs
-                    .values_mut()
-                    .for_each(|known| known.warned_absence = None);
+                let time = self.pick(&["1s", "8s", "30s", "10m", "3h"]);
+                self.outage(time);
             }
-            23..25 => self.world.reload(),
+            23 => self.crash_around_a_deadline(&id),
+            24 => self.world.reload(),
             25 => self.ping_through_hibernation(&id),
             26..30 => self.world.ring(),
             30..45 => self.finish_task(),
@@ -48,6 +45,29 @@ impl Model {
                 self.request(&id);
                 self.world.store.0.failing.set(false);
             }
+        }
+    }
+
+    fn outage(&mut self, time: &str) {
+        self.world.outage(time);
+        for known in self.runs.values_mut() {
+            // A link that was cut gets a fresh window, and so a fresh warning.
+            known.warned_absence = None;
+            known.deaf_at = Some(self.world.now);
+        }
+    }
+
+    /// Short outages, one after another, that begin just before the run's next deadline.
+    fn crash_around_a_deadline(&mut self, id: &RunId) {
+        if let Some(deadline) = self.world.record(id).watchdog.deadline {
+            let just_before = Timestamp(deadline.0 - self.rng.u64(1..10_000));
+            self.pass_until(just_before);
+        }
+        for _ in 0..self.pick(&[1, 1, 15]) {
+            let time = self.pick(&["1s", "8s", "15s"]);
+            self.outage(time);
+            self.check();
+            self.pass_until(self.world.now + duration("2s"));
         }
     }
 

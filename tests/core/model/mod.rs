@@ -30,6 +30,8 @@ struct Known {
     left_queue_at: Option<Timestamp>,
     last_activity: Option<Timestamp>,
     last_contact: Option<Timestamp>,
+    /// The last time that the agent could not have been heard.
+    deaf_at: Option<Timestamp>,
     cancelled: bool,
     exited: bool,
     parallel: bool,
@@ -108,7 +110,9 @@ impl Model {
 fn caught(model: impl Fn(u64) -> Model) -> String {
     let failure =
         (0..50).find_map(|seed| catch_unwind(AssertUnwindSafe(|| model(seed).run())).err());
-    *failure.expect("the bug was not caught").downcast().unwrap()
+    let failure = failure.expect("the bug was not caught");
+    let fixed = failure.downcast_ref::<&str>().map(|text| text.to_string());
+    fixed.unwrap_or_else(|| *failure.downcast().unwrap())
 }
 
 #[test]
@@ -139,6 +143,27 @@ fn failing_a_run_that_takes_its_bridge_along_is_caught() {
         ..Model::new(seed, crate::DefaultWatchdog)
     });
     assert!(message.contains("the bridge outlives the run"), "{message}");
+}
+
+#[test]
+fn counting_an_outage_as_part_of_the_warning_is_caught() {
+    let bug = |model: &mut Model| {
+        for (id, known) in &model.runs {
+            let is_warning = |(_, event): &&(_, Value)| event["name"] == "runwarden.warning";
+            let warned_at = known.log.iter().rfind(is_warning).map(|(at, _)| *at);
+            model.world.notify(id, |run, _| {
+                run.memory.audible_from = Timestamp(0);
+                if let Some((warning, at)) = run.state.watch.warning.as_mut().zip(warned_at) {
+                    warning.listening.since = at;
+                }
+            });
+        }
+    };
+    let message = caught(|seed| Model {
+        bug,
+        ..Model::new(seed, crate::DefaultWatchdog)
+    });
+    assert!(message.contains("could have been heard"), "{message}");
 }
 
 #[test]

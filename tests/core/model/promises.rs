@@ -250,6 +250,11 @@ fn quiet_is_not_dead(
             limit(Timeout::Warning).deadline(*warned_at) <= Some(world.now),
             "quiet is not dead: the warning is waited out"
         );
+        let audible_from = known.deaf_at.unwrap_or_default() + duration("5s");
+        assert!(
+            limit(Timeout::Warning).deadline(audible_from) <= Some(world.now),
+            "quiet is not dead: a warning counts only time in which the agent could have been heard"
+        );
     }
     known.warnings_seen = warnings.len();
 }

@@ -87,7 +87,8 @@ fn a_waiting_call_that_nobody_is_connected_to_is_cancelled_counting_afresh_after
     assert!(world.thread.must_stay_awake());
     world.pass("4m");
     world.outage("10m");
-    world.pass("299s");
+    // The limit, and five seconds in which to reconnect.
+    world.pass("304s");
     assert_eq!(world.record(&id).waiting_calls, 1);
     world.pass("1s");
     assert!(world.error_of(&id, call).contains("nobody was connected"));
@@ -119,7 +120,7 @@ fn a_late_alarm_listens_before_it_closes_a_lingering_bridge() {
     let id = world.active(json!({}));
     world.send(&id, finished());
     world.outage("2h");
-    world.pass("119s");
+    world.pass("124s");
     assert_eq!(world.record(&id).bridge.state, BridgeState::Lingering);
     world.pass("1s");
     assert_eq!(world.record(&id).bridge.state, BridgeState::Closed);
@@ -182,4 +183,18 @@ fn a_runs_calls_cannot_fill_its_threads_storage() {
         world.try_call(&id, "once", None).unwrap_err().code,
         ErrorCode::TooLarge
     );
+}
+
+#[test]
+fn a_call_that_is_rejoined_after_its_bridges_last_moment_gets_its_answer() {
+    let mut world = World::new(&[]);
+    let id = world.active(json!({}));
+    world.try_call(&id, "once", Some("k")).unwrap();
+    world.cancel(&id, json!({"force": true})).unwrap();
+    // The alarm is due, and has not rung yet.
+    world.now = world.now + duration("2s");
+    let Ok(Joined::Answered(outcome)) = world.try_call(&id, "once", Some("k")) else {
+        panic!("the caller would wait for ever")
+    };
+    assert!(outcome.error().unwrap().contains("the bridge is closed"));
 }

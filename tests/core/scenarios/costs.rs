@@ -59,3 +59,27 @@ fn waking_and_the_alarm_read_no_settled_run() {
     world.pass("10m");
     assert_eq!(world.store.0.runs_read.get(), 1);
 }
+
+#[test]
+fn a_long_list_of_open_work_is_not_stored_again_with_every_append() {
+    let mut world = World::new(&[]);
+    let id = world.active(json!({"tools": [{"name": "ask"}]}));
+    for n in 0..64 {
+        world.send(&id, tool_start(&format!("call {n}"), "read_file"));
+        world.call(&id, "ask");
+    }
+    for _ in 0..100 {
+        world.send(&id, text("x"));
+    }
+    let before = world.record(&id);
+    let key = world.thread.run(&id).unwrap().key;
+    let largest = world.store.with_run(key, |run| {
+        run.log
+            .iter()
+            .filter_map(|(_, progress)| Some(progress.as_ref()?.len()))
+            .max()
+    });
+    assert!(largest < Some(1000), "{largest:?}");
+    world.reload();
+    assert_eq!(world.record(&id), before);
+}

@@ -54,6 +54,7 @@ fn a_busy_runner_is_retried_within_connect_and_named_in_the_error() {
     let id = world.create(json!({}));
     while world.record(&id).status == Status::Running {
         report(&mut world, LaunchResult::Busy("HTTP 503".into(), None));
+        assert_eq!(world.wire(&id)["launch"]["error"], "HTTP 503");
         world.pass("10s");
     }
     let error = world.record(&id).error.unwrap();

@@ -32,7 +32,6 @@ fn the_default_applies_when_an_override_errs() {
 #[test]
 fn the_default_applies_with_no_traffic_when_an_override_never_returns() {
     let (mut world, id, _) = consulting();
-    world.reload();
     world.pass("31s");
     assert_eq!(world.wire(&id)["error"]["code"], "stalled");
 }
@@ -206,4 +205,48 @@ fn one_silence_has_one_warning_whichever_clock_a_judge_names() {
     world.send(&id, tool_start("c", "Bash"));
     world.pass("2h");
     assert_eq!(world.warnings(&id), ["stalled"]);
+}
+
+#[test]
+fn an_override_that_a_restart_cuts_off_is_asked_again_three_times_in_all() {
+    let (mut world, id, _) = consulting();
+    for _ in 0..2 {
+        world.outage("1s");
+        world.pass("126s");
+        assert!(matches!(world.tasks[..], [(_, Task::Consult { .. })]));
+        assert_eq!(world.record(&id).status, Status::Running);
+    }
+    world.outage("1s");
+    world.pass("126s");
+    assert_eq!(world.wire(&id)["error"]["code"], "stalled");
+}
+
+/// Never minds a silence, and objects to a run that is over ten minutes old.
+struct AgeOnly;
+
+impl Watchdog for AgeOnly {
+    fn judge(&self, run: &RunView<'_>, now: Timestamp) -> Verdict {
+        match run.started_at() + duration("10m") {
+            deadline if deadline > now => Verdict::LookAgain(deadline),
+            _ => Verdict::Overdue(Clock::Custom, RunError::new("old", "too old")),
+        }
+    }
+}
+
+#[test]
+fn extending_a_custom_rule_brings_back_no_silence_clock_but_still_notices_a_lost_agent() {
+    let mut world = World::with_watchdog(&[], AgeOnly);
+    world.hooks_return = false;
+    let id = world.active(json!({}));
+    world.pass_beating(&id, "12m");
+    let Some((_, Task::Consult { due, .. })) = world.tasks.pop() else {
+        panic!("not consulted")
+    };
+    world.notify(&id, |run, step| {
+        run.handle_ruling(due, Ok(Ruling::Extend(duration("1h"))), step)
+    });
+    world.pass_beating(&id, "50m");
+    assert_eq!(world.warnings(&id), ["old"]);
+    world.pass("90s");
+    assert_eq!(world.warnings(&id), ["old", "agent_lost"]);
 }

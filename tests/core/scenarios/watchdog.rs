@@ -140,7 +140,7 @@ fn the_watchdog_fires_again_after_storage_fails_inside_the_alarm() {
     world.pass("10m");
     assert!(!world.record(&id).watchdog.warned);
     world.store.0.failing.set(false);
-    world.pass("121s");
+    world.pass("126s");
     assert_eq!(world.warnings(&id), ["stalled"]);
     assert_eq!(world.record(&id).status, Status::Failed);
 }
@@ -352,4 +352,34 @@ fn an_old_ping_is_not_news_each_time_the_object_wakes() {
         (world.record(&id).status, world.record(&id).agent.state),
         (Status::Failed, AgentState::Lost)
     );
+}
+
+#[test]
+fn a_subagent_is_open_work_and_its_end_closes_what_it_left_open() {
+    let mut world = World::new(&[]);
+    let id = world.active(json!({}));
+    let of = |subagent: &str, mut event: serde_json::Value| {
+        event["subagentRunId"] = subagent.into();
+        event
+    };
+    let step = json!({"type": "STEP_STARTED", "stepName": "think"});
+    let open = |world: &World| {
+        let open = world.record(&id).watchdog.open;
+        Vec::from_iter(open.into_iter().map(|work| work.name))
+    };
+    world.send(
+        &id,
+        of("a", json!({"type": "SUBAGENT_STARTED", "name": "Explore"})),
+    );
+    world.pass_beating(&id, "30m");
+    assert!(world.warnings(&id).is_empty());
+    let events = [
+        of("a", step.clone()),
+        step,
+        of("a", tool_start("c", "Bash")),
+    ];
+    world.append(&id, None, &events).unwrap();
+    assert_eq!(open(&world), ["Explore", "think", "think", "Bash"]);
+    world.send(&id, of("a", json!({"type": "SUBAGENT_ERROR"})));
+    assert_eq!(open(&world), ["think"]);
 }

@@ -60,6 +60,18 @@ together(
       await assertFails(dead, "stalled");
     });
 
+    it("that ends just after a warning's deadline leaves the agent time to answer", async (t) => {
+      const worker = await startWorker({}, t);
+      const run = await activeRun(worker, { timeouts: { stall: "1s", warning: "3s" } });
+      const { deadline } = (await warned(run)).watchdog;
+      await worker.kill();
+      await until(() => Date.now() > deadline);
+      const back = Date.now();
+      await worker.restart();
+      assertAtLeast((await run.record()).watchdog.deadline, back + 8000);
+      assert.equal((await run.append(FINISHED)).status, "completed");
+    });
+
     it("in the middle of appends loses and repeats nothing", async (t) => {
       const worker = await startWorker({}, t);
       const run = await worker.createRun();

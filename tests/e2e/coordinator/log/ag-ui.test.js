@@ -177,6 +177,20 @@ together("/ag-ui", () => {
     );
   });
 
+  it("rejoins by the run's real id, which no other thread may use", async () => {
+    const body = input();
+    const first = await post(body);
+    const run = await runOn(body.threadId);
+    const again = await post({ ...body, runId: run.runId });
+    assert.equal(again.response.headers.get("runwarden-run-id"), run.runId);
+    await run.append([...ANSWER, FINISHED]);
+    await Promise.all([first.ended(), again.ended()]);
+    assert.deepEqual(again.frames.slice(1, -1), ANSWER);
+    assert.equal((await worker.get(`/runs?threadId=${body.threadId}`)).runs.length, 1);
+    const elsewhere = worker.request("POST", "/ag-ui", { body: input({ runId: run.runId }) });
+    await assertRefused(elsewhere, 400, "invalid_request", /another threadId/);
+  });
+
   it("names what its input lacks", async () => {
     for (const key of ["threadId", "runId"]) {
       const reply = worker.request("POST", "/ag-ui", { body: input({ [key]: undefined }) });

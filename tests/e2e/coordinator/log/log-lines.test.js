@@ -32,7 +32,9 @@ together("the Worker's log", () => {
     await run.append(notes(50));
     await run.patch({ timeouts: { stall: "100ms" } });
     await warned(run);
-    await worker.evict();
+    // A warned run keeps its object awake, so only a restart makes it load the run again.
+    await until(() => linesOf(worker, run).some((line) => line.event === "run.warning"));
+    await worker.restart();
     await run.cancel();
     await run.cancel();
     await run.exit();

@@ -1,0 +1,61 @@
+//! The budgets that requests share, and tails that find them spent.
+
+use serde_json::json;
+
+use crate::{
+    budget::{Budget, Holder, Leases},
+    protocol::{Seq, Timestamp},
+    tail::{Next, Presenter, SseTail},
+    tests::world::*,
+};
+
+#[test]
+fn one_runs_stuck_uploads_leave_room_for_anothers_largest() {
+    let mut leases = Leases::default();
+    let mut upload = |number, run: &str, now| {
+        let holder = Holder {
+            budget: Budget::Incoming,
+            number,
+            run: Some(run.to_owned()),
+        };
+        leases.grow(&holder, 8 << 20, Timestamp(now))
+    };
+    assert!(upload(1, "stuck", 0));
+    assert!(!upload(2, "stuck", 0));
+    assert!(upload(3, "other", 0));
+    assert!(!upload(4, "third", 0));
+    assert!(upload(4, "third", 120_000), "a lease lapses by itself");
+}
+
+#[test]
+fn an_sse_tail_sends_the_same_text_whatever_is_left_of_the_budget() {
+    let mut world = World::new(&[]);
+    let id = world.active(json!({}));
+    let chunk = |delta: &str| json!({"type": "TEXT_MESSAGE_CHUNK", "delta": delta});
+    let large = chunk(&"é😀x".repeat(40_000));
+    let events = [chunk("a"), large.clone(), large, chunk("b"), finished()];
+    world.append(&id, None, &events).unwrap();
+    let tails: [&dyn Fn() -> SseTail; 2] = [
+        &|| SseTail::of_log(id.clone(), Seq::NONE, false, world.now),
+        &|| SseTail::of_ag_ui(id.clone(), Presenter::new("t".into(), "r".into())).0,
+    ];
+    for tail in tails {
+        let follow = |reserve: &mut dyn FnMut(usize) -> bool| {
+            let mut tail = tail();
+            let mut pieces = Vec::new();
+            loop {
+                let (text, next) = tail.read(&world.thread, world.now, reserve).unwrap();
+                pieces.push(text);
+                if next == Next::End {
+                    return pieces;
+                }
+            }
+        };
+        let whole = follow(&mut |_| true).concat();
+        let starved = follow(&mut |_| false);
+        assert!(starved.concat() == whole);
+        assert!(starved.iter().all(|piece| piece.len() <= 33 << 10));
+        let mut rng = fastrand::Rng::with_seed(1);
+        assert!(follow(&mut |_| rng.u8(..4) == 0).concat() == whole);
+    }
+}
