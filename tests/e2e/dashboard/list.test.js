@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { sleep, until } from "../support/index.ts";
+import { until } from "../support/index.ts";
 import { FINISHED, heading, NEEDS_APPROVAL, say, setUp, shows } from "./support.js";
 
 const { worker, open } = await setUp();
@@ -40,12 +40,17 @@ test("last activity comes from the record, which is newer than the index", async
   await run.append(say("first"));
   const page = await open(t, "");
   const row = page.getByRole("row").filter({ hasText: "busy" });
-  await sleep(8000);
-  await run.append(say("second"));
-  await until(async () => {
+  const seconds = async () => {
     const cells = await row.locator(".age, .activity").allTextContents();
     const [age, activity] = cells.map((text) => Number.parseInt(text, 10));
-    return age - activity >= 7;
+    return { age, activity };
+  };
+  await until(async () => (await seconds()).activity >= 4);
+  await run.append(say("second"));
+  // Both cells are rounded, so they can differ by a second even if they show the same moment.
+  await until(async () => {
+    const { age, activity } = await seconds();
+    return age - activity >= 3;
   });
 });
 

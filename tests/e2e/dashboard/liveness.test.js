@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { sleep } from "../support/index.ts";
+import { until } from "../support/index.ts";
 import { button, heading, NEEDS_APPROVAL, openTool, PHONE, say, setUp, shows } from "./support.js";
 
 const { worker, openRun } = await setUp();
@@ -10,8 +10,12 @@ const lane = (page, name) => page.locator(`[data-lane="${name}"] .track`);
 test("a silent tool with heartbeats is quiet, and its deadline is the tool's", async (t) => {
   const run = await worker.createRun({ timeouts: { stall: "2s", heartbeat: "10m" } });
   await run.append(openTool("Bash"));
-  await sleep(5);
-  await run.heartbeat();
+  // The page speaks of a heartbeat only if the last contact is later than the last activity.
+  await until(async () => {
+    await run.heartbeat();
+    const { agent, updatedAt } = await run.record();
+    return agent.lastSeenAt > updatedAt;
+  });
   const page = await openRun(t, run);
   await heading(page, "Quiet");
   await shows(sentence(page), /^Bash open for .*; last heartbeat .* ago; warning in 5\dm\.$/);
@@ -39,7 +43,10 @@ test("a hung run shows its warning, and extending it from the keyboard saves it"
   }
   await page.keyboard.press("Enter");
   await page.getByRole("dialog").waitFor();
+  // The page counts an extension from its last redraw, so wait for one that is after `before`.
   const before = Date.now();
+  const drawn = await sentence(page).textContent();
+  await until(async () => (await sentence(page).textContent()) !== drawn);
   for (const key of ["Tab", "ArrowRight", "Enter"]) await page.keyboard.press(key);
   await shows(sentence(page), /warning in (59m|1h)/);
   const { watchdog } = await run.record();

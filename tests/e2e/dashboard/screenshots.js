@@ -9,6 +9,7 @@ import {
   openTool,
   PHONE,
   say,
+  shows,
   signIn,
 } from "./support.js";
 
@@ -29,6 +30,7 @@ const beats = setInterval(() => {
   for (const run of beating) run.heartbeat().catch(() => {});
 }, 4000);
 
+// The sleeps in a play wait for nothing. They give its events lengths that show on the timeline.
 async function speak(run, text) {
   for (const word of text.split(/(?<= )/)) {
     await run.append(say(word, text));
@@ -99,34 +101,47 @@ const plays = {
   ],
 };
 
+/** What each play's page says once it has reached its state and has loaded its log. */
+const READY = {
+  quiet: /Quiet.*Live/s,
+  hung: /Looks hung.*Live/s,
+  dead: /Looks dead.*Live/s,
+  waiting: /awaiting approval.*Live/s,
+  late: /Failed.*is pushed/s,
+  completed: /Completed.*Complete/s,
+};
+
 try {
   const pages = [];
   for (const [look, options] of Object.entries(LOOKS)) {
     pages.push([look, await browser.newPage({ locale: "en-GB", ...options })]);
   }
-  const shoot = async (name, hash) => {
+  const shoot = async (name, text, hash) => {
     for (const [look, page] of pages) {
       if (hash) await page.goto(`${worker.url}/${hash}`);
-      await sleep(1200);
+      await shows(page.locator("body"), text);
       await page.screenshot({
         path: join(folder, `${name}-${look}.png`),
+        animations: "disabled",
         fullPage: look === "phone",
       });
     }
   };
-  await shoot("sign-in", "#/");
+  await shoot("sign-in", /API key/, "#/");
   for (const [, page] of pages) await signIn(page, worker.key);
-  await shoot("empty");
-  await shoot("missing", "#/runs/nothing");
+  await shoot("empty", /No runs yet/);
+  await shoot("missing", /There is no such run/, "#/runs/nothing");
   const runs = Object.entries(plays).map(async ([name, args]) => [name, await play(...args)]);
-  for (const [name, run] of await Promise.all(runs)) await shoot(name, `#/runs/${run.runId}`);
-  await shoot("list", "#/");
-  await shoot("hung", `#/runs/${(await runs[1])[1].runId}`);
+  for (const [name, run] of await Promise.all(runs)) {
+    await shoot(name, READY[name], `#/runs/${run.runId}`);
+  }
+  await shoot("list", /Looks hung/, "#/");
+  await shoot("hung", READY.hung, `#/runs/${(await runs[1])[1].runId}`);
   for (const [, page] of pages) await page.getByRole("button", { name: "Extend" }).click();
-  await shoot("extend");
+  await shoot("extend", /Extend/);
   for (const [, page] of pages) await page.keyboard.press("Escape");
   await worker.kill();
-  await shoot("outage");
+  await shoot("outage", /cannot be reached/);
 } finally {
   clearInterval(beats);
   await browser.close();
