@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
-import { readdirSync, statSync } from "node:fs";
+import { readdirSync, readFileSync, statSync } from "node:fs";
 import { test } from "node:test";
 import {
+  GATEWAY_REFUSALS,
   gate,
   isAlive,
   logged,
@@ -10,7 +11,6 @@ import {
   Sandbox,
   script,
   sh,
-  sleep,
   startProxy,
   startWorker,
   supervise,
@@ -22,6 +22,8 @@ import {
 
 const worker = await startWorker();
 const SPOOLS = ".local/state/runwarden/spool";
+/** Runs the supervisor so that a write fails half way once a file has 32 KiB. */
+const SMALL_DISK = ["sh", "-c", `trap '' XFSZ; ulimit -f 64; exec "$@"`, "-"];
 const printed = (run, text) => logged(run, (chunk) => chunk.value?.text === text);
 
 /** Counts aloud until it is told to stop, then publishes. */
@@ -43,13 +45,30 @@ async function assertFinishesCounting({ box, cli, run }) {
 }
 
 together("the link", () => {
+  // This comes first because it is the slowest: the 401 is believed only after 15 s.
+  test("an agent whose run has been deleted is stopped", async (t) => {
+    const proxy = await startProxy(t, worker);
+    const env = { RUNWARDEN_URL: proxy.url };
+    const { box, cli, run } = await supervise(t, worker, sh("echo $$ > pid; exec sleep 600"), {
+      env,
+    });
+    const pid = await box.written("pid");
+    proxy.cut();
+    await run.cancel({ force: true });
+    await until(async () => (await worker.request("DELETE", run.path)).status === 204);
+    proxy.down = false;
+    await cli.exits(125);
+    assert.ok(!isAlive(pid));
+  });
+
   test("a run outlives a coordinator that is down for longer than its limits", async (t) => {
     const own = await startWorker({}, t);
     const counting = await supervise(t, own, COUNTER, { body: { tools: [PUBLISH] } });
     await logged(counting.run, (chunk) => chunk.name === "note");
-    await counting.run.patch({ timeouts: { stall: "3s", heartbeat: "3s", warning: "8s" } });
+    await counting.run.patch({ timeouts: { stall: "2s", heartbeat: "2s", warning: "5s" } });
     await own.kill();
-    await sleep(13_000);
+    const everyLimitHasPassed = Date.now() + 8000;
+    await until(() => Date.now() > everyLimitHasPassed);
     await own.restart();
     await assertFinishesCounting(counting);
     assert.equal((await counting.run.record()).status, "completed");
@@ -83,7 +102,7 @@ together("the link", () => {
 
   test("a link that dies unnoticed does not get a healthy agent lost", async (t) => {
     const proxy = await startProxy(t, worker);
-    const env = { RUNWARDEN_URL: proxy.url, SSE_INACTIVITY_TIMEOUT_SECONDS: "12" };
+    const env = { RUNWARDEN_URL: proxy.url, SSE_INACTIVITY_TIMEOUT_SECONDS: "8" };
     const body = { tools: [PUBLISH], timeouts: { heartbeat: "4s", warning: "3s" } };
     const counting = await supervise(t, worker, COUNTER, { body, env });
     await logged(counting.run, (chunk) => chunk.name === "note");
@@ -117,14 +136,38 @@ together("the link", () => {
       const { cli, run } = await supervise(t, worker, sh("echo up; sleep 600"), { body, env });
       await printed(run, "up");
       proxy.seen.length = 0;
-      await sleep(12_000);
+      const start = Date.now();
+      await run.until(({ agent }) => agent.lastSeenAt > start + 5000);
       assert.deepEqual(values(await run.chunks(), "runwarden.warning"), []);
-      // Nine are due. Beside a WebSocket, one is posted only where a pong was late.
+      // Beside a WebSocket, a heartbeat is posted only if a pong is late.
       const posted = proxy.seen.filter((path) => path.endsWith("/heartbeat"));
-      assert.equal(posted.length > 3, !webSockets);
+      assert.equal(posted.length > 2, !webSockets);
       await run.cancel();
       await cli.exits(143);
       assert.equal((await run.record()).status, "aborted");
+    });
+
+    test(`output arrives though no connection can carry a full batch, ${over}`, async (t) => {
+      const proxy = await startProxy(t, worker, { webSockets, cutAfterBytes: 300_000 });
+      const agent = sh(`echo up; ${gate("go")}; seq -f %01000g 700; ${gate("end")}`);
+      const env = { RUNWARDEN_URL: proxy.url };
+      const { box, cli, run } = await supervise(t, worker, agent, { env });
+      await printed(run, "up");
+      proxy.cut();
+      box.write("go");
+      await until(() => cli.stdout.includes("0700\n"));
+      proxy.down = false;
+      await run.until(({ lastSeq }) => lastSeq > 700);
+      assert.equal(proxy.written.at(-1), (await run.chunks()).length);
+      box.write("end");
+      await cli.exits(0);
+      const numbers = output(await run.chunks())
+        .slice(1)
+        .map(Number);
+      assert.deepEqual(
+        numbers,
+        Array.from({ length: 700 }, (_, index) => index + 1),
+      );
     });
 
     test(`the proxy variables are honoured, except by the agent for the relay, ${over}`, async (t) => {
@@ -138,6 +181,30 @@ together("the link", () => {
       assert.equal(proxy.seen.includes(`${run.agentUrl}/exit`), !webSockets);
     });
   }
+
+  test("a gateway's refusals are an outage, at the first contact and later", async (t) => {
+    const proxy = await startProxy(t, worker);
+    const firstContact = proxy.failWith(GATEWAY_REFUSALS, /_agent/);
+    const agent = ["--connect-timeout", "1m", ...sh(`echo up; ${gate("go")}; echo end`)];
+    const env = { RUNWARDEN_URL: proxy.url };
+    const { box, cli, run } = await supervise(t, worker, agent, { env });
+    await firstContact;
+    await printed(run, "up");
+    await proxy.failWith(GATEWAY_REFUSALS, /heartbeat/);
+    box.write("go");
+    await cli.exits(0);
+    assert.deepEqual(output(await run.chunks()), ["up", "end"]);
+  });
+
+  test("--verbose tells what the link does, and shows no token", async (t) => {
+    const agent = ["--verbose", ...sh('echo "$RUNWARDEN_MCP_TOKEN" > token')];
+    const { box, cli, run } = await supervise(t, worker, agent);
+    await cli.exits(0);
+    assert.match(cli.stderr, /the WebSocket is open.*events 0\.\.\d+ are stored/s);
+    for (const token of [run.agentToken, run.bridgeToken, await box.written("token")]) {
+      assert.ok(!cli.stderr.includes(token));
+    }
+  });
 
   test("an event that the coordinator refuses is replaced, and the rest go on", async (t) => {
     const body = { error: "not today", code: "invalid_event" };
@@ -164,7 +231,9 @@ together("the link", () => {
     assert.equal(statSync(`${spool}/spool.json`).mode & 0o077, 0);
     await box.start(["send", "--timeout", "1s", spool]).refuses(/the spool is kept/);
     proxy.down = false;
+    const refusals = proxy.failWith(GATEWAY_REFUSALS, /heartbeat/);
     await box.start(["send", spool]).exits(0);
+    await refusals;
     assert.equal((await run.record()).status, "completed");
     assert.deepEqual(output(await run.chunks()), ["before", "after"]);
     assert.deepEqual(readdirSync(box.path(SPOOLS)), []);
@@ -207,27 +276,37 @@ together("the link", () => {
     assert.ok(isAlive(pids[0]));
   });
 
-  test("a spool that cannot be written fails the run, saying so", async (t) => {
-    const [box, run] = [new Sandbox(t), await worker.createRun()];
-    const smallDisk = ["sh", "-c", `trap '' XFSZ; ulimit -f 64; exec "$@"`, "-"];
-    await box.join(run, sh("seq 100000; sleep 600"), {}, smallDisk).exits(125);
-    const { error } = await run.record();
-    assert.equal(error.code, "spool_failed");
-    assert.match(error.message, /cannot write to .*spool/);
+  test("output that the disk cannot take reaches the coordinator through memory", async (t) => {
+    const box = new Sandbox(t);
+    const run = await worker.createRun();
+    // 40 MB is more than the supervisor may hold at once, so the agent must be slowed down.
+    const cli = box.join(run, ["--quiet", ...sh("seq -f %040000g 1000")], {}, SMALL_DISK);
+    await cli.exits(0);
+    assert.match(cli.stderr, /cannot write to .*spool.*keeping events in memory/);
+    assert.deepEqual(
+      output(await run.chunks()).map(Number),
+      Array.from({ length: 1000 }, (_, index) => index + 1),
+    );
   });
 
-  test("an agent whose run has been deleted is stopped", async (t) => {
+  test("if neither the disk nor the coordinator takes the end, the loss is reported", async (t) => {
     const proxy = await startProxy(t, worker);
+    const box = new Sandbox(t);
+    const run = await worker.createRun();
+    const agent = sh(`echo kept; ${gate("go")}; seq -f %040000g 3`);
     const env = { RUNWARDEN_URL: proxy.url };
-    const { box, cli, run } = await supervise(t, worker, sh("echo $$ > pid; exec sleep 600"), {
-      env,
-    });
-    const pid = await box.written("pid");
+    const cli = box.join(run, ["--teardown-timeout", "1s", ...agent], env, SMALL_DISK);
+    await printed(run, "kept");
     proxy.cut();
-    await run.cancel({ force: true });
-    await until(async () => (await worker.request("DELETE", run.path)).status === 204);
-    proxy.down = false;
+    box.write("go");
     await cli.exits(125);
-    assert.ok(!isAlive(pid));
+    assert.match(cli.stderr, /the last \d+ events and the exit are lost/);
+    const spool = box.path(`${SPOOLS}/${readdirSync(box.path(SPOOLS))[0]}`);
+    for (const name of readdirSync(spool).filter((name) => name.endsWith(".ndjson"))) {
+      assert.equal(readFileSync(`${spool}/${name}`, "utf8").at(-1), "\n");
+    }
+    proxy.down = false;
+    await box.start(["send", spool], { RUNWARDEN_AGENT_TOKEN: run.agentToken }).exits(0);
+    assert.equal((await run.record()).error.code, "supervisor_lost");
   });
 });

@@ -2,12 +2,13 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Client, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import {
+  GATEWAY_REFUSALS,
   PUBLISH,
   planRunner,
   Receiver,
   script,
   sh,
-  sleep,
+  startProxy,
   startWorker,
   supervise,
   together,
@@ -23,9 +24,9 @@ const call = (id, name = "publish") => ({
 });
 
 /** A run whose agent only tells the test how to reach the relay. */
-async function startRelay(t, coordinator = worker, tools = [PUBLISH]) {
+async function startRelay(t, coordinator = worker, { tools = [PUBLISH], env } = {}) {
   const agent = sh('echo "$RUNWARDEN_MCP_URL $RUNWARDEN_MCP_TOKEN" > relay; sleep 600');
-  const { box, run } = await supervise(t, coordinator, agent, { body: { tools } });
+  const { box, run } = await supervise(t, coordinator, agent, { body: { tools }, env });
   const [url, token] = (await box.written("relay")).split(" ");
   const headers = { authorization: `Bearer ${token}`, "content-type": "application/json" };
   const post = (body, options = {}) =>
@@ -63,13 +64,24 @@ together("the relay", () => {
     t.after(() => tools.stop());
     const vars = { TOOLS_URL: tools.url, TOOLS_SECRET: (await planRunner()).secret };
     const own = await startWorker({ vars }, t);
-    const { post } = await startRelay(t, own, [{ name: "publish" }]);
+    const { post } = await startRelay(t, own, { tools: [{ name: "publish" }] });
     await own.kill();
-    const reply = post(call(1));
-    await sleep(2000);
+    // The stream's headers come once the call has waited for a second.
+    const reply = await post(call(1), { headers: { accept: "text/event-stream" } });
     await own.restart();
-    assert.equal((await (await reply).json()).result.content[0].text, "ran");
+    assert.match(await reply.text(), /"text":"ran"/);
     assert.equal(tools.requests.length, 1);
+  });
+
+  test("a waiting call survives a gateway's refusals", async (t) => {
+    const proxy = await startProxy(t, worker);
+    const { run, post } = await startRelay(t, worker, { env: { RUNWARDEN_URL: proxy.url } });
+    const reply = post(call(1));
+    const { callId } = await run.call("pending");
+    await proxy.failWith(GATEWAY_REFUSALS, /_bridge/);
+    await run.answer(callId, { result: "charged" });
+    assert.equal((await (await reply).json()).result.content[0].text, "charged");
+    assert.equal((await run.calls()).length, 1);
   });
 
   for (const [era, mode] of [
@@ -86,9 +98,11 @@ together("the relay", () => {
       assert.equal((await client.listTools()).tools[0].name, "publish");
       await assert.rejects(client.callTool({ name: "unknown", arguments: {} }), { code: -32602 });
 
-      const answered = client.callTool({ name: "publish", arguments: {} });
+      const streamed = Promise.withResolvers();
+      const options = { onprogress: streamed.resolve };
+      const answered = client.callTool({ name: "publish", arguments: {} }, options);
       const { callId } = await run.call("pending");
-      await sleep(1500);
+      await streamed.promise;
       await run.answer(callId, { result: "two\nlines" });
       assert.equal((await answered).content[0].text, "two\nlines");
 
@@ -111,7 +125,6 @@ together("the relay", () => {
     const { callId } = await run.call("pending");
     const cancel = { jsonrpc: "2.0", method: "notifications/cancelled", params: { requestId: 2 } };
     assert.equal((await post(cancel, session("b"))).status, 202);
-    await sleep(500);
     await run.answer(callId, { result: "kept" });
     assert.equal((await (await reply).json()).result.content[0].text, "kept");
   });
@@ -145,7 +158,9 @@ together("the relay", () => {
     await run.until((record) => record.waitingCalls === 64);
     const refused = await post(call(64));
     assert.equal(refused.status, 503);
-    assert.match((await refused.json()).error.message, /64 calls/);
+    const { error } = await refused.json();
+    assert.equal(error.code, -32603);
+    assert.match(error.message, /64 calls/);
   });
 
   test("it refuses what is not the agent's, or not a request", async (t) => {

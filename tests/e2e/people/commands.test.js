@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
-import { freePort, sleep, until, Worker } from "../support/index.ts";
+import { freePort, Receiver, until, Worker } from "../support/index.ts";
 import { FINISHED, NEEDS_APPROVAL, openTool, say, start } from "./support.js";
 
 const worker = await Worker.start();
@@ -20,13 +20,14 @@ async function refused(args, pattern, env) {
 }
 
 const json = async (...args) => JSON.parse(await ok(...args, "--json"));
+const clockPasses = (time) => until(() => Date.now() > time + 1);
 const ids = (runs) => runs.map((run) => run.runId);
 
 test("ls lists newest first, filters, and marks what needs a person", async () => {
   const on = { threadId: "listed", ifBusy: "parallel" };
   const done = await worker.createRun(on);
   await done.append(FINISHED);
-  await sleep(5);
+  await clockPasses((await done.record()).startedAt);
   const warned = await worker.createRun({ ...on, timeouts: { stall: "100ms", warning: "1h" } });
   await warned.append(say("hi"));
   await warned.until((record) => record.watchdog.warned);
@@ -45,10 +46,11 @@ test("ls lists newest first, filters, and marks what needs a person", async () =
   assert.deepEqual(await listed("--status", "completed"), [done.runId]);
   assert.deepEqual(await listed("--phase", "active"), [waiting.runId, warned.runId]);
   assert.deepEqual(await listed("--limit", "1"), [waiting.runId]);
-  assert.deepEqual(await listed("--status", "failed"), []);
+  assert.deepEqual(await listed("--status", "Failed"), []);
   await until(async () => ids(await json("ls", "--waiting")).join() === waiting.runId);
   await waiting.cancel({ force: true });
   await call;
+  assert.deepEqual(await listed("--status", "cancelled"), [waiting.runId]);
 });
 
 test("ls reads on past the largest page", async () => {
@@ -71,7 +73,7 @@ test("ls reads on past the largest page", async () => {
 test("show explains the watchdog in a sentence, looking past a healthy heartbeat", async () => {
   const run = await worker.createRun({ metadata: { repo: "acme/shop" } });
   await run.append(openTool("Bash"));
-  await sleep(5);
+  await clockPasses((await run.record()).updatedAt);
   await run.heartbeat();
   const shown = await ok("show", run.runId);
   assert.match(shown, /^Bash open for \d+s; last heartbeat \d+s ago; warning in 59m\n/);
@@ -86,12 +88,62 @@ test("show works with a viewer token", async () => {
   assert.match(stdout, /^No contact from the agent yet; warning in 4m\n/);
 });
 
+test("show says why the runner has not taken a run", async (t) => {
+  const runner = await Receiver.start((_, response) => response.writeHead(503).end("no free slot"));
+  t.after(() => runner.stop());
+  const secret = `whsec_${Buffer.alloc(32, 1).toString("base64")}`;
+  const own = await Worker.start({ vars: { RUNNER_URL: runner.url, RUNNER_SECRET: secret } });
+  t.after(() => own.stop());
+  const run = await own.createRun();
+  await run.until((record) => record.launch);
+  const { stdout } = await start(own, ["show", run.runId]).done;
+  assert.match(
+    stdout,
+    /^The runner has not taken the run after \d+ attempts? \(.*503.*\); warning/,
+  );
+});
+
+test("an address and a run may be written as people write them", async () => {
+  const run = await worker.createRun();
+  const link = `${worker.url}/#/runs/${run.runId}`;
+  const shared = `${link}?token=${run.viewerToken}`;
+  for (const [target, env] of [
+    [run.runId, { RUNWARDEN_URL: new URL(worker.url).host }],
+    [run.runId, { RUNWARDEN_URL: `${worker.url}/runs` }],
+    [run.runId, { RUNWARDEN_URL: link }],
+    [`"${run.runId.toUpperCase()}",`, {}],
+    [link, {}],
+    [shared, { RUNWARDEN_API_KEY: "" }],
+    [shared, { RUNWARDEN_URL: "", RUNWARDEN_API_KEY: "" }],
+  ]) {
+    const { stdout, stderr } = await start(worker, ["show", target, "--json"], { env }).done;
+    assert.equal(stderr, "");
+    assert.equal(JSON.parse(stdout).runId, run.runId);
+  }
+  await ok("cancel", shared, "--force");
+  assert.equal((await run.record()).status, "aborted");
+});
+
+test("the API key is never sent to the address in a pasted link", async (t) => {
+  const authorizations = [];
+  const other = await Receiver.start(({ headers }, response) => {
+    authorizations.push(headers.authorization);
+    response.writeHead(401).end('{"error":"no","code":"unauthorized"}');
+  });
+  t.after(() => other.stop());
+  const link = new URL(`/#/runs/run_${"0".repeat(40)}`, other.url).href;
+  await refused(["show", link], /the link is to .*, which is not RUNWARDEN_URL.*404/);
+  await refused(["show", link], /set RUNWARDEN_URL and RUNWARDEN_API_KEY/, { RUNWARDEN_URL: "" });
+  assert.deepEqual(authorizations, [undefined]);
+});
+
 test("extend gives a warned run the whole extension", async () => {
   const timeouts = { stall: "100ms", tool: "100ms", warning: "1h" };
   const run = await worker.createRun({ timeouts });
   await run.append(openTool("Bash"));
-  await run.until((record) => record.watchdog.warned);
-  await sleep(2000);
+  const { updatedAt } = await run.until((record) => record.watchdog.warned);
+  // The limit is raised in whole seconds, so only a longer overrun would show if it were ignored.
+  await clockPasses(updatedAt + 2000);
   const before = Date.now();
   assert.match(await ok("extend", run.runId, "10m"), /^tool is now \d+s\. Bash .*warning in \d+m/);
   const { watchdog } = await run.record();
@@ -176,7 +228,10 @@ test("a wrong address, key or id gives one clear line", async () => {
   for (const command of ["show", "tail"]) {
     await refused([command, runId], /set RUNWARDEN_URL/, { RUNWARDEN_URL: "" });
     await refused([command, runId], /cannot reach/, { RUNWARDEN_URL: nobody });
-    await refused([command, runId], /401 unauthorized/, { RUNWARDEN_API_KEY: "wrong" });
+    await refused([command, runId], /check RUNWARDEN_API_KEY.*401 unauthorized/, {
+      RUNWARDEN_API_KEY: "wrong",
+    });
+    await refused([command, runId], /set RUNWARDEN_API_KEY.*401/, { RUNWARDEN_API_KEY: "" });
     await refused([command, "no/such?run"], /404 not_found/);
   }
 });
@@ -186,6 +241,8 @@ test("a mistyped argument shows the right spelling", async () => {
     [["extend", "r", "300"], /"90s"/],
     [["extend", "r", "--clock", "stal"], /`stall`/],
     [["ls", "--status", "done"], /`completed`/],
+    [["ls", "--status", "queued"], /--phase queued/],
+    [["ls", "--thread", ""], /cannot be empty/],
     [["cancel", ".."], /not an id/],
   ]) {
     const { code, stderr } = await start(worker, args).done;

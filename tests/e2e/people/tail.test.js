@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
+import { GATEWAY_REFUSALS, startProxy } from "../cli/support/proxy.js";
 import { until, Worker } from "../support/index.ts";
 import { FINISHED, openTool, say, start } from "./support.js";
 
@@ -15,7 +16,7 @@ function tail(t, run, args = [], env = {}) {
 test("prints the log as it grows, and exits 0 when the run completes", async (t) => {
   const run = await worker.createRun();
   await run.append([say("Hel"), say("lo")]);
-  const process = tail(t, run);
+  const process = tail(t, run, ["-f"]);
   await process.says(/Hello/);
   await run.append([
     openTool("Bash"),
@@ -63,6 +64,19 @@ test("resumes after a restart with every event once", async (t) => {
   assert.equal(code, 0);
   assert.deepEqual(frames.slice(0, -1), await run.events());
   assert.deepEqual(frames.at(-1), { type: "status", record: await run.record() });
+});
+
+test("waits out a gateway's refusals", async (t) => {
+  const proxy = await startProxy(t, worker);
+  const run = await worker.createRun();
+  await run.append(say("before\n"));
+  const process = tail(t, run, [], { RUNWARDEN_URL: proxy.url });
+  await process.says(/before/);
+  await proxy.failWith(GATEWAY_REFUSALS, /stream/);
+  await run.append(say("after\n"));
+  await run.exit();
+  const { code, stdout } = await process.done;
+  assert.deepEqual([code, stdout], [0, "before\nafter\n✓ finished\n"]);
 });
 
 test("drops and resumes a silent stream, with a warning", async (t) => {

@@ -11,7 +11,7 @@ import { EventSchema } from "@ag-ui/core/schemas";
 import { freePort, ROOT, Run, until, Worker } from "../../support/index.ts";
 
 export * from "../../support/index.ts";
-export { startProxy } from "./proxy.js";
+export { GATEWAY_REFUSALS, startProxy } from "./proxy.js";
 
 const BINARY = process.env.RUNWARDEN_BIN ?? join(ROOT, "target/release/runwarden");
 
@@ -128,14 +128,16 @@ class Cli {
 
 /** A new run, supervised in a new sandbox. */
 export async function supervise(t, worker, args, { body, config, env } = {}) {
-  const [box, run] = [new Sandbox(t), await worker.createRun(body)];
+  const box = new Sandbox(t);
+  const run = await worker.createRun(body);
   if (config) box.write("runwarden.toml", config);
   return { box, run, cli: box.join(run, args, env) };
 }
 
 /** A port and a secret for `serve`, and the variables that tell a Worker of them. */
 export async function planRunner() {
-  const [port, secret] = [await freePort(), `whsec_${randomBytes(24).toString("base64")}`];
+  const port = await freePort();
+  const secret = `whsec_${randomBytes(24).toString("base64")}`;
   const url = `http://127.0.0.1:${port}/`;
   return { port, secret, url, vars: { RUNNER_URL: url, RUNNER_SECRET: secret } };
 }

@@ -1,20 +1,41 @@
 import { once } from "node:events";
 import { createServer, request as httpRequest } from "node:http";
 import { connect } from "node:net";
+import { until } from "../../support/index.ts";
+
+/** What gateways answer while they are down. The last one imitates the coordinator exactly. */
+export const GATEWAY_REFUSALS = [
+  { status: 403, body: "<h1>Forbidden</h1>" },
+  { status: 200, body: "<h1>Sign in</h1>" },
+  { status: 302, body: "", headers: { location: "/sign-in" } },
+  { status: 404, body: { error: "no upstream", code: "no_route" } },
+  { status: 401, body: { error: "who are you?", code: "unauthorized" } },
+];
 
 /**
  * A bad network in front of one Worker, usable as its address or as `HTTP_PROXY`. `seen` has each
- * request's target. `refuse(request)` may give a status and body to answer with instead.
+ * request's target, and `written` each `Runwarden-Written` header. `refuse(body)` may give a status
+ * and a body to answer with instead. Each connection is cut once it has carried `cutAfterBytes`.
  */
-export async function startProxy(t, worker, { webSockets = true, refuse } = {}) {
+export async function startProxy(t, worker, { webSockets = true, refuse, cutAfterBytes } = {}) {
   const upstream = { host: "127.0.0.1", port: Number(new URL(worker.url).port) };
-  const [sockets, links] = [new Set(), new Map()];
+  const sockets = new Set();
+  const links = new Map();
+  const note = ({ url, headers }) => {
+    proxy.seen.push(url);
+    if (headers["runwarden-written"]) proxy.written.push(Number(headers["runwarden-written"]));
+  };
   const pathOf = ({ url }) => url.replace(/^http:\/\/[^/]*/, "");
   const server = createServer(async (request, response) => {
-    proxy.seen.push(request.url);
-    const body = Buffer.concat(await request.toArray().catch(() => []));
-    const refusal = refuse?.(String(body));
-    if (refusal) return response.writeHead(refusal.status).end(JSON.stringify(refusal.body));
+    note(request);
+    const body = await request.toArray().then(Buffer.concat, () => null);
+    if (!body) return response.destroy();
+    const refusal = proxy.refusal ?? refuse?.(String(body));
+    if (refusal) {
+      proxy.refused.push(request.url);
+      const text = typeof refusal.body === "string" ? refusal.body : JSON.stringify(refusal.body);
+      return response.writeHead(refusal.status, refusal.headers).end(text);
+    }
     const { method, headers } = request;
     const onward = httpRequest({
       ...upstream,
@@ -33,11 +54,15 @@ export async function startProxy(t, worker, { webSockets = true, refuse } = {}) 
   server.on("connection", (socket) => {
     if (proxy.down) return socket.destroy();
     sockets.add(socket.on("close", () => sockets.delete(socket)));
+    if (cutAfterBytes)
+      socket.on("data", () => socket.bytesRead > cutAfterBytes && socket.destroy());
   });
   server.on("upgrade", (request, socket) => {
-    proxy.seen.push(request.url);
+    note(request);
     socket.on("error", () => {});
-    if (!webSockets) return socket.end("HTTP/1.1 403 Forbidden\r\ncontent-length: 0\r\n\r\n");
+    if (!webSockets || proxy.refusal) {
+      return socket.end("HTTP/1.1 403 Forbidden\r\nconnection: close\r\ncontent-length: 0\r\n\r\n");
+    }
     const onward = connect(upstream).on("error", () => socket.destroy());
     const headers = Object.entries(request.headers).map(([name, value]) => `${name}: ${value}\r\n`);
     onward.write(`GET ${pathOf(request)} HTTP/1.1\r\n${headers.join("")}\r\n`);
@@ -49,7 +74,22 @@ export async function startProxy(t, worker, { webSockets = true, refuse } = {}) 
   const proxy = {
     url: `http://127.0.0.1:${server.address().port}`,
     seen: [],
+    written: [],
+    refused: [],
     down: false,
+    /**
+     * Plays a gateway that is down. It cuts every connection, and gives each of `refusals` in turn
+     * until it has refused a request whose target matches `route`.
+     */
+    async failWith(refusals, route) {
+      for (const socket of sockets) socket.destroy();
+      for (const refusal of refusals) {
+        proxy.refusal = refusal;
+        proxy.refused.length = 0;
+        await until(() => proxy.refused.some((target) => route.test(target)), { interval: 10 });
+      }
+      proxy.refusal = undefined;
+    },
     /** Cuts every connection, and takes no more until `down` is cleared. */
     cut() {
       proxy.down = true;
