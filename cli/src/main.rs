@@ -5,7 +5,6 @@ mod client;
 mod commands;
 mod config;
 mod files;
-mod json;
 mod link;
 mod names;
 mod output;

@@ -2,7 +2,12 @@
 
 use std::borrow::Cow;
 
-use super::lines::OBJECT_BYTES;
+use runwarden::protocol::limits::EVENT_BYTES;
+
+/// Text longer than this is passed on in pieces.
+pub const PIECE_BYTES: usize = 64 * 1024;
+/// A JSON value longer than this is cut. The rest of an event's room is for keys that get added.
+pub const OBJECT_BYTES: usize = EVENT_BYTES - 16 * 1024;
 
 /// The text, visibly cut if it is longer than `bytes`.
 pub fn clip(text: &str, bytes: usize) -> Cow<'_, str> {
@@ -24,6 +29,11 @@ pub fn fit(text: &str) -> Cow<'_, str> {
         size > OBJECT_BYTES
     });
     clip(text, overflow.unwrap_or(text.len()))
+}
+
+/// Whether a byte of UTF-8 is in the middle of a character.
+pub fn is_continuation(byte: u8) -> bool {
+    byte & 0xc0 == 0x80
 }
 
 /// What stands in for the end of a text that was cut.

@@ -5,7 +5,6 @@ mod events;
 mod formats;
 mod lines;
 mod shrink;
-mod span;
 #[cfg(test)]
 mod tests;
 mod usage;
@@ -16,6 +15,8 @@ pub use events::{Events, warning};
 pub use formats::{Conversation, Format};
 use formats::{Findings, Translator};
 use lines::{Line, SSE_DATA, Splitter};
+use runwarden::protocol::Json;
+use tokio::time::Instant;
 pub use verdict::Verdict;
 
 /// How much of the end of the output an error quotes.
@@ -48,6 +49,8 @@ struct Sink {
     tail: String,
     /// Whether stdout belongs in `tail` too.
     quote_stdout: bool,
+    /// Whether the last text from stdout was a piece of a line.
+    is_in_line: bool,
 }
 
 impl Reader {
@@ -69,12 +72,27 @@ impl Reader {
                 findings: Findings::default(),
                 tail: String::new(),
                 quote_stdout,
+                is_in_line: false,
             },
         }
     }
 
-    pub fn push(&mut self, stream: Stream, bytes: &[u8], events: &mut Events) {
-        self.splitters[stream as usize].push(bytes, |line| self.sink.take(stream, line, events));
+    pub fn push(&mut self, stream: Stream, bytes: &[u8], now: Instant, events: &mut Events) {
+        self.splitters[stream as usize]
+            .push(bytes, now, |line| self.sink.take(stream, line, events));
+    }
+
+    /// When [`Self::pass_overdue`] next has something to do.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.splitters.iter().filter_map(Splitter::deadline).min()
+    }
+
+    /// Reads the text that has waited too long for its line feed.
+    pub fn pass_overdue(&mut self, now: Instant, events: &mut Events) {
+        for stream in [Stream::Stdout, Stream::Stderr] {
+            self.splitters[stream as usize]
+                .pass_overdue(now, |line| self.sink.take(stream, line, events));
+        }
     }
 
     /// Reads what lacks a final newline.
@@ -87,6 +105,14 @@ impl Reader {
     /// The agent's last word on how it did.
     pub fn verdict(&self) -> Option<&Verdict> {
         self.sink.findings.verdict.as_ref()
+    }
+
+    pub fn usage(&self) -> Option<Json> {
+        self.sink.translator.as_ref()?.usage()
+    }
+
+    pub fn has_lost_conversation(&self) -> bool {
+        self.sink.findings.has_lost_conversation
     }
 
     pub fn conversation(&self) -> Option<&Conversation> {
@@ -122,10 +148,17 @@ impl Sink {
     }
 
     fn keep(&mut self, stream: Stream, text: &str, partial: bool, events: &mut Events) {
-        if stream == Stream::Stdout && self.translator.is_some() && text.is_empty() {
-            return;
+        if stream == Stream::Stdout {
+            let ends_a_piece = std::mem::replace(&mut self.is_in_line, partial);
+            // Empty lines only separate events, as in server-sent events.
+            if self.translator.is_some() && text.is_empty() && !ends_a_piece {
+                return;
+            }
         }
         events.output(stream.name(), text, partial);
+        if let (Stream::Stderr, Some(translator)) = (stream, &mut self.translator) {
+            translator.read_stderr(text, events, &mut self.findings);
+        }
         if stream == Stream::Stderr || self.quote_stdout {
             self.tail.push_str(last(text));
             self.tail.push_str(if partial { "" } else { "\n" });

@@ -1,7 +1,7 @@
 //! Shortens a line of JSON of any length as it streams past, and keeps it JSON, so that the ids
 //! before and after a huge value can still be read.
 
-use super::{cut::cut_mark, lines::is_continuation};
+use super::cut::{cut_mark, is_continuation};
 
 const KIB: usize = 1024;
 /// What a string may keep while the output is short, and once it has passed `THRIFTY`.

@@ -2,20 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use runwarden::protocol::{Json, RunError, limits::RESULT_BYTES};
+use runwarden::protocol::{Json, RunError, ag_ui::NAME_BYTES, limits::RESULT_BYTES};
 
 use super::{
     Events,
     cut::{clip, fit},
-    events::NAME_BYTES,
-    usage::Usage,
 };
 
 #[derive(Clone, Debug, Default)]
 pub struct Verdict {
     /// `None` for a success.
     pub error: Option<RunError>,
-    /// The terminal event's other keys, such as `result` and `usage`.
+    /// An exit code other than 0 with which the agent may exit after this success.
+    pub excused_exit_code: Option<i32>,
+    /// The terminal event's other keys, such as `result`.
     pub(super) fields: BTreeMap<String, Json>,
 }
 
@@ -23,8 +23,8 @@ impl Verdict {
     pub(super) fn success(answer: Option<&str>) -> Self {
         let result = answer.map(|text| ("result".to_owned(), Json::of(&fit(text))));
         Self {
-            error: None,
             fields: result.into_iter().collect(),
+            ..Self::default()
         }
     }
 
@@ -32,22 +32,13 @@ impl Verdict {
         let error = RunError::new(clip(code, NAME_BYTES), clip(message, RESULT_BYTES / 8));
         Self {
             error: Some(error),
-            fields: BTreeMap::new(),
+            ..Self::default()
         }
     }
 
-    pub(super) fn with_usage(mut self, usage: &[Usage]) -> Self {
-        if !usage.is_empty() {
-            self.fields.insert("usage".to_owned(), Json::of(usage));
-        }
-        self
-    }
-
-    /// This verdict, with the tokens that the agent reported in another.
-    pub fn with_usage_of(mut self, other: Option<&Self>) -> Self {
-        let usage = other.and_then(|other| other.fields.get_key_value("usage"));
+    pub fn with_usage(mut self, usage: Option<Json>) -> Self {
         self.fields
-            .extend(usage.map(|(key, value)| (key.clone(), value.clone())));
+            .extend(usage.map(|usage| ("usage".to_owned(), usage)));
         self
     }
 
@@ -65,6 +56,7 @@ impl Verdict {
             .fields
             .iter()
             .map(|(key, value)| (&**key, value.clone()));
+        events.abandon_calls(|_| true);
         events.end_all();
         events.object(kind, own.into_iter().chain(others));
     }

@@ -25,7 +25,7 @@ pub fn list() -> Vec<Entry> {
     pids.filter_map(find).collect()
 }
 
-fn find(pid: i32) -> Option<Entry> {
+pub fn find(pid: i32) -> Option<Entry> {
     if !cfg!(target_os = "linux") {
         return from_ps(&["-p", &pid.to_string()]).pop();
     }

@@ -3,6 +3,7 @@
 use std::{collections::HashMap, io, process::Command, sync::Mutex, time::Duration};
 
 use rustix::process::Signal;
+use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
 use super::{
@@ -15,13 +16,28 @@ use crate::sync::lock;
 const FAMILY_VARIABLE: &str = "RUNWARDEN_FAMILY";
 
 /// One command and all that it started.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Family {
     leader: i32,
+    /// When the leader started, which tells it from a later process with the same pid.
+    started: Option<String>,
     mark: String,
 }
 
 impl Family {
+    pub fn pid(&self) -> i32 {
+        self.leader
+    }
+
+    /// Whether the command or anything that it started is running, whoever its parent now is.
+    pub fn is_alive(&self) -> bool {
+        table::list().iter().any(|process| {
+            let is_leader =
+                process.pid == self.leader && Some(&process.started) == self.started.as_ref();
+            is_leader || process.has_variable(&self.mark)
+        })
+    }
+
     fn claims(&self, process: &Entry) -> bool {
         process.session == self.leader || process.has_variable(&self.mark)
     }
@@ -53,8 +69,10 @@ impl Tree {
     pub fn spawn(&self, command: &mut Command) -> io::Result<(Process, Family)> {
         let id = crate::names::id();
         let process = self.reaper.spawn(command.env(FAMILY_VARIABLE, &id))?;
+        let leader = process.child.id().cast_signed();
         let family = Family {
-            leader: process.child.id().cast_signed(),
+            leader,
+            started: table::find(leader).map(|entry| entry.started),
             mark: format!("{FAMILY_VARIABLE}={id}"),
         };
         lock(&self.leaders).push(family.leader);

@@ -1,9 +1,8 @@
 //! The JSON-RPC messages that the relay writes itself.
 
 use reqwest::StatusCode;
+use runwarden::protocol::scan::Node;
 use serde::Serialize;
-
-use crate::json::Node;
 
 pub const INVALID_REQUEST: i32 = -32600;
 /// Also for a relay that is full: MCP retired JSON-RPC's range for a server's own errors.

@@ -15,6 +15,7 @@ use futures_util::{
     stream,
 };
 use runwarden::protocol::limits::BODY_BYTES;
+use runwarden::protocol::scan::Node;
 use subtle::ConstantTimeEq;
 use tokio::{
     sync::{mpsc::UnboundedSender, oneshot},
@@ -26,7 +27,7 @@ use super::{
     rpc::{self, INTERNAL_ERROR, INVALID_REQUEST, Reply},
     task::Submission,
 };
-use crate::{json::Node, names};
+use crate::names;
 
 const SESSION_HEADER: HeaderName = HeaderName::from_static("mcp-session-id");
 /// An answer that takes longer than this is streamed, so that the client sees signs of life.

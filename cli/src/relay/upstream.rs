@@ -5,13 +5,11 @@ use std::{pin::pin, time::Duration};
 use bytes::Bytes;
 use futures_util::StreamExt;
 use reqwest::{Method, StatusCode, header::HeaderMap};
+use runwarden::protocol::scan::Node;
 use tokio::time::timeout;
 
 use super::{machine::Attempt, rpc::Reply};
-use crate::{
-    client::{ApiError, Client, sse},
-    json::Node,
-};
+use crate::client::{ApiError, Client, sse};
 
 /// The bridge sends something every 10 s during a call, so a shorter limit would cut healthy calls.
 const SHORTEST_SILENCE: Duration = Duration::from_secs(30);

@@ -10,7 +10,7 @@ use super::{
     Input,
     ending::{Cause, Failure},
     prompt,
-    work::{Progress, Work},
+    work::{Progress, SHORT_WAIT, Work},
 };
 use crate::{
     config::Agent,
@@ -35,21 +35,32 @@ impl Memory {
     }
 }
 
-pub fn start(work: &mut Work<'_>, relay: &Relay, messages: &Json) -> Result<(), Failure> {
+pub fn start(
+    work: &mut Work<'_>,
+    relay: &Relay,
+    messages: &Json,
+    resume: Option<&Conversation>,
+) -> Result<(), Failure> {
     let (job, name) = (work.job, work.job.agent.name());
     let mut spawn = || {
         let input = match &job.input {
             Input::Inherited => None,
             Input::Text(text) => Some(text.clone()),
-            Input::Messages => Some(prompt::from_messages(
-                messages.as_str(),
-                job.resume.is_some(),
-            )),
+            Input::Messages => {
+                let prompt = prompt::from_messages(messages.as_str(), resume.is_some());
+                if !prompt.dropped.is_empty() {
+                    let kinds = Vec::from_iter(prompt.dropped).join(", ");
+                    let message =
+                        format!("{name} gets only the text of the messages; left out: {kinds}");
+                    work.events.warn("prompt.parts_dropped", &message);
+                }
+                Some(prompt.text)
+            }
         };
         let mut command = job.agent.command(
             &job.config,
             (&relay.url, &relay.token),
-            job.resume.as_ref().map(|resumed| &*resumed.id),
+            resume.map(|resumed| &*resumed.id),
         )?;
         command.stdin(if input.is_some() {
             Stdio::piped()
@@ -64,7 +75,7 @@ pub fn start(work: &mut Work<'_>, relay: &Relay, messages: &Json) -> Result<(), 
         }
         let agent = work.spawn(
             &mut command,
-            Reader::for_agent(job.agent.format(), job.resume.clone()),
+            Reader::for_agent(job.agent.format(), resume.cloned()),
             true,
         )?;
         if let Some((mut stdin, input)) = agent.process.child.stdin.take().zip(input) {
@@ -85,6 +96,12 @@ pub async fn follow(work: &mut Work<'_>, relay: &mut Relay, grace: Duration) -> 
             .idle_since()
             .filter(|_| has_result && !work.events.is_busy());
         let mut exited = false;
+        if !has_result {
+            work.end_wait();
+        }
+        let wait_begins = idle_since
+            .filter(|_| !work.is_waiting)
+            .map(|_| last_output + SHORT_WAIT);
         tokio::select! {
             biased;
             () = until(idle_since.map(|since| since.max(last_output) + grace)) => {
@@ -92,6 +109,7 @@ pub async fn follow(work: &mut Work<'_>, relay: &mut Relay, grace: Duration) -> 
                     return Cause::Idle(verdict.clone());
                 }
             }
+            () = until(wait_begins) => work.begin_wait(),
             () = relay.changed() => {}
             progress = work.progress() => match progress {
                 Progress::Output { made_events: true } => last_output = Instant::now(),

@@ -10,12 +10,12 @@ use std::{
 use anyhow::{Context, bail, ensure};
 use reqwest::Method;
 use runwarden::protocol::{CreateRun, Created, ErrorCode, IfBusy, Json, Limit, OnStall, Timeout};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Access, Input, Job, Origin, supervise};
 use crate::{
-    arguments::duration,
+    arguments::{api_word, duration},
     client::{self, Client},
     config::{Agent, Cli, Config, Source},
     files, names,
@@ -29,12 +29,18 @@ const NEW_RUN: &str = "For a new run";
 #[derive(clap::Args)]
 pub struct Args {
     /// The format of the command's output [default: lines]
-    #[arg(long, value_enum, conflicts_with = "agent", requires = "command")]
+    #[arg(
+        long,
+        value_enum,
+        ignore_case = true,
+        conflicts_with = "agent",
+        requires = "command"
+    )]
     format: Option<Format>,
     /// Start this agent CLI headless, with the bridge configured
-    #[arg(long, value_enum)]
+    #[arg(long, value_enum, ignore_case = true)]
     agent: Option<Cli>,
-    /// The agent's task, sent on its stdin [default for --agent: the run's messages]
+    /// The agent's task, sent on its stdin [default for --agent: what is piped in, or the run's messages]
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     prompt: Option<String>,
     /// Continue the agent CLI's conversation that has this id
@@ -88,15 +94,15 @@ struct NewRun {
     #[arg(long, value_name = "CLOCK=LIMIT", value_parser = clock_and_limit)]
     timeout: Vec<(Timeout, Limit)>,
     /// stop, detach or warn
-    #[arg(long, value_name = "ACTION", value_parser = word::<OnStall>)]
+    #[arg(long, value_name = "ACTION", value_parser = api_word::<OnStall>)]
     on_stall: Option<OnStall>,
     /// queue, reject, interrupt or parallel
-    #[arg(long, value_name = "ACTION", value_parser = word::<IfBusy>)]
+    #[arg(long, value_name = "ACTION", value_parser = api_word::<IfBusy>)]
     if_busy: Option<IfBusy>,
 }
 
 impl Args {
-    pub async fn execute(self) -> anyhow::Result<u8> {
+    pub async fn execute(mut self) -> anyhow::Result<u8> {
         process::hide_memory()?;
         let default = Some(Path::new(DEFAULT_CONFIG)).filter(|path| path.exists());
         let config = match self.config.as_deref().or(default) {
@@ -107,7 +113,16 @@ impl Args {
         let is_known = matches!(agent, Agent::Known { .. });
         ensure!(is_known || self.resume.is_none(), "--resume needs --agent");
         let state = state_folder(self.dir.as_deref())?;
-        let access = match variables::text(variables::RUN_ID) {
+        let run_id = variables::text(variables::RUN_ID);
+        if is_known {
+            let is_required = self.prompt.is_none() && run_id.is_none();
+            let parts = [self.prompt.take(), super::piped::read(is_required)?];
+            self.prompt = parts
+                .into_iter()
+                .flatten()
+                .reduce(|all, part| all + "\n\n" + &part);
+        }
+        let access = match run_id {
             Some(run_id) => self.join(&run_id)?,
             None if variables::text(variables::AGENT_TOKEN).is_some() => {
                 bail!(
@@ -117,7 +132,7 @@ impl Args {
                 )
             }
             None if is_known && self.prompt.is_none() => {
-                bail!("a new run of an agent CLI needs --prompt")
+                bail!("a new run of an agent CLI needs --prompt, or a prompt on stdin")
             }
             None => self.create().await?,
         };
@@ -132,6 +147,7 @@ impl Args {
             agent,
             input,
             resume: self.resume.map(Conversation::new),
+            lost_conversation: None,
             conversation_file: None,
             state,
             quiet: self.quiet,
@@ -250,14 +266,19 @@ fn state_folder(chosen: Option<&Path>) -> anyhow::Result<PathBuf> {
             .with_context(|| format!("cannot write to {}", spools.display()))?;
         anyhow::Ok(std::path::absolute(folder)?)
     };
+    // The spool rides out a full disk, and makes its folder once there is space.
+    let insist = |folder: PathBuf| match prepare(folder.clone()) {
+        Err(error) if files::is_disk_full(&error) => Ok(std::path::absolute(folder)?),
+        prepared => prepared,
+    };
     if let Some(folder) = chosen {
-        return prepare(folder.to_owned());
+        return insist(folder.to_owned());
     }
     let state = variables::text("XDG_STATE_HOME").map(PathBuf::from);
     let state = state.or_else(|| Some(std::env::home_dir()?.join(".local/state")));
     match state.map(|state| prepare(state.join("runwarden"))) {
         Some(Ok(folder)) => Ok(folder),
-        _ => prepare(std::env::temp_dir().join(format!("runwarden-{}", names::id()))),
+        _ => insist(std::env::temp_dir().join(format!("runwarden-{}", names::id()))),
     }
 }
 
@@ -268,13 +289,15 @@ fn duration_or_zero(text: &str) -> Result<Duration, String> {
     }
 }
 
-fn word<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
-    serde_json::from_value(text.into())
-}
-
 fn clock_and_limit(text: &str) -> anyhow::Result<(Timeout, Limit)> {
     let (clock, limit) = text
         .split_once('=')
         .context("expected CLOCK=LIMIT, such as stall=20m")?;
-    Ok((word(clock)?, limit.parse()?))
+    // In a single case, `hosttool` no longer shows where its second word starts.
+    let clock = if clock.eq_ignore_ascii_case(Timeout::HostTool.name()) {
+        Timeout::HostTool
+    } else {
+        api_word(clock)?
+    };
+    Ok((clock, limit.parse()?))
 }

@@ -3,6 +3,7 @@
 use std::{io::IsTerminal, sync::Arc, time::Duration};
 
 use anyhow::{Context, bail, ensure};
+use reqwest::Method;
 use runwarden::protocol::{Assignment, Json, Phase, Record, Status, Timeout};
 use tokio::time::Instant;
 
@@ -12,7 +13,7 @@ use super::{
     teardown::OVERRUN,
 };
 use crate::{
-    client::Client,
+    client::{self, Client},
     link::{Delivery, Endpoint, Journal, Link, kept},
     names,
     process::{self, Interrupts},
@@ -23,6 +24,8 @@ use crate::{
 
 /// How long the last of the output waits for a terminal that takes none.
 const SCREEN_PATIENCE: Duration = Duration::from_secs(2);
+/// How long a stop waits for the record that says why the run failed.
+const RECORD_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Claim<'a> {
     job: &'a Job,
@@ -31,6 +34,7 @@ pub struct Claim<'a> {
     pub record: Record,
     pub messages: Json,
     pub journal: Arc<Journal>,
+    client: Client,
     link: Link,
 }
 
@@ -62,7 +66,7 @@ impl<'a> Claim<'a> {
         let spool = Spool::create(job.state.join(SPOOLS).join(&instance), manifest)?;
         let journal = Arc::new(Journal::new(spool, (!job.quiet).then(Screen::start)));
         let endpoint = Endpoint {
-            client,
+            client: client.clone(),
             instance: instance.clone(),
         };
         let link = Link::start(
@@ -86,6 +90,7 @@ impl<'a> Claim<'a> {
             record,
             messages,
             journal,
+            client,
             link,
         })
     }
@@ -131,24 +136,41 @@ impl<'a> Claim<'a> {
             let is_over = (ack.phase == Phase::Ended && !self.journal.has_events())
                 .then(|| "the run has ended".to_owned());
             let reason = ack.stop.as_ref().map(|stop| stop.reason.clone());
-            reason
-                .or(standing.closed.clone())
-                .or(is_over)
-                .map(|reason| Ok(Halt::Stop(reason)))
+            reason.or(standing.closed.clone()).or(is_over).map(Ok)
         });
+        let asked = async {
+            let reason = asked.await?;
+            let code = self.recorded_code().await.unwrap_or_else(|| reason.clone());
+            Ok::<_, Failure>(Halt::Stop { code, reason })
+        };
         let halt = tokio::select! {
             halt = asked => halt?,
             number = interrupts.next() => Halt::Signal(number),
             why = self.journal.failed() => return Err(Failure::own("spool_failed", why)),
         };
         match &halt {
-            Halt::Stop(reason) => say(format_args!("stopping: {reason}")),
+            Halt::Stop { reason, .. } => say(format_args!("stopping: {reason}")),
             Halt::Signal(number) => say(format_args!(
                 "stopping: {}; another cuts the grace short",
                 process::signal_name(*number)
             )),
         }
         Ok(halt)
+    }
+
+    /// The code of the error that a stopped run has, or will have, in its record.
+    async fn recorded_code(&self) -> Option<String> {
+        let ack = self.link.ack()?;
+        if ack.phase == Phase::Stopping || ack.status == Status::Aborted {
+            return Some("aborted".to_owned());
+        }
+        // A stop's reason is usually that code, but not if someone cancels a run that has failed.
+        let request = self
+            .client
+            .request(Method::GET, &[])
+            .timeout(RECORD_PATIENCE);
+        let assignment: Assignment = client::fetch(request).await.ok()?;
+        Some(assignment.run.error?.code)
     }
 
     /// Delivers the rest of the sealed journal, or keeps it, and gives the exit code.

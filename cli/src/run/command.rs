@@ -134,6 +134,8 @@ impl Cli {
                         "stream-json",
                         "--verbose",
                         "--include-partial-messages",
+                        // Without this, only the hooks at the start of a session announce themselves.
+                        "--include-hook-events",
                     ]);
             }
             Self::Codex => {

@@ -1,6 +1,6 @@
 //! How a run's outcome follows from the way in which the work ended. There is no I/O here.
 
-use runwarden::protocol::{Exit, Signal};
+use runwarden::protocol::{Exit, Json, Signal};
 
 use crate::{
     OWN_FAILURE,
@@ -22,8 +22,11 @@ pub enum Cause {
 }
 
 pub enum Halt {
-    /// The coordinator asked, for this reason.
-    Stop(String),
+    /// The coordinator asked. The code is that of the error in the run's record.
+    Stop {
+        code: String,
+        reason: String,
+    },
     Signal(i32),
 }
 
@@ -51,6 +54,7 @@ pub struct Remains<'a> {
     /// `None` if it never started, or cannot be killed.
     pub status: Option<Status>,
     pub verdict: Option<&'a Verdict>,
+    pub usage: Option<Json>,
     pub stderr: &'a str,
 }
 
@@ -61,12 +65,17 @@ pub struct Outcome {
 }
 
 pub fn outcome(cause: Cause, agent: &Remains<'_>) -> Outcome {
-    let failure =
-        |code: &str, message: &str| Verdict::failure(code, message).with_usage_of(agent.verdict);
+    let failure = Verdict::failure;
     let child_code = |signal| agent.status.unwrap_or(Status::Signal(signal)).shell_code();
     let (verdict, exit_code) = match cause {
         Cause::Exited => {
             let status = agent.status.unwrap_or(Status::SUCCESS);
+            let excused = agent.verdict.and_then(|verdict| verdict.excused_exit_code);
+            let status = if excused.map(Status::Code) == Some(status) {
+                Status::SUCCESS
+            } else {
+                status
+            };
             let exited = |how| {
                 failure(
                     "agent_exited",
@@ -87,9 +96,9 @@ pub fn outcome(cause: Cause, agent: &Remains<'_>) -> Outcome {
             let exit_code = u8::from(verdict.error.is_some());
             (verdict, exit_code)
         }
-        Cause::Halted(Halt::Stop(reason), None) => {
+        Cause::Halted(Halt::Stop { code, reason }, None) => {
             let message = format!("the agent was stopped: {reason}");
-            (failure("stopped", &message), child_code(libc::SIGTERM))
+            (failure(&code, &message), child_code(libc::SIGTERM))
         }
         Cause::Halted(Halt::Signal(number), None) => {
             let message = format!("the supervisor got {}", signal_name(number));
@@ -110,7 +119,7 @@ pub fn outcome(cause: Cause, agent: &Remains<'_>) -> Outcome {
         None => {}
     }
     Outcome {
-        verdict,
+        verdict: verdict.with_usage(agent.usage.clone()),
         exit,
         exit_code,
     }
@@ -130,9 +139,29 @@ mod tests {
     use super::*;
 
     #[test]
+    fn an_exit_code_that_the_agent_has_excused_is_a_success() {
+        let mut verdict = Verdict::default();
+        verdict.excused_exit_code = Some(1);
+        for (code, has_failed) in [(0, false), (1, false), (2, true)] {
+            let remains = Remains {
+                status: Some(Status::Code(code)),
+                verdict: Some(&verdict),
+                ..Remains::default()
+            };
+            assert_eq!(
+                outcome(Cause::Exited, &remains).verdict.error.is_some(),
+                has_failed
+            );
+        }
+    }
+
+    #[test]
     fn the_outcome_combines_the_exit_with_the_final_event() {
         let (success, failure) = (Verdict::default(), Verdict::failure("refused", "no"));
-        let stop = || Halt::Stop("stalled".to_owned());
+        let stop = || Halt::Stop {
+            code: "aborted".to_owned(),
+            reason: "cancelled".to_owned(),
+        };
         let (zero, three, killed) = (Status::SUCCESS, Status::Code(3), Status::Signal(9));
         for (cause, format, status, verdict, expected) in [
             (Cause::Exited, Format::Lines, zero, None, (None, 0)),
@@ -190,7 +219,7 @@ mod tests {
                 Format::AgUi,
                 zero,
                 Some(&success),
-                (Some("stopped"), 0),
+                (Some("aborted"), 0),
             ),
             (
                 Cause::Halted(stop(), Some(success.clone())),
@@ -207,6 +236,7 @@ mod tests {
                     format,
                     status,
                     verdict,
+                    usage: None,
                     stderr: "",
                 },
             );

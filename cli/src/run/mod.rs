@@ -6,6 +6,8 @@ mod claim;
 mod command;
 mod contact;
 mod ending;
+mod kept;
+mod piped;
 mod prompt;
 mod stages;
 mod teardown;
@@ -18,6 +20,7 @@ use anyhow::Context;
 pub use args::{Args, Tuning};
 use claim::Claim;
 use ending::{Cause, Failure, Outcome, Remains};
+pub use prompt::has_earlier_turn;
 use reqwest::Url;
 use runwarden::protocol::Record;
 use stages::Stages;
@@ -42,6 +45,8 @@ pub struct Job {
     pub input: Input,
     /// The conversation to continue.
     pub resume: Option<Conversation>,
+    /// Why the thread's conversation cannot be continued, if it had one.
+    pub lost_conversation: Option<String>,
     /// Where to store the [`Memory`] of the conversation.
     pub conversation_file: Option<PathBuf>,
     /// The folder for the spool and for logs.
@@ -117,13 +122,16 @@ async fn perform(
         metadata,
         ..
     } = &claim.record;
-    work.events.plain(
+    work.events.object(
         "RUN_STARTED",
-        &[("threadId", thread_id), ("runId", run_id.as_str())],
+        [("threadId", thread_id.as_str()), ("runId", run_id.as_str())],
     );
     work.record();
     if let Some(warning) = bad_variable {
         work.journal.warn(variables::INVALID, &warning);
+    }
+    if let Some(why) = &work.job.lost_conversation {
+        warn_of_loss(work, why);
     }
     let logs = &work.job.state.join("logs").join(&claim.instance);
     Stages {
@@ -133,19 +141,46 @@ async fn perform(
     }
     .run()
     .await?;
-    agent::start(work, relay, &claim.messages)?;
+    let job = work.job;
+    agent::start(work, relay, &claim.messages, job.resume.as_ref())?;
+    let cause = agent::follow(work, relay, claim.grace()).await;
+    let is_lost = |agent: &work::Foreground| agent.reader.has_lost_conversation();
+    // A person who names a conversation with `--resume` wants that one or an error.
+    if job.conversation_file.is_none()
+        || !matches!(cause, Cause::Exited)
+        || !work.foreground.as_ref().is_some_and(is_lost)
+    {
+        return Ok(cause);
+    }
+    work.release();
+    work.end_wait();
+    warn_of_loss(
+        work,
+        &format!(
+            "{} no longer has the thread's conversation",
+            job.agent.name()
+        ),
+    );
+    agent::start(work, relay, &claim.messages, None)?;
     Ok(agent::follow(work, relay, claim.grace()).await)
+}
+
+fn warn_of_loss(work: &Work<'_>, why: &str) {
+    let message = format!("{why}; a new conversation starts from this run's messages");
+    work.journal.warn("conversation.lost", &message);
 }
 
 /// Writes the terminal event, if the run has begun, and the exit.
 fn conclude(cause: Cause, work: &mut Work<'_>, record: &Record) -> Outcome {
     let agent = work.release().filter(|foreground| foreground.is_agent);
+    work.end_wait();
     let remains = agent
         .as_ref()
         .map_or_else(Remains::default, |agent| Remains {
             format: work.job.agent.format(),
             status: agent.process.status(),
             verdict: agent.reader.verdict(),
+            usage: agent.reader.usage(),
             stderr: agent.reader.tail(),
         });
     let mut outcome = ending::outcome(cause, &remains);

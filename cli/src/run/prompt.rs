@@ -1,20 +1,39 @@
 //! A run's messages as one prompt.
 
-use crate::json::Node;
+use std::collections::BTreeSet;
 
-/// What the agent has not heard yet: for a resumed conversation the messages after the last of its
-/// own, and otherwise all of them. Speakers are named unless the user is the only one.
-pub fn from_messages(messages: &str, is_resumed: bool) -> String {
-    let messages = Node::parse(messages).unwrap_or_default().items();
-    let mut said: Vec<_> = messages
-        .into_iter()
-        .map(|message| (role(message), text(message)))
-        .collect();
+use runwarden::protocol::scan::Node;
+
+/// The text that an agent is given.
+#[derive(Debug, PartialEq)]
+pub struct Prompt {
+    pub text: String,
+    /// The types of the parts that text cannot hold, such as `image`.
+    pub dropped: BTreeSet<String>,
+}
+
+/// What the agent has not heard yet: for a resumed conversation the messages after its own last one,
+/// and otherwise all of them. Speakers are named unless the user is the only one.
+pub fn from_messages(messages: &str, is_resumed: bool) -> Prompt {
+    let mut messages = Node::parse(messages).unwrap_or_default().items();
     if is_resumed {
-        let own = said.iter().rposition(|(role, _)| role == "assistant");
-        said.drain(..own.map_or(0, |last| last + 1));
+        let own = messages
+            .iter()
+            .rposition(|message| role(*message) == "assistant");
+        messages.drain(..own.map_or(0, |last| last + 1));
     }
-    said.retain(|(_, text)| !text.is_empty());
+    // An assistant's other parts are its reasoning and tool calls, which nobody asked it to look at.
+    let dropped = messages
+        .iter()
+        .filter(|message| role(**message) != "assistant")
+        .flat_map(|message| parts(*message))
+        .map(|part| part.get("type").text().into_owned())
+        .filter(|kind| kind != "text")
+        .collect();
+    let said = messages
+        .into_iter()
+        .map(|message| (role(message), text(message)));
+    let said: Vec<_> = said.filter(|(_, text)| !text.is_empty()).collect();
     let is_dialogue = said.iter().any(|(role, _)| role != "user");
     let show = |(role, text)| {
         if is_dialogue {
@@ -23,7 +42,16 @@ pub fn from_messages(messages: &str, is_resumed: bool) -> String {
             text
         }
     };
-    said.into_iter().map(show).collect::<Vec<_>>().join("\n\n")
+    let text = said.into_iter().map(show).collect::<Vec<_>>().join("\n\n");
+    Prompt { text, dropped }
+}
+
+/// Whether the messages show that an agent has already had a turn.
+pub fn has_earlier_turn(messages: &str) -> bool {
+    let messages = Node::parse(messages).unwrap_or_default().items();
+    messages
+        .into_iter()
+        .any(|message| role(message) == "assistant")
 }
 
 fn role(message: Node<'_>) -> String {
@@ -33,17 +61,20 @@ fn role(message: Node<'_>) -> String {
         .map_or("user".into(), Into::into)
 }
 
-/// `content` is text or parts in AG-UI; TanStack AI has `parts`, whose text is their `content`.
-fn text(message: Node<'_>) -> String {
+/// AG-UI keeps a message's parts in `content`, and TanStack AI in `parts`.
+fn parts(message: Node<'_>) -> Vec<Node<'_>> {
     let [content, parts] = message.pick(["content", "parts"]);
-    if let Some(text) = content.string().or(message.string()) {
+    if content.is_array() { content } else { parts }.items()
+}
+
+fn text(message: Node<'_>) -> String {
+    if let Some(text) = message.get("content").string().or(message.string()) {
         return text.into_owned();
     }
-    let parts = if content.is_array() { content } else { parts }.items();
-    let texts = parts
+    let texts = parts(message)
         .into_iter()
-        .filter(|part| part.get("type").text() == "text");
-    let texts = texts.filter_map(|part| part.get("text").string().or(part.get("content").string()));
+        .filter(|part| part.get("type").text() == "text")
+        .filter_map(|part| part.get("text").string().or(part.get("content").string()));
     texts.collect::<Vec<_>>().join("\n")
 }
 
@@ -56,11 +87,15 @@ mod tests {
         let messages = r#"[{"role":"user","content":"one"},{"role":"assistant","content":"done"},
             {"role":"user","content":[{"type":"text","text":"two"},{"type":"image"}]},
             {"role":"user","parts":[{"type":"text","content":"three"}]}]"#;
-        assert_eq!(from_messages(messages, true), "two\n\nthree");
+        assert_eq!(from_messages(messages, true).text, "two\n\nthree");
         assert_eq!(
-            from_messages(messages, false),
+            from_messages(messages, true).dropped,
+            BTreeSet::from(["image".to_owned()])
+        );
+        assert_eq!(
+            from_messages(messages, false).text,
             "user: one\n\nassistant: done\n\nuser: two\n\nuser: three"
         );
-        assert_eq!(from_messages("[]", false), "");
+        assert_eq!(from_messages("[]", false).text, "");
     }
 }

@@ -19,6 +19,7 @@ use tokio::{
 use super::{
     command::{program, shell},
     ending::{Failure, LIMIT_REACHED, quote},
+    kept,
     work::{Progress, Work},
 };
 use crate::{
@@ -218,6 +219,12 @@ impl Stages<'_, '_> {
         mut command: Command,
         settings: &config::Command,
     ) -> anyhow::Result<()> {
+        let note = kept::Note::of(&self.work.job.state, number, &settings.run)?;
+        if let Some(server) = settings.keep.then(|| note.running()).flatten() {
+            let value = json!({"pid": server.family.pid(), "log": server.log, "reused": true});
+            self.work.events.custom("supervisor.background", value);
+            return Ok(());
+        }
         let (file, path) = self.log_file(&format!("command-{number}"))?;
         command
             .env(variables::METADATA, self.metadata.as_str())
@@ -227,10 +234,14 @@ impl Stages<'_, '_> {
             process::end_with_parent(&mut command);
         }
         let (process, family) = self.work.tree.spawn(&mut command)?;
+        let path = path.to_string_lossy().into_owned();
         if settings.keep {
+            note.save(&kept::Server {
+                family: family.clone(),
+                log: path.clone(),
+            })?;
             self.work.tree.keep(family.clone());
         }
-        let path = path.to_string_lossy().into_owned();
         self.work.events.custom(
             "supervisor.background",
             json!({"pid": process.child.id(), "log": path}),

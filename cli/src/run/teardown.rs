@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::{Instant, sleep, timeout};
 
-use super::work::Work;
+use super::work::{SHORT_WAIT, Work};
 use crate::{process::Interrupts, relay::Relay};
 
 pub const OVERRUN: &str = "teardown.timeout";
@@ -28,7 +28,17 @@ pub async fn stop_all(
             _ = interrupts.next() => {}
         }
     };
-    work.record_until(politely).await;
+    {
+        tokio::pin!(politely);
+        if work
+            .record_until(timeout(SHORT_WAIT, &mut politely))
+            .await
+            .is_err()
+        {
+            work.begin_wait();
+            work.record_until(politely).await;
+        }
+    }
 
     // The shares leave time to report the exit, whatever overruns.
     let deadline = Instant::now() + limit;

@@ -2,6 +2,8 @@
 
 use std::{io, process::Command, sync::Arc, time::Duration};
 
+use tokio::time::Instant;
+
 use super::Job;
 use crate::{
     link::Journal,
@@ -14,6 +16,10 @@ use crate::{
 /// The wait after a short read of output. It is far below what a person can notice.
 const READ_PAUSE: Duration = Duration::from_millis(1);
 
+/// A wait for the agent's processes that lasts longer than this is marked as a step.
+pub const SHORT_WAIT: Duration = Duration::from_millis(500);
+const WAIT_STEP: [(&str, &str); 1] = [("stepName", "waiting for the agent's processes to end")];
+
 pub struct Work<'a> {
     pub job: &'a Job,
     pub tree: Arc<Tree>,
@@ -23,6 +29,7 @@ pub struct Work<'a> {
     pub foreground: Option<Foreground>,
     /// They watch background commands.
     pub watchers: Vec<Task<()>>,
+    pub is_waiting: bool,
 }
 
 pub struct Foreground {
@@ -50,6 +57,7 @@ impl<'a> Work<'a> {
             events: Events::new(&names::id()[..8]),
             foreground: None,
             watchers: Vec::new(),
+            is_waiting: false,
         }
     }
 
@@ -58,6 +66,21 @@ impl<'a> Work<'a> {
         self.catch_up();
         let verdict = self.foreground.as_ref()?.reader.verdict()?;
         (verdict.error.is_none() && !self.events.is_busy()).then(|| verdict.clone())
+    }
+
+    /// Marks the supervisor's own wait as open work, so that the watchdog takes it for no stall.
+    pub fn begin_wait(&mut self) {
+        if self.journal.has_events() && !std::mem::replace(&mut self.is_waiting, true) {
+            self.events.object("STEP_STARTED", WAIT_STEP);
+            self.record();
+        }
+    }
+
+    pub fn end_wait(&mut self) {
+        if std::mem::take(&mut self.is_waiting) {
+            self.events.object("STEP_FINISHED", WAIT_STEP);
+            self.record();
+        }
     }
 
     /// Moves the events written so far into the journal. False if there were none.
@@ -100,10 +123,11 @@ impl<'a> Work<'a> {
             return std::future::pending().await;
         };
         tokio::select! {
-            biased;
-            status = process.exited() => return Progress::Exited(status),
-            Some((stream, bytes)) = async { self.journal.room().await; pipes.read().await } => reader.push(stream, bytes, &mut self.events),
-        }
+        biased;
+        status = process.exited() => return Progress::Exited(status),
+        Some((stream, bytes)) = async { self.journal.room().await; pipes.read().await } => reader.push(stream, bytes, Instant::now(), &mut self.events),
+        () = crate::sync::until(reader.deadline()) => reader.pass_overdue(Instant::now(), &mut self.events),
+            }
         Progress::Output {
             made_events: self.record(),
         }
@@ -114,10 +138,11 @@ impl<'a> Work<'a> {
         tokio::pin!(until);
         while let Some(Foreground { pipes, reader, .. }) = &mut self.foreground {
             tokio::select! {
-                biased;
-                value = &mut until => return value,
-                Some((stream, bytes)) = pipes.read() => reader.push(stream, bytes, &mut self.events),
-            }
+                            biased;
+                            value = &mut until => return value,
+                            Some((stream, bytes)) = pipes.read() => reader.push(stream, bytes, Instant::now(), &mut self.events),
+            () = crate::sync::until(reader.deadline()) => reader.pass_overdue(Instant::now(), &mut self.events),
+                        }
             self.record();
         }
         until.await
@@ -127,7 +152,7 @@ impl<'a> Work<'a> {
     pub fn catch_up(&mut self) {
         if let Some(Foreground { pipes, reader, .. }) = &mut self.foreground {
             pipes.drain(|stream, bytes| {
-                reader.push(stream, bytes, &mut self.events);
+                reader.push(stream, bytes, Instant::now(), &mut self.events);
                 self.journal.write(self.events.take());
             });
         }

@@ -107,12 +107,14 @@ impl Runner {
             .folder
             .join("threads")
             .join(names::hash(&launch.thread_id));
+        let has_new_folder = !workspace.exists();
         files::create_folder(&workspace)?;
         let order = serde_json::to_vec(&Order {
             launch: body,
             config: self.config.clone(),
             state: self.folder.clone(),
             tuning: self.tuning,
+            has_new_folder,
         })?;
         let mut command = Command::new(&self.program);
         command

@@ -1,7 +1,8 @@
 //! AG-UI events as readable text.
 
+use runwarden::protocol::scan::Node;
+
 use super::{one_line, safe};
-use crate::json::Node;
 
 const RESULT_LINES: usize = 6;
 const LINE_CHARS: usize = 200;
@@ -130,8 +131,8 @@ impl Renderer {
                 format!("! {}: {}", text("code"), text("message"))
             }
             "runwarden.call" => {
-                let (name, id, state) = (text("name"), text("callId"), text("state"));
-                clip(&format!("· call {name} ({id}): {state} {}", text("error")))
+                let [name, id, state, error] = ["name", "callId", "state", "error"].map(text);
+                clip(&format!("· call {name} ({id}): {state} {error}"))
             }
             _ => clip(&format!("· {name} {}", value.text())),
         };
@@ -161,7 +162,8 @@ mod tests {
             {"type":"TOOL_CALL_ARGS","toolCallId":"c","delta":"{\"command\":\"seq 8\"}"}
             {"type":"TOOL_CALL_RESULT","toolCallId":"c","content":"1\n2\n3\n4\n5\n6\n7\n8"}
             {"type":"RUN_ERROR","code":"stalled","message":"no activity"}"#;
-        let (mut renderer, mut out) = (Renderer::default(), String::new());
+        let mut renderer = Renderer::default();
+        let mut out = String::new();
         events.lines().for_each(|e| renderer.render(e, &mut out));
         assert_eq!(
             out,

@@ -128,6 +128,7 @@ together("the end of a run", () => {
     const { error } = await run.record();
     assert.equal(error.code, "tool_timeout");
     assert.match(error.message, /Bash/);
+    assert.equal((await run.chunks({ late: true })).at(-1).code, "tool_timeout");
   });
 
   test("no descendant is alive when the exit is reported, however it hides", async (t) => {
@@ -172,6 +173,31 @@ together("the end of a run", () => {
     assert.equal((await run.record()).status, "aborted");
     assert.deepEqual(values(chunks, "note"), ["ready", "saved"]);
     assert.deepEqual(ofType(chunks, "RUN_FINISHED"), []);
+    assert.equal(ofType(chunks, "RUN_ERROR")[0].code, "aborted");
+  });
+
+  test("the wait after a result, and for a stubborn descendant, is open work", async (t) => {
+    const finish = `echo '{"type":"RUN_FINISHED"}'`;
+    const stubborn = `trap '' TERM; (${gate("go")}) &`;
+    for (const agent of [`${finish}; ${gate("go")}`, `${stubborn} ${finish}`]) {
+      const args = ["--format", "ag-ui", ...sh(agent)];
+      const { box, cli, run } = await supervise(t, worker, args, limits({ grace: "1h" }));
+      await run.until(({ watchdog }) => watchdog.open.length);
+      box.write("go");
+      await cli.exits(0);
+      await acceptedMessages(await run.chunks());
+    }
+  });
+
+  test("a run that failed and is then cancelled keeps the watchdog's code", async (t) => {
+    const body = { timeouts: { stall: "1s", warning: "1s" }, onStall: "detach" };
+    const args = ["--format", "ag-ui", ...sh("echo $$ > pid; sleep 600")];
+    const { box, cli, run } = await supervise(t, worker, args, { body });
+    await box.written("pid");
+    await run.ended();
+    await run.cancel({ reason: "enough of this" });
+    await cli.exits(143);
+    assert.equal((await run.chunks({ late: true })).at(-1).code, "stalled");
   });
 
   test("a success that came before the stop completes the run", async (t) => {

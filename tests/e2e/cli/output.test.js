@@ -33,6 +33,12 @@ together("output", () => {
     assert.deepEqual(output(await run.chunks()), ["a\ufffdb", "c\0d", "é", "last"]);
   });
 
+  test("a question without a line feed is shown while the command waits", async (t) => {
+    const { run } = await supervise(t, worker, sh("printf 'Overwrite? [y/N] '; sleep 600"));
+    const { value } = await logged(run, (chunk) => chunk.name === "agent.output");
+    assert.deepEqual(value, { stream: "stdout", text: "Overwrite? [y/N] ", partial: true });
+  });
+
   test("a screenshot of 20 MB is visibly cut, its tool closes, and the next line is read", async (t) => {
     const agent = script("claude", async ({ emit, gate }) => {
       const call = { type: "tool_use", id: "t1", name: "screenshot", input: {} };

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { mkdirSync, readdirSync } from "node:fs";
+import { mkdirSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { Webhook } from "standardwebhooks";
@@ -20,6 +20,8 @@ import {
   startWorker,
   together,
   until,
+  values,
+  warnings,
 } from "./support/index.js";
 
 const EXAMPLES = join(ROOT, "examples/runner");
@@ -106,6 +108,69 @@ together("serve", () => {
         assert.ok(!lines.join().includes(secret));
       }
     }
+  });
+
+  test("an AG-UI agent gets the whole input, with `resume` and `parentRunId`", async (t) => {
+    const config = `[agent]\nrun = 'cat > ${HERE}/input'\nformat = "ag-ui"`;
+    const { box, serve, worker } = await startRunner(t, config);
+    await serve();
+    const passed = { parentRunId: "p", resume: [{ interruptId: "i", status: "resolved" }] };
+    await worker.request("POST", "/ag-ui", {
+      body: { threadId: "t", runId: "r", messages: [], ...passed },
+    });
+    assert.partialDeepStrictEqual(JSON.parse(await box.written("input")), passed);
+  });
+
+  test("a thread whose folder or conversation is gone starts again with a warning", async (t) => {
+    const { box, runner, worker } = await startRunner(t, '[agent]\nname = "claude"');
+    const lines = [
+      { type: "system", subtype: "init", session_id: "s" },
+      { type: "result", is_error: false },
+    ];
+    const print = lines.map((line) => `echo '${JSON.stringify(line)}'`).join("\n");
+    box.write("claude", `#!/bin/sh\ncat > ${HERE}/prompt\n${print}`, { mode: 0o755 });
+    await box.serve(runner, "runner.toml", [], { PATH: `${box.folder}:${process.env.PATH}` });
+    const history = [
+      ...says("one"),
+      { id: "a", role: "assistant", content: "done" },
+      ...says("two"),
+    ];
+    const turn = async (messages) => {
+      const run = await worker.createRun({ threadId: "t", messages });
+      assert.equal((await run.ended()).status, "completed");
+      return [box.read("prompt"), ...warnings(await run.chunks())];
+    };
+    assert.deepEqual(await turn(says("one")), ["one"]);
+    for (const lost of [
+      "threads",
+      `conversations/${readdirSync(box.path("runner/conversations"))[0]}`,
+    ]) {
+      rmSync(box.path(`runner/${lost}`), { recursive: true });
+      assert.deepEqual(await turn(history), [
+        "user: one\n\nassistant: done\n\nuser: two",
+        "conversation.lost",
+      ]);
+      assert.deepEqual(await turn(history), ["two"]);
+    }
+  });
+
+  test("a kept server is used again on the thread's next turn, unless it has died", async (t) => {
+    const server = `echo $$ >> ${HERE}/starts; while [ -d ${HERE} ]; do sleep 0.1; done`;
+    const config = `[[command]]\nrun = '${server}'\nbackground = true\nkeep = true\n[agent]\nrun = 'true'`;
+    const { box, serve, worker } = await startRunner(t, config);
+    await serve();
+    const turn = async (threadId) => {
+      const run = await worker.createRun({ threadId });
+      await run.ended();
+      return values(await run.chunks(), "supervisor.background")[0];
+    };
+    const first = await turn("t");
+    assert.deepEqual(await turn("t"), { ...first, reused: true });
+    assert.deepEqual(await starts(box), [String(first.pid)]);
+    assert.equal((await turn("another")).reused, undefined);
+    process.kill(-first.pid, "SIGKILL");
+    await until(() => !isAlive(first.pid));
+    assert.equal((await turn("t")).reused, undefined);
   });
 
   test("a launch must be signed, recent and unchanged", async (t) => {

@@ -16,6 +16,7 @@ import {
   supervise,
   together,
   values,
+  warnings,
 } from "./support/index.js";
 
 const worker = await startWorker();
@@ -45,7 +46,8 @@ together("starting a run", () => {
     const box = new Sandbox(t);
     box.write("tools.json", JSON.stringify([PUBLISH]));
     const options = ["--thread", "a/b é", "--metadata", '{"n":1}', "--tools", "tools.json"];
-    options.push("--timeout", "stall=20m", "--on-stall", "warn", "--prompt", "--$(not run)");
+    options.push("--timeout", "Stall=20m", "--timeout", "HOSTTOOL=1m", "--format", "Lines");
+    options.push("--if-busy", "Queue", "--on-stall", "WARN", "--prompt", "--$(not run)");
     const { cli, run } = await box.create(worker, [...options, "--", "cat"]);
     await cli.exits(0);
     const { threadId, metadata, timeouts, onStall } = await run.record();
@@ -61,6 +63,28 @@ together("starting a run", () => {
     cli.child.stdin.end("piped\n");
     await cli.exits(0);
     assert.deepEqual(output(await run.chunks()), ["piped"]);
+  });
+
+  test("an agent CLI gets the prompt that is piped in, and is warned of images", async (t) => {
+    const box = new Sandbox(t);
+    const done = JSON.stringify({ type: "result", is_error: false });
+    box.write("claude", `#!/bin/sh\ncat > prompt; echo '${done}'`, { mode: 0o755 });
+    const PATH = `${box.folder}:${process.env.PATH}`;
+    const image = { type: "image", source: { type: "url", value: "cat.png" } };
+    const messages = [{ id: "m", role: "user", content: [{ type: "text", text: "See" }, image] }];
+    const heard = async (cli, piped) => {
+      if (piped !== undefined) cli.child.stdin.end(piped);
+      await cli.exits(0);
+      return box.read("prompt");
+    };
+    const access = { PATH, RUNWARDEN_URL: worker.url, RUNWARDEN_API_KEY: worker.key };
+    const create = (...args) => box.start(["run", "--agent", "Claude", ...args], access);
+    assert.equal(await heard(create(), "Fix it\n"), "Fix it");
+    assert.equal(await heard(create("--prompt", "Explain"), "a log\n"), "Explain\n\na log");
+    assert.equal(await heard(create("--prompt", "Stdin stays open")), "Stdin stays open");
+    const run = await worker.createRun({ messages });
+    assert.equal(await heard(box.join(run, ["--agent", "claude"], { PATH }), ""), "See");
+    assert.deepEqual(warnings(await run.chunks()), ["prompt.parts_dropped"]);
   });
 
   test("children get the relay and none of the secrets", async (t) => {
@@ -149,6 +173,8 @@ together("starting a run", () => {
     const command = ["--connect-timeout", "5s", ...sh("touch started")];
     const create = (env, ...args) => box.start(["run", ...args, ...command], { ...good, ...env });
     const closed = `http://127.0.0.1:${await freePort()}`;
+    const withoutPrompt = box.start(["run", "--agent", "claude"], good);
+    withoutPrompt.child.stdin.end();
     await Promise.all([
       create({ RUNWARDEN_URL: "" }).refuses(/set RUNWARDEN_URL/),
       create({ RUNWARDEN_URL: "ftp://localhost:1" }).refuses(/RUNWARDEN_URL.*not an http/),
@@ -168,7 +194,7 @@ together("starting a run", () => {
       box.join(run, ["--thread", "t", ...command]).refuses(/do not apply/),
       box.start(["run"], good).refuses(/nothing to run/),
       box.start(["run", "--format", "xml", ...command], good).exits(125),
-      box.start(["run", "--agent", "claude"], good).refuses(/needs --prompt/),
+      withoutPrompt.refuses(/needs --prompt/),
     ]);
     assert.ok(!box.has("started"));
   });

@@ -2,17 +2,18 @@
 
 use std::{borrow::Cow, collections::BTreeMap};
 
-use runwarden::protocol::Json;
+use runwarden::protocol::{Json, ag_ui::Span, scan::Node};
 
-use super::{Findings, Translator, content_text};
-use crate::{
-    json::Node,
-    output::{Events, Verdict, span::Span, usage::Usage},
-};
+use super::{Findings, MODEL_ERROR, MODEL_RETRY, PERMISSION_DENIED, Translator, content_text};
+use crate::output::{Events, Verdict, events::ToolStatus, usage::Usage};
+
+/// Codex prints nothing while it reasons or waits for the model, so the whole turn is a step.
+const TURN: &str = "turn";
 
 #[derive(Default)]
 pub struct Codex {
     answer: Option<String>,
+    usage: Option<Usage>,
 }
 
 impl Translator for Codex {
@@ -22,34 +23,66 @@ impl Translator for Codex {
         events: &mut Events,
         findings: &mut Findings,
     ) -> Option<()> {
-        let line = Node::parse(line)?;
-        let [kind, item] = line.pick(["type", "item"]);
+        let [kind, item, thread, usage, error, message] = Node::pick_from(
+            line,
+            ["type", "item", "thread_id", "usage", "error", "message"],
+        )?;
         match &*kind.text() {
-            "thread.started" => findings.note_conversation(line.get("thread_id"), events),
-            "turn.started" => findings.verdict = None,
+            "thread.started" => findings.note_conversation(thread, events),
+            "turn.started" => {
+                findings.verdict = None;
+                events.start_step(TURN);
+            }
             "item.started" | "item.updated" => self.item(item, false, events)?,
             "item.completed" => self.item(item, true, events)?,
             "turn.completed" => {
-                let verdict = Verdict::success(self.answer.as_deref());
-                let usage = usage(line.get("usage")).map(|total| findings.share_of(total));
-                findings.verdict = Some(verdict.with_usage(usage.as_slice()));
+                if let Some(total) = read_usage(usage) {
+                    self.usage = Some(findings.share_of(total));
+                }
+                end_turn(Verdict::success(self.answer.as_deref()), events, findings);
             }
             "turn.failed" => {
-                let message = line.get("error").get("message").string();
+                let message = error.get("message").string();
                 let message = message.as_deref().unwrap_or("codex failed");
-                findings.verdict = Some(Verdict::failure("agent_error", message));
+                end_turn(Verdict::failure("agent_error", message), events, findings);
             }
-            // This may be only a retry.
-            "error" => events.output("stdout", &line.get("message").string()?, false),
+            // These can repeat for ever, so they must not be activity. Only `turn.failed` is final.
+            "error" => match message.string()? {
+                text if text.starts_with("Reconnecting") => events.warn(MODEL_RETRY, &text),
+                text => events.warn(MODEL_ERROR, &text),
+            },
             _ => return None,
         }
         Some(())
+    }
+
+    fn read_stderr(&mut self, line: &str, events: &mut Events, findings: &mut Findings) {
+        if line.contains("no rollout found for thread id") {
+            findings.note_lost_conversation();
+        }
+        // On stdout a refused call looks like any other that failed.
+        if let Some((_, why)) = line.split_once("codex_core::tools::router: error=")
+            && [
+                "approval request failed",
+                "approval settings",
+                "approval policy",
+            ]
+            .iter()
+            .any(|sign| why.contains(sign))
+        {
+            let message = format!("codex was refused a command or an edit: {why}");
+            events.warn(PERMISSION_DENIED, &message);
+        }
+    }
+
+    fn usage(&self) -> Option<Json> {
+        self.usage.as_ref().map(|usage| Json::of(&[usage]))
     }
 }
 
 impl Codex {
     fn item(&mut self, item: Node<'_>, completed: bool, events: &mut Events) -> Option<()> {
-        let [kind, id, text] = item.pick(["type", "id", "text"]);
+        let [kind, id, text, status] = item.pick(["type", "id", "text", "status"]);
         match &*kind.text() {
             "agent_message" | "reasoning" if !completed => {}
             "agent_message" => {
@@ -62,9 +95,15 @@ impl Codex {
             kind => {
                 let (name, args) = call(kind, item)?;
                 let id = events.scoped_id(&id.text());
-                events.tool_call(&id, &name, &args);
+                if events.latest_call(&id).is_none() {
+                    events.tool_call(&id, &name, &args);
+                }
                 if completed {
-                    events.tool_result(&id, &result(item));
+                    events.tool_result(&id, &result_text(item), tool_status(item));
+                }
+                if completed && status.text() == "declined" {
+                    let message = format!("codex was not allowed to use {name}: {args}");
+                    events.warn(PERMISSION_DENIED, &message);
                 }
             }
         }
@@ -72,8 +111,15 @@ impl Codex {
     }
 }
 
-/// The name and arguments of an item that is a tool call. A `todo_list` is none: it stays open
-/// for the whole turn.
+fn end_turn(verdict: Verdict, events: &mut Events, findings: &mut Findings) {
+    // Codex never completes the item of a command that it leaves running, such as a server.
+    events.abandon_calls(|_| true);
+    events.end_step(TURN);
+    findings.report_unless_failed(verdict);
+}
+
+/// The name and arguments of an item that is a tool call. A `todo_list` is not treated as one,
+/// because it stays open for the whole turn.
 fn call<'a>(kind: &'a str, item: Node<'a>) -> Option<(Cow<'a, str>, Cow<'a, str>)> {
     let key = match kind {
         "command_execution" => "command",
@@ -90,7 +136,13 @@ fn call<'a>(kind: &'a str, item: Node<'a>) -> Option<(Cow<'a, str>, Cow<'a, str>
     Some((kind.into(), args.as_str().to_owned().into()))
 }
 
-fn result(item: Node<'_>) -> String {
+fn tool_status(item: Node<'_>) -> ToolStatus {
+    let [status, error, code] = item.pick(["status", "error", "exit_code"]);
+    let has_failed = !error.is_null() || matches!(&*status.text(), "failed" | "declined");
+    ToolStatus::of(has_failed, code.raw())
+}
+
+fn result_text(item: Node<'_>) -> String {
     let [output, code, result, error, status] = item.pick([
         "aggregated_output",
         "exit_code",
@@ -106,11 +158,14 @@ fn result(item: Node<'_>) -> String {
         (Some(output), "null") => format!("{output}[{}]", status.text()),
         (Some(output), code) => format!("{output}[exit code {code}]"),
         (None, _) if result.is_null() => status.text().into_owned(),
-        (None, _) => content_text(result.get("content")),
+        (None, _) => match content_text(result.get("content")) {
+            text if text.is_empty() => result.get("structured_content").text().into_owned(),
+            text => text,
+        },
     }
 }
 
-fn usage(counts: Node<'_>) -> Option<Usage> {
+fn read_usage(counts: Node<'_>) -> Option<Usage> {
     let keys = [
         "input_tokens",
         "cached_input_tokens",

@@ -5,11 +5,16 @@ mod claude;
 mod codex;
 mod opencode;
 
+use runwarden::protocol::{Json, scan::Node};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Events, Verdict, usage::Usage};
-use crate::json::Node;
+
+/// The codes of the warnings that several formats give.
+const MODEL_RETRY: &str = "model.retry";
+const MODEL_ERROR: &str = "model.error";
+const PERMISSION_DENIED: &str = "permission.denied";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -43,6 +48,12 @@ pub trait Translator {
     /// Translates one line. `None` if it has no translation, and should be kept as it is.
     fn translate(&mut self, line: &str, events: &mut Events, findings: &mut Findings)
     -> Option<()>;
+
+    /// Reads a line of stderr, which is in the log already.
+    fn read_stderr(&mut self, _line: &str, _events: &mut Events, _findings: &mut Findings) {}
+
+    /// The tokens that this run has used so far, as AG-UI's `usage`.
+    fn usage(&self) -> Option<Json>;
 }
 
 /// What a translator learns about the run as a whole.
@@ -52,6 +63,8 @@ pub struct Findings {
     pub conversation: Option<Conversation>,
     /// The conversation as it was before this run.
     pub resumed: Option<Conversation>,
+    /// Whether the agent has said that it cannot find the conversation that it was to resume.
+    pub has_lost_conversation: bool,
 }
 
 /// What it takes to resume an agent's conversation.
@@ -70,6 +83,22 @@ impl Conversation {
 }
 
 impl Findings {
+    /// A failure stands until the agent starts another turn, whatever it reports meanwhile.
+    fn report_unless_failed(&mut self, verdict: Verdict) {
+        if self
+            .verdict
+            .as_ref()
+            .is_none_or(|known| known.error.is_none())
+        {
+            self.verdict = Some(verdict);
+        }
+    }
+
+    /// Once the agent has named its conversation it has found it, and the words mean something else.
+    fn note_lost_conversation(&mut self) {
+        self.has_lost_conversation |= self.resumed.is_some() && self.conversation.is_none();
+    }
+
     fn note_conversation(&mut self, id: Node<'_>, events: &mut Events) {
         let Some(id) = id.string().filter(|id| id.len() <= 256) else {
             return;

@@ -1,16 +1,43 @@
 //! The lines of `opencode run --format json`.
+//!
+//! OpenCode has no line that says "the turn is over". A step that finishes with `stop` usually ends
+//! it, but not if the step called a tool or summarised the conversation. In those cases, and after an
+//! error from which it may recover, the step is kept open. The supervisor then waits for the next
+//! step or for the exit, however slow the model is.
 
-use super::{Findings, Translator};
-use crate::{
-    json::Node,
-    output::{Events, Verdict, span::Span, usage::Usage},
-};
+use runwarden::protocol::{Json, ag_ui::Span, scan::Node};
+
+use super::{Findings, MODEL_ERROR, PERMISSION_DENIED, Translator};
+use crate::output::{Events, Verdict, events::ToolStatus, usage::Usage};
+
+/// How the error of a tool call starts if OpenCode's permissions refused it.
+const REFUSALS: [&str; 2] = [
+    "The user rejected permission",
+    "The user has specified a rule which prevents",
+];
 
 #[derive(Default)]
 pub struct Opencode {
-    steps: u64,
+    step: Step,
     answer: Option<String>,
     usage: Option<Usage>,
+    /// The conversation has outgrown the model's context, so the next step will summarise it.
+    must_compact: bool,
+    /// OpenCode exits with 1 after any error, even an overflow from which it has recovered.
+    has_overflowed: bool,
+    /// A refusal shows on stderr and as a tool's error, in either order, but a subagent's only on
+    /// stderr. This is how many more stderr has shown, so that each gives one warning.
+    refusals_ahead: i64,
+}
+
+/// The latest step: one request to the model, and the tool calls that it asked for.
+#[derive(Default)]
+struct Step {
+    number: u64,
+    is_compaction: bool,
+    has_called_tool: bool,
+    /// What it was not allowed to do.
+    refusal: Option<String>,
 }
 
 impl Translator for Opencode {
@@ -28,52 +55,134 @@ impl Translator for Opencode {
         match &*kind.text() {
             // A tool call is reported only at its end, so the step is what marks it open.
             "step_start" => {
-                events.end_step(&self.step());
-                self.steps += 1;
-                events.start_step(&self.step());
+                events.end_step(&self.step.name());
+                self.step = Step {
+                    number: self.step.number + 1,
+                    is_compaction: std::mem::take(&mut self.must_compact),
+                    ..Step::default()
+                };
+                events.start_step(&self.step.name());
                 findings.verdict = None;
             }
-            "text" => {
-                let text = part.get("text").string()?;
-                events.message(Span::Text, &text);
-                self.answer = Some(text.into_owned());
-            }
+            "text" => self.text(part, events, findings)?,
             "reasoning" => events.message(Span::ReasoningText, &part.get("text").string()?),
-            "tool_use" => {
-                let [id, tool, state] = part.pick(["callID", "tool", "state"]);
-                let [input, output, error] = state.pick(["input", "output", "error"]);
-                let id = events.scoped_id(&format!("{}-{}", self.steps, id.text()));
-                events.tool_call(&id, &tool.string()?, &input.text());
-                events.tool_result(&id, &if error.is_null() { output } else { error }.text());
-            }
-            "step_finish" => {
-                events.end_step(&self.step());
-                self.count(part.get("tokens"));
-                let verdict = match findings.verdict.take() {
-                    Some(failure) if failure.error.is_some() => failure,
-                    _ if part.get("reason").text() == "stop" => {
-                        Verdict::success(self.answer.as_deref())
-                    }
-                    _ => return Some(()),
-                };
-                findings.verdict = Some(verdict.with_usage(self.usage.as_slice()));
-            }
-            "error" => {
-                events.end_step(&self.step());
-                let message = error.get("data").get("message").string();
-                let verdict =
-                    Verdict::failure("agent_error", &message.unwrap_or_else(|| error.text()));
-                findings.verdict = Some(verdict.with_usage(self.usage.as_slice()));
-            }
+            "tool_use" => self.tool_use(part, events)?,
+            "step_finish" => self.step_finish(part, events, findings),
+            "error" => self.error(error, events, findings),
             _ => return None,
         }
         Some(())
     }
+
+    fn read_stderr(&mut self, line: &str, events: &mut Events, findings: &mut Findings) {
+        if line.ends_with("Session not found") {
+            findings.note_lost_conversation();
+        }
+        if let Some((_, request)) = line.split_once("permission requested: ")
+            && let Some(request) = request.strip_suffix("; auto-rejecting")
+        {
+            self.refusals_ahead += 1;
+            if self.refusals_ahead > 0 {
+                let message = format!("opencode was refused the permission {request}");
+                events.warn(PERMISSION_DENIED, &message);
+            }
+        }
+    }
+
+    fn usage(&self) -> Option<Json> {
+        self.usage.as_ref().map(|usage| Json::of(&[usage]))
+    }
+}
+
+impl Step {
+    fn name(&self) -> String {
+        format!("step {}", self.number)
+    }
 }
 
 impl Opencode {
-    fn step(&self) -> String {
-        format!("step {}", self.steps)
+    fn text(&mut self, part: Node<'_>, events: &mut Events, findings: &mut Findings) -> Option<()> {
+        let [text, is_synthetic] = part.pick(["text", "synthetic"]);
+        let text = text.string()?;
+        if is_synthetic.raw() == "true" {
+            // OpenCode wrote this itself, to tell the model to go on after a compaction.
+            events.output("stdout", &text, false);
+            events.start_step(&self.step.name());
+            findings.verdict = None;
+        } else {
+            events.message(Span::Text, &text);
+            self.answer = Some(text.into_owned());
+        }
+        Some(())
+    }
+
+    fn tool_use(&mut self, part: Node<'_>, events: &mut Events) -> Option<()> {
+        let [id, tool, state] = part.pick(["callID", "tool", "state"]);
+        let [input, output, error, metadata] = state.pick(["input", "output", "error", "metadata"]);
+        let tool = tool.string()?;
+        let id = events.scoped_id(&format!("{}-{}", self.step.number, id.text()));
+        let content = if error.is_null() { output } else { error }.text();
+        let status = ToolStatus::of(!error.is_null(), metadata.get("exit").raw());
+        events.tool_call(&id, &tool, &input.text());
+        events.tool_result(&id, &content, status);
+        self.step.has_called_tool = true;
+
+        if !error.is_null() && REFUSALS.iter().any(|start| content.starts_with(start)) {
+            let message = format!("opencode was not allowed to use {tool}: {}", input.text());
+            // A rule refuses without asking, so nothing about it is on stderr, and the turn goes on.
+            let was_asked = content.starts_with(REFUSALS[0]);
+            self.refusals_ahead -= i64::from(was_asked);
+            if !was_asked || self.refusals_ahead < 0 {
+                events.warn(PERMISSION_DENIED, &message);
+            }
+            if was_asked {
+                self.step.refusal = Some(message);
+            }
+        }
+        Some(())
+    }
+
+    fn step_finish(&mut self, part: Node<'_>, events: &mut Events, findings: &mut Findings) {
+        let [reason, tokens] = part.pick(["reason", "tokens"]);
+        let reason = reason.text();
+        self.count(tokens);
+        let goes_on = self.step.has_called_tool
+            || self.step.is_compaction
+            || self.must_compact
+            || matches!(&*reason, "tool-calls" | "unknown" | "");
+        if !goes_on {
+            events.end_step(&self.step.name());
+        }
+        // While the step is open, this verdict counts only if OpenCode exits after all.
+        let verdict = match (&self.step.refusal, &*reason) {
+            (Some(refusal), _) => Verdict::failure("permission_denied", refusal),
+            (None, "tool-calls" | "") => return,
+            (None, "stop") if self.step.is_compaction => return,
+            (None, "stop") => {
+                let mut verdict = Verdict::success(self.answer.as_deref());
+                verdict.excused_exit_code = self.has_overflowed.then_some(1);
+                verdict
+            }
+            (None, reason) => Verdict::failure(
+                "agent_error",
+                &format!("the model's reply ended with the finish reason \"{reason}\""),
+            ),
+        };
+        findings.report_unless_failed(verdict);
+    }
+
+    fn error(&mut self, error: Node<'_>, events: &mut Events, findings: &mut Findings) {
+        let [name, data] = error.pick(["name", "data"]);
+        let message = data.get("message").string().unwrap_or_else(|| error.text());
+        if name.text() == "ContextOverflowError" {
+            self.must_compact = true;
+            self.has_overflowed = true;
+            events.warn(MODEL_ERROR, &message);
+            events.start_step(&self.step.name());
+        } else {
+            events.end_step(&self.step.name());
+        }
+        findings.verdict = Some(Verdict::failure("agent_error", &message));
     }
 
     fn count(&mut self, tokens: Node<'_>) {

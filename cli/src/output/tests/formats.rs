@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{FIXTURES, translate};
-use crate::output::{Events, Format, Reader, Stream};
+use super::{FIXTURES, agent::Agent, translate};
+use crate::output::{Format, Stream};
 
 fn deltas(log: &[Value], kind: &str) -> String {
     let deltas = log.iter().filter(|event| event["type"] == kind);
@@ -60,12 +60,12 @@ fn a_recorded_failure_has_the_models_error() {
 
 #[test]
 fn claude_is_busy_from_a_tasks_start_past_its_first_result() {
-    let (mut reader, mut events) = (Reader::for_agent(Format::Claude, None), Events::new("id"));
+    let mut agent = Agent::new(Format::Claude);
     let mut busy_at_result = Vec::new();
     for line in FIXTURES[2].1.split_inclusive('\n') {
-        reader.push(Stream::Stdout, line.as_bytes(), &mut events);
+        agent.writes(Stream::Stdout, line);
         if line.contains(r#""type":"result""#) {
-            busy_at_result.push(events.is_busy());
+            busy_at_result.push(agent.is_busy());
         }
     }
     assert_eq!(busy_at_result, [true, false]);

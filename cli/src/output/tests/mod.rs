@@ -1,10 +1,16 @@
+mod ag_ui;
+mod agent;
 mod check;
+mod claude;
+mod codex;
 mod formats;
+mod opencode;
 mod random;
+mod unfinished;
 
 use serde_json::Value;
 
-use super::{Events, Format, Reader, Stream, Verdict};
+use super::{Format, Stream};
 
 /// What real agents printed, as `scripts/test-agents --record` keeps it.
 const FIXTURES: [(Format, &str); 7] = [
@@ -34,15 +40,9 @@ const FIXTURES: [(Format, &str); 7] = [
 
 /// The whole log that this stdout makes, checked to be valid.
 fn translate<'a>(format: Format, chunks: impl IntoIterator<Item = &'a [u8]>) -> Vec<Value> {
-    let (mut reader, mut events) = (Reader::for_agent(format, None), Events::new("id"));
+    let mut agent = agent::Agent::new(format);
     for chunk in chunks {
-        reader.push(Stream::Stdout, chunk, &mut events);
+        agent.writes(Stream::Stdout, chunk);
     }
-    reader.finish(&mut events);
-    let unfinished = Verdict::failure("agent_exited", "no final event");
-    reader
-        .verdict()
-        .unwrap_or(&unfinished)
-        .conclude("t", "r", &mut events);
-    check::log(&events.take())
+    agent.exits()
 }

@@ -11,7 +11,7 @@ const AG_UI_TYPES: &str = "RUN_STARTED RUN_FINISHED RUN_ERROR CUSTOM STEP_STARTE
     TEXT_MESSAGE_START TEXT_MESSAGE_CONTENT TEXT_MESSAGE_END TOOL_CALL_START TOOL_CALL_ARGS \
     TOOL_CALL_END TOOL_CALL_RESULT TOOL_CALL_CHUNK REASONING_START REASONING_END \
     REASONING_MESSAGE_START REASONING_MESSAGE_CONTENT REASONING_MESSAGE_END \
-    TEXT_MESSAGE_CHUNK REASONING_MESSAGE_CHUNK";
+    TEXT_MESSAGE_CHUNK REASONING_MESSAGE_CHUNK SUBAGENT_STARTED SUBAGENT_FINISHED SUBAGENT_ERROR";
 
 fn odd_value(random: &mut Rng) -> Value {
     match random.u8(..9) {
@@ -89,6 +89,9 @@ fn ag_ui_in_any_order_makes_a_valid_log() {
         let random = &mut Rng::with_seed(seed);
         let event = |_| {
             let (kind, id) = (random.choice(&types), random.choice(["a", "b"]));
+            if kind.is_some_and(|kind| kind.starts_with("SUBAGENT")) {
+                return json!({"type": kind, "subagentRunId": id});
+            }
             json!({"type": kind, "messageId": id, "toolCallId": id, "stepName": id, "name": id, "delta": "x", "content": "y"})
         };
         let lines: Vec<_> = (0..80).map(event).collect();

@@ -4,12 +4,12 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use reqwest::{StatusCode, header::HeaderMap};
+use runwarden::protocol::scan::Node;
 use runwarden::protocol::{ErrorCode, limits::EVENT_BYTES};
 use tracing::debug;
 
 use crate::{
     client::{ApiError, Backoff, Doubt},
-    json::Node,
     relay::rpc::{INTERNAL_ERROR, Reply},
 };
 

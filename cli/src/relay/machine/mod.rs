@@ -21,10 +21,10 @@ use reqwest::{
     header::{HeaderMap, HeaderName, HeaderValue},
 };
 use runwarden::protocol::limits::UNANSWERED_CALLS;
+use runwarden::protocol::scan::Node;
 use tracing::debug;
 
 use super::rpc::{self, CANCEL_METHOD, CANCELLED, INTERNAL_ERROR, INVALID_REQUEST, Reply};
-use crate::json::Node;
 
 pub const KEY_HEADER: HeaderName = HeaderName::from_static("idempotency-key");
 /// How long a message is still sent after the agent has hung up. A call that the agent made just

@@ -1,37 +1,32 @@
 //! Claude Code's `stream-json`, with or without partial messages.
 
+mod background;
+mod blocks;
 mod result;
+mod tokens;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
-use result::Results;
+use background::Background;
+use blocks::Blocks;
+use runwarden::protocol::{Json, ag_ui::NAME_BYTES, scan::Node};
+use tokens::Tokens;
 
-use super::{Findings, Translator, content_text};
-use crate::{
-    json::Node,
-    output::{Events, clip, events::NAME_BYTES, span::Span},
-};
+use super::{Findings, MODEL_RETRY, PERMISSION_DENIED, Translator, content_text};
+use crate::output::{Events, clip, events::ToolStatus};
 
-/// The most blocks, tasks or message ids that are remembered.
+/// The most blocks, tasks, hooks or ids of each kind that are remembered.
 const REMEMBERED: usize = 256;
-const THINKING: &str = "thinking";
 const COMPACTING: &str = "compacting";
+const WAITING: &str = "waiting for the model";
 
 #[derive(Default)]
 pub struct Claude {
-    /// Blocks that are streaming, by subagent and index.
-    blocks: BTreeMap<(String, u64), Block>,
-    /// Messages that were streamed, and that `assistant` lines will repeat.
-    streamed: VecDeque<String>,
-    /// The step of each task that has started and not been reported.
-    tasks: BTreeMap<String, String>,
-    results: Results,
-}
-
-struct Block {
-    span: Span,
-    id: String,
-    is_empty: bool,
+    blocks: Blocks,
+    background: Background,
+    tokens: Tokens,
+    /// The calls whose refusal has had its warning. The turn's `result` lists them again.
+    refused: VecDeque<String>,
 }
 
 impl Translator for Claude {
@@ -44,84 +39,102 @@ impl Translator for Claude {
         let line = Node::parse(line)?;
         let [kind, event, message, parent] =
             line.pick(["type", "event", "message", "parent_tool_use_id"]);
+        // A subagent's lines name the tool call that started it. The main agent's name none.
+        let parent = name(parent);
         match &*kind.text() {
-            "stream_event" => self.stream(event, &name(parent), events)?,
-            "assistant" => self.assistant(message, events)?,
-            "user" => tool_results(message, events)?,
+            "stream_event" => self.stream_event(event, &parent, events)?,
+            "assistant" => {
+                events.end_step(WAITING);
+                self.tokens.note_message(message, &parent);
+                let speaker = self.background.speaker(&parent, line, events);
+                events.speaking(speaker, |events| self.blocks.whole_message(message, events))?;
+            }
+            "user" => self.tool_results(line, message, &parent, events)?,
             "system" => self.system(line, events, findings)?,
-            "result" => findings.verdict = Some(self.results.read(line)),
-            // Timer ticks would hide a hung tool.
+            "result" => self.result(line, events, findings),
+            "rate_limit_event" => {
+                let limit = line.get("rate_limit_info");
+                (limit.get("status").text() == "rejected").then_some(())?;
+                let message = format!("claude has reached a rate limit: {}", limit.raw());
+                wait_for_model(&message, events, findings);
+            }
+            // These come from a timer. As activity they would hide a hung tool.
             "tool_progress" | "keep_alive" => {}
             _ => return None,
         }
         Some(())
     }
+
+    fn read_stderr(&mut self, line: &str, _: &mut Events, findings: &mut Findings) {
+        if line.starts_with("No conversation found with session ID") {
+            findings.note_lost_conversation();
+        }
+    }
+
+    fn usage(&self) -> Option<Json> {
+        let usage = self.tokens.by_model();
+        (!usage.is_empty()).then(|| Json::of(&usage))
+    }
 }
 
 impl Claude {
-    fn stream(&mut self, event: Node<'_>, parent: &str, events: &mut Events) -> Option<()> {
+    fn stream_event(&mut self, event: Node<'_>, parent: &str, events: &mut Events) -> Option<()> {
         let [kind, index, delta] = event.pick(["type", "index", "delta"]);
+        let kind = kind.text();
+        match &*kind {
+            "message_start" => self.tokens.note_message(event.get("message"), parent),
+            "message_delta" => self.tokens.note_update(event.get("usage"), parent),
+            // A request can still fail after `message_start`, so only content ends the wait.
+            "content_block_start" => events.end_step(WAITING),
+            _ => {}
+        }
+        let speaker = self.background.speaker(parent, Node::default(), events);
         let place = (parent.to_owned(), index.count());
-        match &*kind.text() {
+        events.speaking(speaker, |events| match &*kind {
             "message_start" => {
-                self.abandon(parent, events);
-                self.streamed.truncate(REMEMBERED);
-                self.streamed
-                    .push_front(name(event.get("message").get("id")));
+                self.blocks
+                    .start_message(event.get("message"), parent, events);
+                Some(())
             }
-            "content_block_start" if self.blocks.len() < REMEMBERED => {
-                let block = Block::start(event.get("content_block"), events)?;
-                self.blocks.insert(place, block);
-            }
-            "content_block_delta" => {
-                let block = self.blocks.get_mut(&place)?;
-                for text in delta
-                    .pick(["text", "thinking", "partial_json"])
-                    .map(Node::text)
-                {
-                    events.add(block.span, &block.id, &text);
-                    block.is_empty &= text.is_empty();
-                }
-            }
+            "content_block_start" => self.blocks.start(place, event.get("content_block"), events),
+            "content_block_delta" => self.blocks.add(&place, delta, events),
             "content_block_stop" => {
-                if let Some(block) = self.blocks.remove(&place) {
-                    block.end(events);
-                }
+                self.blocks.stop(&place, events);
+                Some(())
             }
-            "message_delta" | "message_stop" | "ping" => {}
-            _ => return None,
-        }
-        Some(())
+            "message_delta" | "message_stop" | "ping" => Some(()),
+            _ => None,
+        })
     }
 
-    /// Closes the blocks of a message that broke off. Its tool calls will never run.
-    fn abandon(&mut self, parent: &str, events: &mut Events) {
-        self.blocks.retain(|(owner, _), block| {
-            if owner == parent {
-                block.end(events);
-                if events.is_open(Span::Tool, &block.id) {
-                    events.tool_result(&block.id, "The model's reply broke off.");
-                }
+    /// `None` if the message has no results, as when it is a subagent's prompt.
+    fn tool_results(
+        &mut self,
+        line: Node<'_>,
+        message: Node<'_>,
+        parent: &str,
+        events: &mut Events,
+    ) -> Option<()> {
+        let mut found = None;
+        for block in message.get("content").items() {
+            let [kind, id, content, is_error] =
+                block.pick(["type", "tool_use_id", "content", "is_error"]);
+            if kind.text() != "tool_result" {
+                continue;
             }
-            owner != parent
-        });
-    }
-
-    fn assistant(&mut self, message: Node<'_>, events: &mut Events) -> Option<()> {
-        let [id, content] = message.pick(["id", "content"]);
-        if self.streamed.contains(&name(id)) {
-            return Some(());
-        }
-        for block in content.is_array().then(|| content.items())? {
-            let [kind, id, tool, input] = block.pick(["type", "id", "name", "input"]);
-            match &*kind.text() {
-                "text" => events.message(Span::Text, &block.get("text").text()),
-                "thinking" => events.message(Span::ReasoningText, &block.get("thinking").text()),
-                "tool_use" => events.tool_call(&name(id), &tool.text(), &input.text()),
-                _ => events.output("stdout", block.raw(), false),
+            let id = name(id);
+            let has_failed = is_error.raw() == "true";
+            if id != parent {
+                self.background.call_ended(&id, has_failed, events);
             }
+            let speaker = self.background.speaker(parent, line, events);
+            events.speaking(speaker, |events| {
+                let status = ToolStatus::of(has_failed, "null");
+                events.tool_result(&id, &content_text(content), status);
+            });
+            found = Some(());
         }
-        Some(())
+        found
     }
 
     fn system(
@@ -130,80 +143,81 @@ impl Claude {
         events: &mut Events,
         findings: &mut Findings,
     ) -> Option<()> {
-        let [subtype, task] = line.pick(["subtype", "task_id"]);
-        match &*subtype.text() {
-            // It starts each turn, such as the one that follows a task's end, so a result is to come.
+        match &*line.get("subtype").text() {
+            // Every turn starts with this, also one that Claude starts itself when a task ends.
             "init" => {
                 findings.verdict = None;
                 findings.note_conversation(line.get("session_id"), events);
             }
-            "task_started" if self.tasks.len() < REMEMBERED => {
-                let (task, what) = (name(task), line.get("description").text());
-                let step = format!("task {task}: {}", clip(&what, 200));
-                events.start_step(self.tasks.entry(task).or_insert(step));
-            }
-            "task_notification" => {
-                let step = self.tasks.remove(&name(task))?;
-                if let Some(summary) = line.get("summary").string() {
-                    events.output("stdout", &summary, false);
-                }
-                events.end_step(&step);
-            }
             "status" if line.get("status").text() == COMPACTING => events.start_step(COMPACTING),
             "status" => events.end_step(COMPACTING),
-            // Ticks, and what the steps already show.
-            "thinking_tokens" | "task_progress" | "task_updated" | "background_tasks_changed" => {}
+            "api_retry" => {
+                let [attempt, most, delay, error] = line
+                    .pick(["attempt", "max_retries", "retry_delay_ms", "error"])
+                    .map(Node::text);
+                let message = format!(
+                    "the request failed ({error}); retry {attempt} of {most} in {delay} ms"
+                );
+                wait_for_model(&message, events, findings);
+            }
+            "permission_denied" => self.warn_of_refusal(line, events),
+            "task_started" => self.background.task_started(line, events),
+            "task_updated" => self.background.task_updated(line, events),
+            "task_notification" => self.background.task_reported(line, events),
+            "background_tasks_changed" => self.background.tasks_listed(line.get("tasks"), events),
+            "hook_started" => self.background.hook_started(line, events),
+            "hook_response" => self.background.hook_ended(line, events),
+            // These only repeat what the open steps already show.
+            "thinking_tokens" | "task_progress" => {}
             _ => return None,
         }
         Some(())
     }
-}
 
-impl Block {
-    fn start(block: Node<'_>, events: &mut Events) -> Option<Self> {
-        let [kind, id, tool] = block.pick(["type", "id", "name"]);
-        let (span, id) = match &*kind.text() {
-            "text" => (Span::Text, events.new_id()),
-            "thinking" | "redacted_thinking" => (Span::ReasoningText, events.new_id()),
-            "tool_use" => (Span::Args, name(id)),
-            _ => return None,
-        };
-        match span {
-            Span::Args => events.start(span, &id, &tool.text()),
-            // The model may think for minutes and show none of it.
-            Span::ReasoningText => events.start_step(THINKING),
-            _ => events.add(span, &id, &block.get("text").text()),
+    /// The end of a turn. Only tasks in the background, and their subagents, go on after it.
+    fn result(&mut self, line: Node<'_>, events: &mut Events, findings: &mut Findings) {
+        let [refusals, failure] = line.pick(["permission_denials", "startup_failure_reason"]);
+        for refusal in refusals.items() {
+            if !self.refused.contains(&name(refusal.get("tool_use_id"))) {
+                self.warn_of_refusal(refusal, events);
+            }
         }
-        Some(Self {
-            span,
-            id,
-            is_empty: true,
-        })
+        if failure.text() == "resume_target_not_found" {
+            findings.note_lost_conversation();
+        }
+        events.end_step(WAITING);
+        events.end_step(COMPACTING);
+        self.blocks.break_off("", events);
+        self.background.turn_ended(events);
+        self.tokens.settle(line);
+        findings.verdict = Some(result::verdict(line));
     }
 
-    fn end(&self, events: &mut Events) {
-        if self.is_empty && events.is_open(Span::Args, &self.id) {
-            events.add(Span::Args, &self.id, "{}");
-        }
-        events.end(self.span, &self.id);
-        if self.span == Span::ReasoningText {
-            events.end_step(THINKING);
-        }
+    fn warn_of_refusal(&mut self, refusal: Node<'_>, events: &mut Events) {
+        let [id, tool, why, input] =
+            refusal.pick(["tool_use_id", "tool_name", "message", "tool_input"]);
+        let detail = if why.is_null() { input } else { why }.text();
+        let message = format!(
+            "claude was not allowed to use {}: {}",
+            tool.text(),
+            clip(&detail, 500)
+        );
+        events.warn(PERMISSION_DENIED, &message);
+        self.refused.truncate(REMEMBERED);
+        self.refused.push_front(name(id));
     }
 }
 
-fn tool_results(message: Node<'_>, events: &mut Events) -> Option<()> {
-    let mut found = None;
-    for block in message.get("content").items() {
-        let [kind, id, content] = block.pick(["type", "tool_use_id", "content"]);
-        if kind.text() == "tool_result" {
-            events.tool_result(&name(id), &content_text(content));
-            found = Some(());
-        }
+/// Opens one step for the whole wait. Each notice is only a warning, which is not activity, so a
+/// long rate limit is survived while endless retries still run into the `tool` limit.
+fn wait_for_model(notice: &str, events: &mut Events, findings: &Findings) {
+    if findings.verdict.is_none() {
+        events.start_step(WAITING);
     }
-    found
+    events.warn(MODEL_RETRY, notice);
 }
 
+/// An id or a name, cut to a length that is safe to remember.
 fn name(node: Node<'_>) -> String {
     clip(&node.text(), NAME_BYTES).into_owned()
 }

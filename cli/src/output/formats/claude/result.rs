@@ -1,77 +1,48 @@
-//! Claude Code's `result` lines, of which a run may have several.
+//! Claude Code's `result` lines, of which a run has one for each turn.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::borrow::Cow;
 
-use crate::{
-    json::Node,
-    output::{Verdict, formats::content_text, usage::Usage},
+use runwarden::protocol::{
+    Json,
+    limits::NESTING,
+    scan::{self, Node},
 };
 
-const MOST_MODELS: usize = 16;
+use crate::output::{Verdict, formats::content_text};
 
-#[derive(Default)]
-pub struct Results {
-    /// The tokens of this run, by model.
-    usage: BTreeMap<Option<String>, Usage>,
-}
-
-impl Results {
-    pub fn read(&mut self, line: Node<'_>) -> Verdict {
-        // `modelUsage` would include the earlier runs of a resumed conversation.
-        let [by_model, of_turn] = line.pick(["model_usage_since_last_result", "usage"]);
-        let has_models = Node::scan(by_model.raw(), |model, counts| {
-            let keys = [
-                "inputTokens",
-                "cacheReadInputTokens",
-                "cacheCreationInputTokens",
-                "outputTokens",
-                "thinkingTokens",
-            ];
-            self.count(Some(&model), counts.pick(keys));
-        });
-        if !has_models && !of_turn.is_null() {
-            let keys = [
-                "input_tokens",
-                "cache_read_input_tokens",
-                "cache_creation_input_tokens",
-                "output_tokens",
-                "thinking_tokens",
-            ];
-            self.count(None, of_turn.pick(keys));
-        }
-        verdict(line).with_usage(&self.usage.values().cloned().collect::<Vec<_>>())
-    }
-
-    fn count(&mut self, model: Option<&str>, counts: [Node<'_>; 5]) {
-        let model = model.filter(|_| self.usage.len() < MOST_MODELS);
-        let [input, read, written, output, thinking] = counts.map(Node::count);
-        let usage = self.usage.entry(model.map(str::to_owned));
-        let usage = usage.or_insert_with(|| model.map_or_else(Usage::default, Usage::of_model));
-        usage.add_input(input, read, written);
-        usage.add_output(output, thinking);
-    }
-}
-
-fn verdict(line: Node<'_>) -> Verdict {
-    let [is_error, subtype, result, errors] =
-        line.pick(["is_error", "subtype", "result", "errors"]);
-    let failed = match is_error.raw() {
+pub fn verdict(line: Node<'_>) -> Verdict {
+    let [is_error, subtype, result, errors, structured] = line.pick([
+        "is_error",
+        "subtype",
+        "result",
+        "errors",
+        "structured_output",
+    ]);
+    // Either key may be the only one to tell: `error_max_turns` has come with `is_error: false`, and
+    // an error from the API comes with the subtype `success`.
+    let has_failed = match is_error.raw() {
         "true" => true,
-        "false" => false,
+        "false" => subtype.text().starts_with("error"),
         _ => subtype.text() != "success",
     };
-    if failed {
+    if has_failed {
         let reasons = [
             result.text(),
             Cow::Owned(content_text(errors)),
             subtype.text(),
         ];
         let reason = reasons.iter().find(|reason| !reason.is_empty());
-        Verdict::failure(
+        return Verdict::failure(
             "agent_error",
             reason.map_or("claude failed", |reason| reason),
-        )
-    } else {
-        Verdict::success(result.string().as_deref())
+        );
     }
+    let mut verdict = Verdict::success(result.string().as_deref());
+    // The terminal event and its batch each add one level of nesting.
+    if !structured.is_null() && scan::depth(structured.raw()) + 2 < NESTING {
+        verdict
+            .fields
+            .insert("result".to_owned(), Json::of(&structured));
+    }
+    verdict
 }
