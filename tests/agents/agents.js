@@ -16,10 +16,16 @@ function write(path, text) {
 
 const base = (home, pattern) => ({ HOME: home, PATH: `${binaryFolder(pattern)}:/usr/bin:/bin` });
 
+/**
+ * `conversations` is the folder in the home that holds them. `refused` is a call that the agent's
+ * default permissions do not allow.
+ */
 export const AGENTS = {
   claude: {
     extra: ["--allowedTools", "Bash"],
+    conversations: ".claude/projects",
     shell: (command) => ({ name: "Bash", args: { command } }),
+    refused: (box) => ({ name: "Write", args: { file_path: box.path("refused"), content: "" } }),
     hostTool: (name, args) => ({ name: `mcp__runwarden__${name}`, args }),
     environment: (home, model) => ({
       ...base(home, "@anthropic-ai/claude-code-*/claude"),
@@ -33,7 +39,12 @@ export const AGENTS = {
   codex: {
     // Its own sandbox needs namespaces that a container may not give.
     extra: ["-c", 'sandbox_mode="danger-full-access"'],
+    conversations: ".codex/sessions",
     shell: (cmd) => ({ name: "exec_command", args: { cmd, login: false, yield_time_ms: 30_000 } }),
+    refused: () => ({
+      name: "exec_command",
+      args: { cmd: "touch refused", sandbox_permissions: "require_escalated", justification: "To" },
+    }),
     hostTool: (name, args) => ({ name, namespace: "mcp__runwarden", args }),
     environment(home, model) {
       write(
@@ -57,7 +68,9 @@ env_key = "SCRIPTED_KEY"
   },
   opencode: {
     extra: [],
+    conversations: ".local/share/opencode",
     shell: (command) => ({ name: "bash", args: { command, description: "A command" } }),
+    refused: (box) => ({ name: "read", args: { filePath: box.path("../outside") } }),
     hostTool: (name, args) => ({ name: `runwarden_${name}`, args }),
     environment: (home, model) => ({
       ...base(home, "opencode-*-*/bin/opencode"),

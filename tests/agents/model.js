@@ -5,7 +5,9 @@ import { json } from "node:stream/consumers";
 
 /**
  * Each request that offers tools gets the script's next turn: `{thinking?, text?, call?: {name, args,
- * namespace?}}` or `{status, error}`. The last turn repeats. Other requests (titles) get a word.
+ * namespace?}, finish?}` or `{status, error}`. `finish` replaces a chat completion's finish reason.
+ * A turn may also be a function, which can take its time to return one. The last turn repeats. Other
+ * requests (titles) get a word.
  */
 export async function startModel(script) {
   const requests = [];
@@ -19,13 +21,15 @@ export async function startModel(script) {
       turn = script[Math.min(requests.length, script.length - 1)];
       requests.push(body);
     }
+    const number = requests.length;
+    if (typeof turn === "function") turn = await turn(body);
     if (turn.error) {
       const error = { type: "invalid_request_error", message: turn.error };
       response.writeHead(turn.status, { "content-type": "application/json" });
       return response.end(JSON.stringify({ type: "error", error }));
     }
     response.writeHead(200, { "content-type": "text/event-stream" });
-    for (const event of dialect(turn, requests.length, body.model)) {
+    for (const event of dialect(turn, number, body.model)) {
       if (event.type) response.write(`event: ${event.type}\n`);
       response.write(`data: ${typeof event === "string" ? event : JSON.stringify(event)}\n\n`);
     }
@@ -109,7 +113,7 @@ function* responses({ thinking, text, call }, n) {
   yield { type: "response.completed", response: { id, usage } };
 }
 
-function* completions({ thinking, text, call }, n, model) {
+function* completions({ thinking, text, call, finish }, n, model) {
   const chunk = (delta, finish_reason = null) => ({
     id: `chat_${n}`,
     object: "chat.completion.chunk",
@@ -124,7 +128,7 @@ function* completions({ thinking, text, call }, n, model) {
     yield chunk({ tool_calls: [{ index: 0, id: `call_${n}`, type: "function", function: named }] });
   }
   const usage = { prompt_tokens: USAGE.input, completion_tokens: USAGE.output };
-  yield { ...chunk({}, call ? "tool_calls" : "stop"), usage };
+  yield { ...chunk({}, finish ?? (call ? "tool_calls" : "stop")), usage };
   yield "[DONE]";
 }
 

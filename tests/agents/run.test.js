@@ -1,14 +1,18 @@
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
 import {
   acceptedMessages,
   ofType,
   PUBLISH,
+  ROOT,
   Sandbox,
   sleep,
   startWorker,
   until,
   values,
+  warnings,
 } from "../e2e/cli/support/index.js";
 import { AGENTS, prepare } from "./agents.js";
 import { USAGE } from "./model.js";
@@ -19,19 +23,24 @@ const SHORT = { stall: "3s", warning: "2s" };
 /** Longer than `stall` plus `warning`, counted from when the test has shortened them. */
 const SILENT = "touch began; until [ -e shortened ]; do sleep 0.1; done; sleep 7; echo passed";
 
-async function start(t, name, fixture, script, options = []) {
+/** `script` may be a function of the sandbox. With `fixture`, the agent's output can be recorded. */
+async function start(t, name, script, { fixture, options = [], extra = AGENTS[name].extra } = {}) {
   const box = new Sandbox(t);
-  const { model, env } = await prepare(t, name, box, script);
-  const save = record(box, env, name, fixture);
+  const { model, env } = await prepare(t, name, box, script.call ? script(box) : script);
+  const save = fixture && record(box, env, name, fixture);
   box.write("tools.json", JSON.stringify([PUBLISH]));
   const args = ["--agent", name, "--prompt", "Run the tests.", "--tools", "tools.json", ...options];
-  return {
-    box,
-    model,
-    save,
-    ...(await box.create(worker, [...args, "--", ...AGENTS[name].extra], env)),
-  };
+  const created = await box.create(worker, [...args, "--", ...extra], env);
+  return { box, model, save, ...created };
 }
+
+/** A turn of the model that comes only after a silence longer than `stall` plus `warning`. */
+const slowly = (box, turn) => async () => {
+  box.write("began");
+  await until(() => box.has("shortened"), { timeout: 120_000 });
+  await sleep(7000);
+  return turn;
+};
 
 /** The limits are short only while the command runs: a CLI may take seconds to start. */
 async function shortenLimits({ box, run }) {
@@ -43,11 +52,16 @@ async function shortenLimits({ box, run }) {
 
 for (const [name, agent] of Object.entries(AGENTS)) {
   test(`${name} completes a run through a silent command and a restart during a call`, async (t) => {
-    const started = await start(t, name, "success", [
-      { thinking: "Tests first.", text: "Let me run the tests.", call: agent.shell(SILENT) },
-      { call: agent.hostTool("publish", { title: "Green" }) },
-      { text: "All done." },
-    ]);
+    const started = await start(
+      t,
+      name,
+      [
+        { thinking: "Tests first.", text: "Let me run the tests.", call: agent.shell(SILENT) },
+        { call: agent.hostTool("publish", { title: "Green" }) },
+        { text: "All done." },
+      ],
+      { fixture: "success" },
+    );
     const { cli, run, model, save } = started;
     await shortenLimits(started);
     const { callId, args } = await run.call("pending");
@@ -75,21 +89,97 @@ for (const [name, agent] of Object.entries(AGENTS)) {
   });
 
   test(`${name} fails the run with the model's error`, async (t) => {
-    const { cli, run, save } = await start(t, name, "failure", [
-      { status: 400, error: "the model refused" },
-    ]);
+    const { cli, run, save } = await start(t, name, [{ status: 400, error: "the model refused" }], {
+      fixture: "failure",
+    });
     await cli.exits(1);
     const { error } = await run.record();
     assert.equal(error.code, "agent_error");
     assert.match(error.message, /the model refused/);
     save();
   });
+
+  test(`${name} warns when its own permissions refuse a call`, async (t) => {
+    const script = (box) => [{ call: agent.refused(box) }, { text: "I could not." }];
+    const { box, cli, run } = await start(t, name, script, { extra: [] });
+    await cli.ended;
+    const chunks = await run.chunks();
+    assert.deepEqual(warnings(chunks), ["permission.denied"]);
+    assert.equal(ofType(chunks, "TOOL_CALL_RESULT")[0].metadata.isError, true);
+    assert.ok(!box.has("refused"));
+    await acceptedMessages(chunks);
+  });
 }
+
+async function assertSurvives(started, result) {
+  await shortenLimits(started);
+  await started.cli.exits(0);
+  assert.partialDeepStrictEqual(await started.run.record(), { status: "completed", result });
+  assert.deepEqual(values(await started.run.chunks(), "runwarden.warning"), []);
+}
+
+test("codex survives reasoning in silence", async (t) => {
+  const script = (box) => [slowly(box, { thinking: "Hm.", text: "Thought through." })];
+  await assertSurvives(await start(t, "codex", script), "Thought through.");
+});
+
+test("opencode finishes behind a slow model, past a stop beside a call and an overflow", async (t) => {
+  const script = (box) => [
+    { text: "Let me look.", call: AGENTS.opencode.shell("ls"), finish: "stop" },
+    slowly(box, { status: 400, error: "This model's maximum context length is 100 tokens" }),
+    { text: "Fixed." },
+  ];
+  const options = ["--timeout", "grace=2s"];
+  await assertSurvives(await start(t, "opencode", script, { options }), "Fixed.");
+});
+
+test("claude's subagent, hook and retry are in the log, with the subagent's tokens", async (t) => {
+  const args = { description: "Look", prompt: "Look around.", run_in_background: false };
+  const script = [
+    { status: 529, error: "overloaded" },
+    { call: { name: "Agent", args: { ...args, subagent_type: "general-purpose" } } },
+    { call: AGENTS.claude.shell("exit 3") },
+    { text: "Nothing there." },
+    { text: "Looked." },
+  ];
+  const hooks = { Stop: [{ hooks: [{ type: "command", command: "true" }] }] };
+  const extra = ["--settings", JSON.stringify({ hooks }), ...AGENTS.claude.extra];
+  const { cli, run, save } = await start(t, "claude", script, { fixture: "subagent", extra });
+  await cli.exits(0);
+  const chunks = await run.chunks();
+  const [{ subagentRunId }] = ofType(chunks, "SUBAGENT_STARTED");
+  const [inner, outer] = (await acceptedMessages(chunks))
+    .filter(({ role }) => role === "tool")
+    .sort((a, b) => b.toolCallId.localeCompare(a.toolCallId));
+  assert.partialDeepStrictEqual(inner, { subagentRunId, metadata: { isError: true } });
+  assert.equal(outer.subagentRunId, undefined);
+  assert.ok(ofType(chunks, "STEP_STARTED").some(({ stepName }) => stepName === "hook Stop"));
+  assert.deepEqual(warnings(chunks), ["model.retry"]);
+  assert.equal((await run.record()).usage[0].inputTokens, 4 * USAGE.input);
+  save();
+});
+
+test("the README's agent command edits a file", async (t) => {
+  const box = new Sandbox(t);
+  const write = { name: "Write", args: { file_path: box.path("fix.txt"), content: "fixed" } };
+  const { env } = await prepare(t, "claude", box, [{ call: write }, { text: "Fixed." }]);
+  const [, line] = /^runwarden run (--agent .*)$/m.exec(
+    readFileSync(join(ROOT, "README.md"), "utf8"),
+  );
+  const args = [...line.matchAll(/"([^"]*)"|\S+/g)].map(([word, quoted]) => quoted ?? word);
+  const { cli, run } = await box.create(worker, args, env);
+  await cli.exits(0);
+  assert.equal(box.read("fix.txt"), "fixed");
+  assert.deepEqual(warnings(await run.chunks()), []);
+});
 
 test("claude is waited for when it moves a command to the background and gives a result", async (t) => {
   const call = { name: "Bash", args: { command: SILENT, timeout: 2000 } };
   const script = [{ call }, { text: "Waiting." }, { text: "Tests passed." }];
-  const started = await start(t, "claude", "background", script, ["--timeout", "grace=3s"]);
+  const started = await start(t, "claude", script, {
+    fixture: "background",
+    options: ["--timeout", "grace=3s"],
+  });
   const { cli, run, save } = started;
   await shortenLimits(started);
   await cli.exits(0);

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { rmSync } from "node:fs";
 import { test } from "node:test";
 import {
   acceptedMessages,
@@ -8,12 +9,13 @@ import {
   Sandbox,
   startWorker,
   values,
+  warnings,
 } from "../e2e/cli/support/index.js";
 import { AGENTS, prepare } from "./agents.js";
 import { USAGE } from "./model.js";
 
 for (const [name, agent] of Object.entries(AGENTS)) {
-  test(`${name} takes two turns on one thread, the second queued, with one approval`, async (t) => {
+  test(`${name} takes turns on one thread, and goes on when its conversation is deleted`, async (t) => {
     const [box, runner] = [new Sandbox(t), await planRunner()];
     const { model, env } = await prepare(t, name, box, [
       { call: agent.shell("echo apricot > fruit") },
@@ -21,16 +23,17 @@ for (const [name, agent] of Object.entries(AGENTS)) {
       { text: "First turn done." },
       { call: agent.shell("cat fruit") },
       { text: "Second turn done." },
+      { text: "Third turn done." },
     ]);
     box.write("runner.toml", `[agent]\nname = "${name}"\nargs = ${JSON.stringify(agent.extra)}`);
     await box.serve(runner, "runner.toml", [], env);
     const worker = await startWorker({ vars: runner.vars }, t);
-    const turn = (content) => {
+    const turn = (content, history = []) => {
       const tools = [{ ...PUBLISH, approval: true }];
       return worker.createRun({
         threadId: "t",
         tools,
-        messages: [{ id: content, role: "user", content }],
+        messages: [...history, { id: content, role: "user", content }],
       });
     };
     const [first, second] = [await turn("Pick a fruit."), await turn("Which was it?")];
@@ -52,6 +55,16 @@ for (const [name, agent] of Object.entries(AGENTS)) {
       JSON.stringify(model.requests.at(-1)),
       /Pick a fruit\..*First turn done\..*Which was it\?/,
     );
+
+    rmSync(box.path(`home/${agent.conversations}`), { recursive: true });
+    const third = await turn("And now?", [
+      { id: "u", role: "user", content: "From the history." },
+      { id: "a", role: "assistant", content: "Noted." },
+    ]);
+    assert.equal((await third.ended()).result, "Third turn done.");
+    logs.push(await third.chunks());
+    assert.deepEqual(logs.map(warnings), [[], [], ["conversation.lost"]]);
+    assert.match(JSON.stringify(model.requests.at(-1)), /From the history\..*And now\?/);
     for (const chunks of logs) await acceptedMessages(chunks);
   });
 }
