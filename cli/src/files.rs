@@ -36,7 +36,8 @@ pub fn append(path: &Path) -> io::Result<File> {
         .open(path)
 }
 
-/// Holds a lock for as long as the file stays open in any process. `None` if another holds it.
+/// Takes a lock that lasts as long as the file stays open in any process. Returns `None` if another
+/// process holds it.
 pub fn try_lock(path: &Path) -> anyhow::Result<Option<File>> {
     let locked = append(path).and_then(|file| match file.try_lock() {
         Ok(()) => Ok(Some(file)),

@@ -16,7 +16,7 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Waits until the value gives an answer, which it may never do.
+/// Waits until `answer` returns something for the watched value, which may be never.
 pub async fn when<V, T>(mut value: watch::Receiver<V>, answer: impl Fn(&V) -> Option<T>) -> T {
     loop {
         if let Some(found) = answer(&value.borrow_and_update()) {

@@ -8,7 +8,7 @@ pub const RUN_ID: &str = "RUNWARDEN_RUN_ID";
 pub const AGENT_TOKEN: &str = "RUNWARDEN_AGENT_TOKEN";
 pub const BRIDGE_TOKEN: &str = "RUNWARDEN_BRIDGE_TOKEN";
 pub const RUNNER_SECRET: &str = "RUNNER_SECRET";
-/// What no child inherits.
+/// The variables that no child process inherits, since they give access to the coordinator.
 pub const WITHHELD: [&str; 6] = [
     URL,
     API_KEY,
@@ -28,7 +28,7 @@ pub const START_TIMEOUT: Seconds = Seconds::new("START_TIMEOUT_SECONDS", 120);
 pub const PORT_TIMEOUT: Seconds = Seconds::new("SIDECAR_TIMEOUT_SECONDS", 5);
 pub const INACTIVITY_TIMEOUT: Seconds = Seconds::new("SSE_INACTIVITY_TIMEOUT_SECONDS", 120);
 
-/// A variable's value without the white space around it, unless that leaves nothing.
+/// A variable's value, trimmed. One that is empty counts as unset.
 pub fn text(name: &str) -> Option<String> {
     let value = std::env::var_os(name)?;
     Some(value.to_string_lossy().trim().to_owned()).filter(|value| !value.is_empty())
@@ -46,7 +46,7 @@ impl Seconds {
         Self { name, default }
     }
 
-    /// The limit, and a warning if the default stands in for a bad value.
+    /// The limit, and a warning if the value was bad and the default is used.
     pub fn read(self) -> (Duration, Option<String>) {
         self.parse(text(self.name).as_deref())
     }

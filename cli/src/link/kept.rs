@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use anyhow::bail;
 use runwarden::protocol::{Exit, RunError};
 use tokio::time::Instant;
 
@@ -44,9 +45,15 @@ pub async fn deliver(spool: Spool, token: &str, patience: Duration) -> anyhow::R
 /// Keeps a spool for later, and says how to send it.
 pub fn keep(journal: &Journal, token: &str) -> anyhow::Result<String> {
     let mut spool = journal.spool();
-    spool.keep(token)?;
     let folder = spool.folder().to_string_lossy().replace('\'', r"'\''");
-    Ok(format!(
-        "the spool is kept; to send it later, run: runwarden send '{folder}'"
-    ))
+    let command = format!("runwarden send '{folder}'");
+    match spool.keep(token) {
+        Ok(()) => Ok(format!(
+            "the spool is kept; to send it later, run: {command}"
+        )),
+        Err(error) => bail!(
+            "{error:#}; to send what is on disk, set {} and run: {command}",
+            variables::AGENT_TOKEN
+        ),
+    }
 }

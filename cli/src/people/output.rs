@@ -10,7 +10,8 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::terminal::one_line;
 
-/// A reply and its JSON, which keeps the fields that a later coordinator adds.
+/// A parsed reply together with its JSON text, so that `--json` also prints the fields that a later
+/// coordinator adds.
 pub struct Reply<T> {
     pub value: T,
     pub json: Json,
@@ -41,13 +42,14 @@ pub fn print(text: &str) -> anyhow::Result<()> {
     Ok(stdout.flush()?)
 }
 
-/// Whether the error is that of a pipe to a program such as `head`, which has read enough.
+/// Whether the program that reads stdout has closed it, as `head` does once it has read enough.
 pub fn reader_left(error: &anyhow::Error) -> bool {
     let error = error.downcast_ref::<io::Error>();
     error.is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
-/// JSON lets a string hold DEL and the C1 controls as they are, and terminals obey those too.
+/// JSON as a line that is safe for a terminal. JSON allows DEL and the C1 control characters
+/// unescaped, and terminals obey them, so they are escaped here.
 pub fn json_line(json: &str) -> String {
     let mut line = String::with_capacity(json.len() + 1);
     for c in json.chars() {
@@ -67,8 +69,7 @@ pub fn word(value: &impl Serialize) -> String {
 /// A duration in its largest unit or, from an hour up, in its largest two.
 pub fn span(duration: Duration) -> String {
     let seconds = duration.as_secs();
-    let (minutes, hours, days) = (seconds / 60, seconds / 3600, seconds / 86_400);
-    match (days, hours % 24, minutes % 60) {
+    match (seconds / 86_400, seconds / 3600 % 24, seconds / 60 % 60) {
         (0, 0, 0) => format!("{seconds}s"),
         (0, 0, minutes) => format!("{minutes}m"),
         (0, hours, 0) => format!("{hours}h"),

@@ -1,7 +1,8 @@
 use super::*;
 
 fn read_all(spool: &mut Spool, offset: u64, limit: u64) -> String {
-    let (mut at, mut all) = (spool.seek(offset).unwrap(), Vec::new());
+    let mut at = spool.seek(offset).unwrap();
+    let mut all = Vec::new();
     while at != spool.end() {
         let lines;
         (lines, at) = spool.read(at, limit).unwrap();

@@ -11,8 +11,8 @@ pub use screen::Screen;
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
-/// Prints one line of this program's own on stderr. A stderr that is closed or stuck loses it,
-/// since a supervisor that waited for one could not stop its agent.
+/// Prints one line of this program's own on stderr. If stderr is closed or stuck, the line is
+/// dropped: a supervisor that blocked here could no longer stop its agent.
 pub fn say(message: impl Display) {
     let line = format!("runwarden: {}\n", one_line(&message.to_string()));
     let mut stderr = std::io::stderr();

@@ -53,7 +53,7 @@ impl Screen {
         }
     }
 
-    /// Blocks until all has been shown, or nothing has for `patience`.
+    /// Blocks until every event has been shown, or until stdout has taken nothing for `patience`.
     pub fn flush(&self, patience: Duration) {
         let (done, finished) = mpsc::channel();
         let _ = self.messages.send(Message::Flush(done));

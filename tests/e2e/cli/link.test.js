@@ -90,6 +90,25 @@ together("the link", () => {
     assert.ok(record.lateEvents > 0);
   });
 
+  test("output that cannot get through is no stall, so the agent may finish", async (t) => {
+    let isClogged = true;
+    const refuse = (body) => isClogged && body.includes("stuck") && { status: 502, body: "" };
+    const proxy = await startProxy(t, worker, { webSockets: false, refuse });
+    const agent = sh(`echo up; ${gate("go")}; echo stuck; ${gate("end")}`);
+    const env = { RUNWARDEN_URL: proxy.url };
+    const { box, cli, run } = await supervise(t, worker, agent, { env });
+    await printed(run, "up");
+    const stored = (await run.chunks()).length;
+    box.write("go");
+    await until(() => proxy.written.at(-1) > stored);
+    await run.patch({ timeouts: { stall: "1s", tool: "1s", warning: "1s" } });
+    assert.equal((await run.ended()).error.code, "agent_lost");
+    isClogged = false;
+    box.write("end");
+    await cli.exits(0);
+    assert.deepEqual(output(await run.chunks({ late: true })), ["up", "stuck"]);
+  });
+
   test("a link that has gone silent is dropped and resumed, with no event twice", async (t) => {
     const proxy = await startProxy(t, worker);
     const env = { RUNWARDEN_URL: proxy.url, SSE_INACTIVITY_TIMEOUT_SECONDS: "3" };
