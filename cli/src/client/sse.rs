@@ -7,7 +7,7 @@ use reqwest::Response;
 use sse_stream::SseByteStream;
 use tokio::time::timeout;
 
-use super::ApiError;
+use super::error::ApiError;
 
 /// Why a stream ended before the server closed it.
 #[derive(Debug)]

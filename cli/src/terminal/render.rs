@@ -2,7 +2,7 @@
 
 use runwarden::protocol::scan::Node;
 
-use super::{one_line, safe};
+use super::text::{one_line, safe};
 
 const RESULT_LINES: usize = 6;
 const LINE_CHARS: usize = 200;

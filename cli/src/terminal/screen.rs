@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use super::Renderer;
+use super::render::Renderer;
 
 /// Events are skipped while this many bytes wait to be shown.
 const BACKLOG_BYTES: usize = 16 * 1024 * 1024;
