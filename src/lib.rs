@@ -5,44 +5,18 @@
 //! A Worker crate needs only [`export!`]. It can bring its own [`Watchdog`] and [`HostTools`].
 //! Without the default `cloudflare` feature this crate is just the wire types, [`protocol`].
 
-// Without the feature, nothing but the tests drives the core.
+// Without the feature, the parts of `protocol` that only the coordinator uses are dead.
 #![cfg_attr(not(feature = "cloudflare"), allow(dead_code, unused_imports))]
 
 pub mod protocol;
 
-#[cfg(any(test, feature = "cloudflare"))]
-mod access;
-#[cfg(any(test, feature = "cloudflare"))]
-mod bridge;
-#[cfg(any(test, feature = "cloudflare"))]
-mod budget;
 #[cfg(feature = "cloudflare")]
 mod cloudflare;
 #[cfg(any(test, feature = "cloudflare"))]
-mod config;
-#[cfg(any(test, feature = "cloudflare"))]
-mod fault;
-#[cfg(any(test, feature = "cloudflare"))]
-mod json;
-#[cfg(any(test, feature = "cloudflare"))]
-mod log;
-#[cfg(any(test, feature = "cloudflare"))]
-mod retry;
-#[cfg(any(test, feature = "cloudflare"))]
-mod run;
-#[cfg(any(test, feature = "cloudflare"))]
-mod store;
-#[cfg(any(test, feature = "cloudflare"))]
-mod tail;
-#[cfg(any(test, feature = "cloudflare"))]
-mod text;
-#[cfg(any(test, feature = "cloudflare"))]
-mod thread;
-#[cfg(any(test, feature = "cloudflare"))]
-mod watchdog;
+mod engine;
 
 #[cfg(any(test, feature = "cloudflare"))]
-pub use {
+pub use engine::{
     bridge::{HostTools, NoHostTools, ToolOutput},
     watchdog::{BoxError, DefaultWatchdog, Ruling, RunView, Verdict, Watchdog},
 };

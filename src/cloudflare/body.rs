@@ -11,10 +11,11 @@ use super::{
     time::within,
 };
 use crate::{
-    budget::{Budget, LONGEST_LEASE},
-    fault::{Fault, Result},
-    protocol::ErrorCode,
-    protocol::limits,
+    engine::{
+        budget::{Budget, LONGEST_LEASE},
+        fault::{Fault, Result},
+    },
+    protocol::{ErrorCode, limits},
 };
 
 /// Bodies up to this size are not counted against the budget.

@@ -7,7 +7,7 @@ use std::{
 
 use super::time::now;
 use crate::{
-    budget::{Budget, Holder, Leases},
+    engine::budget::{Budget, Holder, Leases},
     protocol::Timestamp,
 };
 

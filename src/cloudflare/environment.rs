@@ -4,7 +4,10 @@ use wasm_bindgen::{JsCast, JsValue};
 use worker::js_sys::JSON;
 
 use super::js::{self, Fetcher, Namespace};
-use crate::{config::Environment, fault::Result, protocol::ErrorCode};
+use crate::{
+    engine::{config::Environment, fault::Result},
+    protocol::ErrorCode,
+};
 
 const THREADS: &str = "RUN_COORDINATOR";
 const INDEX: &str = "RUN_INDEX";

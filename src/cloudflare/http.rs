@@ -11,13 +11,14 @@ use super::{
     route::Route,
 };
 use crate::{
-    access::Credentials,
-    config::origin_of,
-    fault::{Fault, Result},
-    json,
-    protocol::ErrorCode,
-    protocol::WRITTEN_HEADER,
-    thread::check_name,
+    engine::{
+        access::Credentials,
+        config::origin_of,
+        fault::{Fault, Result},
+        json,
+        thread::check_name,
+    },
+    protocol::{ErrorCode, WRITTEN_HEADER},
 };
 
 pub struct Request {

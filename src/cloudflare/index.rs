@@ -8,10 +8,12 @@ use super::{
     time::now,
 };
 use crate::{
-    fault::{Fault, Result},
-    json::{self, Object},
+    engine::{
+        fault::{Fault, Result},
+        json::{self, Object},
+        thread::{Filter, IndexEntry},
+    },
     protocol::{Phase, RunId, Status},
-    thread::{Filter, IndexEntry},
 };
 
 /// Far longer than any request that carries older news of a deleted run can be under way.

@@ -8,7 +8,7 @@ use worker::{
     wasm_bindgen_futures::JsFuture,
 };
 
-use crate::{fault::Fault, protocol::ErrorCode};
+use crate::{engine::fault::Fault, protocol::ErrorCode};
 
 #[wasm_bindgen]
 extern "C" {

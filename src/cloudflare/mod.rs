@@ -20,7 +20,7 @@ pub use index::Index;
 pub use object::Coordinator;
 pub use router::serve;
 
-use crate::{fault::Result, protocol::ErrorCode};
+use crate::{engine::fault::Result, protocol::ErrorCode};
 
 fn random<const N: usize>() -> Result<[u8; N]> {
     let mut bytes = [0; N];

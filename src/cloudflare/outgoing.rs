@@ -12,10 +12,12 @@ use super::{
     time::{now, within},
 };
 use crate::{
-    config::Target,
-    fault::{Fault, Result},
+    engine::{
+        config::Target,
+        fault::{Fault, Result},
+        retry::retry_after,
+    },
     protocol::Limit,
-    retry::retry_after,
 };
 
 /// A reply whose body is still to be read. Dropping it ends the request.

@@ -6,10 +6,12 @@ use serde::de::{DeserializeOwned, IntoDeserializer, value};
 use worker::url::form_urlencoded;
 
 use crate::{
-    fault::{Fault, Result},
+    engine::{
+        fault::{Fault, Result},
+        text::{cut, quote},
+        thread::{Filter, check_name},
+    },
     protocol::Seq,
-    text::{cut, quote},
-    thread::{Filter, check_name},
 };
 
 /// The largest whole number that JSON clients hold exactly.

@@ -1,6 +1,9 @@
 //! Which route a method and a path name.
 
-use crate::{access::Audience, fault::Result, protocol::ErrorCode, text::quote};
+use crate::{
+    engine::{access::Audience, fault::Result, text::quote},
+    protocol::ErrorCode,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Route<'a> {

@@ -17,12 +17,13 @@ use super::{
     time::within,
 };
 use crate::{
-    access::{Audience, admit, object_name},
-    config::{Auth, Config},
-    fault::{Fault, Result},
-    protocol::ErrorCode,
-    protocol::RunId,
-    text::hex,
+    engine::{
+        access::{Audience, admit, object_name},
+        config::{Auth, Config},
+        fault::{Fault, Result},
+        text::hex,
+    },
+    protocol::{ErrorCode, RunId},
 };
 
 const LIST_LIMIT: Duration = Duration::from_secs(10);

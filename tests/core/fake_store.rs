@@ -7,15 +7,16 @@ use std::{
 };
 
 use crate::{
-    bridge::StoredCall,
-    fault::Result,
-    json::to_string,
-    log::Row,
-    protocol::ErrorCode,
-    protocol::{CallState, RunId, Seq, Status, Timestamp},
-    run::{CallNumber, Progress, Run, RunKey},
-    store::{Document, Expiring, Store, Write},
-    thread::{Mail, MailId, Recipient},
+    engine::{
+        bridge::StoredCall,
+        fault::Result,
+        json::to_string,
+        log::Row,
+        run::{CallNumber, Progress, Run, RunKey},
+        store::{Document, Expiring, Store, Write},
+        thread::{Mail, MailId, Recipient},
+    },
+    protocol::{CallState, ErrorCode, RunId, Seq, Status, Timestamp},
 };
 
 #[derive(Clone, Default)]

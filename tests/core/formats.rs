@@ -4,11 +4,13 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use crate::{
-    bridge::Outcome,
+    engine::{
+        bridge::Outcome,
+        run::{CleanUp, Launch, Progress, Spec, Stage, State},
+        text::digest,
+        thread::IndexEntry,
+    },
     protocol::{RunId, Tool},
-    run::{CleanUp, Launch, Progress, Spec, Stage, State},
-    text::digest,
-    thread::IndexEntry,
 };
 
 fn holds(new: &Value, old: &Value) -> bool {

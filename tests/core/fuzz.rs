@@ -7,13 +7,15 @@ use serde_json::json;
 
 use super::world::World;
 use crate::{
-    bridge::{Catalog, Outcome, mcp},
-    json,
-    log::{LineReader, parse_batch},
+    engine::{
+        bridge::{Catalog, Outcome, mcp},
+        json,
+        log::{LineReader, parse_batch},
+        run::Decision,
+        tail::Presenter,
+        thread::NewRun,
+    },
     protocol::{Answer, Exit, Limit, LinkRequest, PatchRun, Seq, Tool},
-    run::Decision,
-    tail::Presenter,
-    thread::NewRun,
 };
 
 const SPLINTERS: [&[u8]; 22] = [

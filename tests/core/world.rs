@@ -7,13 +7,15 @@ use serde_json::{Value, json};
 use super::fake_store::FakeStore;
 use crate::{
     DefaultWatchdog, Ruling, Watchdog,
-    bridge::Outcome,
-    config::{Config, Environment},
-    fault::Result,
-    log::parse_batch,
+    engine::{
+        bridge::Outcome,
+        config::{Config, Environment},
+        fault::Result,
+        log::parse_batch,
+        run::{CallNumber, Decision, Run, Step, Task},
+        thread::{App, Joined, Link, Mail, MailId, NewRun, Recipient, Signal, Thread},
+    },
     protocol::{Ack, Json, Limit, Record, RunId, Seq, Timestamp, Tool},
-    run::{CallNumber, Decision, Run, Step, Task},
-    thread::{App, Joined, Link, Mail, MailId, NewRun, Recipient, Signal, Thread},
 };
 
 pub const SECRET: &str = "whsec_c2VjcmV0";

@@ -7,28 +7,28 @@ use worker::Response;
 
 use super::{IDEMPOTENCY_KEY, Object, listeners::Listener};
 use crate::{
-    bridge::{
-        Outcome, check_args,
-        mcp::{self, Action, Caller},
-    },
     cloudflare::{
         http::{Request, no_content, reply, reply_json},
         sse::{self, Broken, COMMENT, EventStream},
         time::{sleep, unless, within, yield_now},
     },
-    config::origin_of,
-    fault::{Fault, Result},
-    json,
-    protocol::ErrorCode,
-    protocol::{Json, RunId, ToolExec, ToolResult, limits},
-    run::Run,
-    text::quote,
-    thread::Joined,
+    engine::{
+        bridge::{
+            Outcome, check_args,
+            mcp::{self, Action, Caller},
+        },
+        config::origin_of,
+        fault::{Fault, Result},
+        json,
+        run::Run,
+        text::quote,
+        thread::Joined,
+    },
+    protocol::{ErrorCode, Json, RunId, ToolExec, ToolResult, limits},
 };
 
 /// A call that takes longer is answered as a stream, so that the client sees signs of life.
 const QUICK: Duration = Duration::from_secs(1);
-const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
 
 /// The replies to one POST: those that are ready, and the calls that are not.
 #[derive(Default)]
@@ -249,7 +249,7 @@ impl Replies {
                         .unwrap_or_else(|| COMMENT.to_owned()),
                 )
                 .await?;
-            let mut interval = pin!(sleep(PROGRESS_INTERVAL));
+            let mut interval = pin!(sleep(mcp::progress_interval(count)));
             loop {
                 for reply in std::mem::take(&mut self.ready) {
                     stream.send(message(reply)).await?;

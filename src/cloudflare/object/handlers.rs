@@ -6,19 +6,21 @@ use worker::Response;
 
 use super::Object;
 use crate::{
-    access::admit,
     cloudflare::{
         http::{Request, no_content, reply, reply_json},
         query::{LARGEST, Query},
         random,
         route::{Route, RunRoute},
     },
-    fault::{Fault, Result},
-    json,
-    log::parse_batch,
+    engine::{
+        access::admit,
+        fault::{Fault, Result},
+        json,
+        log::parse_batch,
+        run::{CallNumber, Decision, Run, Step},
+        thread::{Filter, NewRun, Origin},
+    },
     protocol::{Ack, Answer, Cancel, ErrorCode, Exit, PatchRun, RunId, ViewerToken},
-    run::{CallNumber, Decision, Run, Step},
-    thread::{Filter, NewRun, Origin},
 };
 
 pub const IDEMPOTENCY_KEY: &str = "Idempotency-Key";

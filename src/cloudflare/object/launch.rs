@@ -9,12 +9,14 @@ use crate::{
         outgoing::{self, Reply, limited},
         time::{now, within},
     },
-    config::{RunnerMode, Target},
-    json::pieces,
-    log::{Line, LineReader},
+    engine::{
+        config::{RunnerMode, Target},
+        json::pieces,
+        log::{Line, LineReader},
+        run::{LAUNCH_LIMIT, LaunchResult},
+        text::cut,
+    },
     protocol::{RunId, Timestamp},
-    run::{LAUNCH_LIMIT, LaunchResult},
-    text::cut,
 };
 
 /// After the first event of a burst, a stream is stored at most this often, as each time costs a row.

@@ -13,12 +13,13 @@ use crate::{
         http::{Request, with_headers},
         js::Socket,
     },
-    fault::{Fault, Result},
-    json,
-    protocol::ErrorCode,
-    protocol::{Ack, LINK_PROTOCOL, LinkReply, LinkRequest, RunId, Timestamp, limits},
-    run::Run,
-    thread,
+    engine::{
+        fault::{Fault, Result},
+        json,
+        run::Run,
+        thread,
+    },
+    protocol::{Ack, ErrorCode, LINK_PROTOCOL, LinkReply, LinkRequest, RunId, Timestamp, limits},
 };
 
 const REPLACED: u16 = 4000;

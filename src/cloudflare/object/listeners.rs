@@ -10,7 +10,10 @@ use std::{
 use futures::{FutureExt, channel::oneshot};
 
 use super::Object;
-use crate::{bridge::Outcome, protocol::RunId, run::CallNumber};
+use crate::{
+    engine::{bridge::Outcome, run::CallNumber},
+    protocol::RunId,
+};
 
 #[derive(Default)]
 pub struct Registry(RefCell<Vec<Waiting>>);

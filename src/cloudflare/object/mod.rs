@@ -33,13 +33,14 @@ use super::{
 };
 use crate::{
     HostTools, Watchdog,
-    config::Config,
-    fault::Result,
-    json::Object as JsonObject,
-    protocol::ErrorCode,
-    protocol::{RunId, Timestamp},
-    run::{Run, Step},
-    thread::{App, Signal, Thread},
+    engine::{
+        config::Config,
+        fault::Result,
+        json::Object as JsonObject,
+        run::{Run, Step},
+        thread::{App, Signal, Thread},
+    },
+    protocol::{ErrorCode, RunId, Timestamp},
 };
 
 /// The longest wait before the alarm tries again after storage has failed it.
@@ -137,7 +138,13 @@ impl Coordinator {
                         .with("error", &fault.message)
                         .finish()
                 );
-                Some(now() + crate::retry::backoff(object.failed_alarms.get(), LONGEST_ALARM_RETRY))
+                Some(
+                    now()
+                        + crate::engine::retry::backoff(
+                            object.failed_alarms.get(),
+                            LONGEST_ALARM_RETRY,
+                        ),
+                )
             }
         };
         object.alarm.finish(next).await?;

@@ -10,7 +10,6 @@ use super::{
     sockets::{NORMAL, Role, TRY_AGAIN, Tail, assign, tail_tag},
 };
 use crate::{
-    budget::{Budget, LONGEST_LEASE},
     cloudflare::{
         budget::Share,
         http::Request,
@@ -18,12 +17,14 @@ use crate::{
         query::{self, LARGEST, Query},
         time::{now, within},
     },
-    fault::Result,
-    json,
-    log::{Entry, FRAME_BYTES, Row},
-    protocol::ErrorCode,
-    protocol::{RunId, Seq, StatusFrame, limits},
-    run::Run,
+    engine::{
+        budget::{Budget, LONGEST_LEASE},
+        fault::Result,
+        json,
+        log::{Entry, FRAME_BYTES, Row},
+        run::Run,
+    },
+    protocol::{ErrorCode, RunId, Seq, StatusFrame, limits},
 };
 
 /// What one socket is sent before it must reconnect. The runtime does not say how much a client

@@ -7,10 +7,8 @@ use worker::{Response, ResponseBuilder, WebSocketPair, js_sys::Array};
 use super::Object;
 use crate::{
     cloudflare::js::{Socket, WebSocketRequestResponsePair},
-    fault::Result,
-    json,
-    protocol::ErrorCode,
-    protocol::{PING, PONG, RunId, Seq},
+    engine::{fault::Result, json},
+    protocol::{ErrorCode, PING, PONG, RunId, Seq},
 };
 
 pub const NORMAL: u16 = 1000;

@@ -7,17 +7,19 @@ use worker::Response;
 
 use super::Object;
 use crate::{
-    budget::Budget,
     cloudflare::{
         budget::Share,
         http::{no_content, with_headers},
         sse::{self, Broken, COMMENT, EventStream},
         time::{now, within},
     },
-    fault::Result,
+    engine::{
+        budget::Budget,
+        fault::Result,
+        run::Run,
+        tail::{Next, Presenter, SseTail},
+    },
     protocol::{RunId, Seq},
-    run::Run,
-    tail::{Next, Presenter, SseTail},
 };
 
 const KEEP_ALIVE: Duration = Duration::from_secs(15);

@@ -9,16 +9,18 @@ use worker::wasm_bindgen_futures::spawn_local;
 use super::{Object, hooks::Attempt};
 use crate::{
     BoxError,
-    bridge::{Executor, Outcome},
     cloudflare::{
         js::{self, Message},
         outgoing::{self, limited},
     },
-    fault::Fault,
-    json,
+    engine::{
+        bridge::{Executor, Outcome},
+        fault::Fault,
+        json,
+        run::{CallNumber, Execution, Task},
+        thread::{DELIVERY_LIMIT, Mail, MailId, Recipient, Undelivered},
+    },
     protocol::{Json, Record, RunId, ToolCall, limits},
-    run::{CallNumber, Execution, Task},
-    thread::{DELIVERY_LIMIT, Mail, MailId, Recipient, Undelivered},
 };
 
 /// How long an HTTP tool has to give its answer or its 202.

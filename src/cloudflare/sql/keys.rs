@@ -2,7 +2,7 @@
 //! have 64 bits.
 
 use super::Value;
-use crate::{
+use crate::engine::{
     run::{CallNumber, RunKey},
     store::Document,
 };

@@ -1,7 +1,7 @@
 //! Brings a database up to this build's schema.
 
 use super::Database;
-use crate::{fault::Result, protocol::ErrorCode};
+use crate::{engine::fault::Result, protocol::ErrorCode};
 
 /// A released migration is never edited: add the next one.
 pub const THREAD_MIGRATIONS: &[&str] = &[include_str!("../../../migrations/thread/0001_init.sql")];

@@ -13,7 +13,7 @@ use wasm_bindgen::{JsCast, JsValue};
 use worker::js_sys::{Array, Uint8Array};
 
 use super::js::{self, Sql, State, Storage};
-use crate::{
+use crate::engine::{
     fault::{Fault, Result},
     json,
 };

@@ -7,13 +7,15 @@ use super::{
     keys::{Slot, call_key},
 };
 use crate::{
-    bridge::StoredCall,
-    fault::{Fault, Result},
-    log::{ROW_BYTES, Row},
+    engine::{
+        bridge::StoredCall,
+        fault::{Fault, Result},
+        log::{ROW_BYTES, Row},
+        run::{CallNumber, Progress, Run, RunKey},
+        store::{Document, Expiring, Store, Write},
+        thread::{Mail, MailId, Recipient},
+    },
     protocol::{CallState, RunId, Seq, Status, Timestamp},
-    run::{CallNumber, Progress, Run, RunKey},
-    store::{Document, Expiring, Store, Write},
-    thread::{Mail, MailId, Recipient},
 };
 
 /// A run's row, and the progress on its log's last row.

@@ -4,7 +4,7 @@ use super::{
     Database, Value,
     keys::{INLINE_BYTES, Slot, call_key},
 };
-use crate::{
+use crate::engine::{
     fault::Result,
     json,
     log::{ROW_BYTES, Row},

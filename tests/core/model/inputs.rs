@@ -5,10 +5,11 @@ use serde_json::{Value, json};
 use super::{Known, Model};
 use crate::{
     Ruling,
-    fault::Result,
-    protocol::ErrorCode,
-    protocol::{BridgeState, RunId, Timestamp},
-    run::{CallNumber, Decision, LaunchResult, Task},
+    engine::{
+        fault::Result,
+        run::{CallNumber, Decision, LaunchResult, Task},
+    },
+    protocol::{BridgeState, ErrorCode, RunId, Timestamp},
     tests::world::*,
 };
 

@@ -15,8 +15,8 @@ use serde_json::Value;
 use super::world::{RUNNER, WEBHOOKS, World};
 use crate::{
     RunView, Verdict, Watchdog,
+    engine::run::Closure,
     protocol::{Clock, Phase, Record, RunError, RunId, Timestamp},
-    run::Closure,
 };
 
 const STEPS: usize = 150;

@@ -6,10 +6,12 @@ use serde_json::Value;
 
 use super::{Known, Model};
 use crate::{
+    engine::{
+        run::Task,
+        thread::{IndexEntry, Recipient},
+    },
     protocol::{BridgeState, Phase, Record, RunId, Status, Timeout, Timestamp},
-    run::Task,
     tests::world::{World, duration},
-    thread::{IndexEntry, Recipient},
 };
 
 const CLOCK_CODES: [&str; 5] = [

@@ -1,11 +1,12 @@
 use serde_json::json;
 
 use crate::{
-    protocol::ErrorCode,
-    protocol::{BridgeState, Status},
-    run::{Decision, Task},
+    engine::{
+        run::{Decision, Task},
+        thread::Joined,
+    },
+    protocol::{BridgeState, ErrorCode, Status},
     tests::world::*,
-    thread::Joined,
 };
 
 #[test]

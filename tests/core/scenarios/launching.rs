@@ -1,9 +1,11 @@
 use serde_json::{Value, json};
 
 use crate::{
-    log::LineReader,
+    engine::{
+        log::LineReader,
+        run::{LaunchResult, Task},
+    },
     protocol::{BridgeState, RunId, Status},
-    run::{LaunchResult, Task},
     tests::world::*,
 };
 

@@ -1,8 +1,7 @@
 use serde_json::json;
 
 use crate::{
-    protocol::ErrorCode,
-    protocol::{Exit, Seq, Status},
+    protocol::{ErrorCode, Exit, Seq, Status},
     tests::world::*,
 };
 
@@ -133,6 +132,7 @@ fn no_row_of_several_events_is_over_the_platforms_size() {
 #[test]
 fn a_message_cut_inside_a_surrogate_pair_still_reports_the_exit() {
     let exit: Exit =
-        crate::json::request(br#"{"error": {"message": "\ud83d\ude00 cut \ud83d"}}"#).unwrap();
+        crate::engine::json::request(br#"{"error": {"message": "\ud83d\ude00 cut \ud83d"}}"#)
+            .unwrap();
     assert!(exit.error.unwrap().message.starts_with("😀 cut \u{fffd}"));
 }

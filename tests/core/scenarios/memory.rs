@@ -3,9 +3,11 @@
 use serde_json::json;
 
 use crate::{
-    budget::{Budget, Holder, Leases},
+    engine::{
+        budget::{Budget, Holder, Leases},
+        tail::{Next, Presenter, SseTail},
+    },
     protocol::{Seq, Timestamp},
-    tail::{Next, Presenter, SseTail},
     tests::world::*,
 };
 

@@ -2,9 +2,8 @@ use serde_json::json;
 
 use crate::{
     Ruling, RunView, Verdict, Watchdog,
-    protocol::ErrorCode,
-    protocol::{BridgeState, Clock, Phase, RunError, RunId, Status, Timestamp},
-    run::Task,
+    engine::run::Task,
+    protocol::{BridgeState, Clock, ErrorCode, Phase, RunError, RunId, Status, Timestamp},
     tests::world::*,
 };
 

@@ -3,10 +3,12 @@
 use serde_json::json;
 
 use crate::{
+    engine::{
+        run::{CallNumber, Task},
+        thread::Undelivered,
+    },
     protocol::RunId,
-    run::{CallNumber, Task},
     tests::world::*,
-    thread::Undelivered,
 };
 
 const TOOLS: [(&str, &str); 2] = [
@@ -99,6 +101,6 @@ fn retry_after_is_seconds_or_a_date() {
         "Thu, 01 Jan 1970 00:00:00 GMT",
         "soon",
     ]
-    .map(|header| crate::retry::retry_after(header, now).map(|wait| wait.as_secs()));
+    .map(|header| crate::engine::retry::retry_after(header, now).map(|wait| wait.as_secs()));
     assert_eq!(waits, [Some(120), Some(60), Some(0), None]);
 }

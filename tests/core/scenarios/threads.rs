@@ -1,10 +1,9 @@
 use serde_json::{Value, json};
 
 use crate::{
-    protocol::ErrorCode,
-    protocol::{Phase, Status},
+    engine::thread::{Filter, Recipient},
+    protocol::{ErrorCode, Phase, Status},
     tests::world::*,
-    thread::{Filter, Recipient},
 };
 
 #[test]

@@ -1,8 +1,8 @@
 use serde_json::json;
 
 use crate::{
+    engine::run::Decision,
     protocol::{AgentState, Clock, Status},
-    run::Decision,
     tests::world::*,
 };
 

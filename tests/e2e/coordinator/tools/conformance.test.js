@@ -37,10 +37,6 @@ const NOT_APPLICABLE = [
     /^server-(session-lifecycle|sse-polling|sse-multiple-streams) 2025/,
     "it needs a session id, and the bridge gives none",
   ],
-  [
-    /^tools-call-with-progress 2026/,
-    "it waits 10 s in all for three notifications, and the bridge sends one every 10 s",
-  ],
 ];
 
 const IMAGE = { type: "image", mimeType: "image/png", data: "AAAA" };
@@ -81,8 +77,8 @@ const tools = [...Object.keys(ANSWERS), ...Object.keys(SCHEMAS)].map((name) => (
 }));
 
 const toolServer = await startReceiver(async ({ body }, response) => {
-  // The suite wants three progress notifications, and the bridge sends one every 10 s.
-  if (body.name === "test_tool_with_progress") await sleep(32_000);
+  // This is a slow tool. The suite wants three progress notifications, and the third comes at 3 s.
+  if (body.name === "test_tool_with_progress") await sleep(5000);
   respond(response, 200, ANSWERS[body.name] ?? { result: "Done" });
 });
 
@@ -91,6 +87,8 @@ let run;
 const proxy = await startReceiver(({ method, headers, text }, response) => {
   const options = { method, headers: { ...headers, authorization: `Bearer ${run.bridgeToken}` } };
   const upstream = request(run.bridgeUrl, options, (reply) => {
+    // The suite hangs up on some requests without waiting for their reply.
+    if (response.destroyed) return reply.destroy();
     response.writeHead(reply.statusCode, reply.headers).flushHeaders();
     pipeline(reply, response, () => {});
   });

@@ -1,0 +1,114 @@
+//! Which tool calls, steps and subagents are open.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    engine::{
+        json,
+        text::{cut, digest},
+    },
+    protocol::{
+        OpenWork, Timestamp, WorkKind,
+        ag_ui::{Edge, SUBAGENT_KEY, Span},
+    },
+};
+
+/// These bound the size of the record.
+const MOST_LISTED: usize = 64;
+const LONGEST_NAME: usize = 128;
+
+/// It is stored as JSON, so its field names are a released format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Work {
+    listed: Vec<OpenWork>,
+    /// How many opened while the list was full. They still hold off the `stall` clock.
+    unlisted: u64,
+}
+
+impl Work {
+    pub fn listed(&self) -> &[OpenWork] {
+        &self.listed
+    }
+
+    pub fn is_open(&self) -> bool {
+        !self.listed.is_empty() || self.unlisted > 0
+    }
+
+    /// About how large the list is as JSON.
+    pub fn stored_bytes(&self) -> usize {
+        const KEYS_BYTES: usize = 56;
+        let size = |work: &OpenWork| {
+            KEYS_BYTES
+                + work.id.len()
+                + work.name.len()
+                + work.subagent.as_ref().map_or(0, String::len)
+        };
+        self.listed.iter().map(size).sum()
+    }
+
+    /// Takes account of an event that opens or closes work of the kind `span`.
+    pub(super) fn observe(&mut self, span: Span, edge: Edge, event: &str, now: Timestamp) {
+        let name_key = if span == Span::Subagent {
+            "name"
+        } else {
+            "toolCallName"
+        };
+        // Some runners write `toolName`.
+        let [id, subagent, name, other_name] =
+            json::members(event, [span.key(), SUBAGENT_KEY, name_key, "toolName"])
+                .map(|text| text.filter(|text| *text != "null"))
+                .map(|text| text.map(|text| shorten(&json::plain(text))));
+        let name = name.or(other_name);
+        let subagent = if span == Span::Subagent {
+            id.clone()
+        } else {
+            subagent
+        };
+        // A chunk without an id continues the call before it.
+        let Some(id) = id.or_else(|| (edge != Edge::Chunk).then(String::new)) else {
+            return;
+        };
+        // The record has no kind for a subagent, so it is listed as a step of its own.
+        let kind = if span == Span::Tool {
+            WorkKind::Tool
+        } else {
+            WorkKind::Step
+        };
+        let same_id = |work: &OpenWork| work.kind == kind && work.id == id;
+        let position = (self.listed.iter())
+            .rposition(|work| same_id(work) && work.subagent == subagent)
+            .or_else(|| {
+                self.listed
+                    .iter()
+                    .rposition(same_id)
+                    .filter(|_| span != Span::Subagent)
+            });
+        match (edge, position) {
+            (Edge::End, Some(_)) if span == Span::Subagent && subagent.is_some() => {
+                self.listed.retain(|work| work.subagent != subagent);
+            }
+            (Edge::End, Some(position)) => drop(self.listed.remove(position)),
+            (Edge::End, None) => self.unlisted = self.unlisted.saturating_sub(1),
+            // Steps of one name may run side by side, but an id means one call or one subagent.
+            (_, Some(_)) if span != Span::Step => {}
+            _ if self.listed.len() < MOST_LISTED => self.listed.push(OpenWork {
+                kind,
+                name: name.unwrap_or_else(|| id.clone()),
+                id,
+                since: now,
+                subagent,
+            }),
+            // Only a call's first chunk has its name, so this call has been counted.
+            (Edge::Chunk, _) if name.is_none() => {}
+            _ => self.unlisted += 1,
+        }
+    }
+}
+
+/// Bounds a name and keeps it distinct from others with the same start.
+fn shorten(name: &str) -> String {
+    if name.len() <= LONGEST_NAME {
+        return name.to_owned();
+    }
+    format!("{}…{}", cut(name, LONGEST_NAME - 20), digest(&[name], 8))
+}

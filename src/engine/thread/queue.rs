@@ -1,0 +1,46 @@
+//! Decides when a clean-up executes and when the next run starts.
+
+use super::{Thread, commit::Transaction};
+use crate::{
+    engine::{run::Run, store::Store},
+    protocol::Phase,
+};
+
+impl<S: Store> Thread<S> {
+    /// Clean-ups go first: one may remove the very sandbox that the next run would start in.
+    pub(super) fn advance(&mut self, transaction: &mut Transaction) {
+        let now = self.now;
+        for key in self.keys(&|run| run.wants_clean_up(now)) {
+            let is_idle = self
+                .runs
+                .values()
+                .all(|run| run.key == key || run.is_closed());
+            self.touch(transaction, key, |run, step| {
+                run.begin_clean_up(is_idle, step)
+            });
+        }
+        if self.runs.values().any(Run::is_cleaning_up) {
+            return;
+        }
+        let mut is_held = self.runs.values().any(Run::holds_thread);
+        for key in self.keys(&is_queued) {
+            if is_held && !self.runs.get(&key).is_some_and(|run| run.spec.parallel) {
+                continue;
+            }
+            is_held = true;
+            self.touch(transaction, key, Run::start);
+            for lost in self.keys(&Run::may_resume) {
+                self.touch(transaction, lost, Run::handle_superseded);
+            }
+        }
+    }
+}
+
+pub(super) fn is_queued(run: &Run) -> bool {
+    run.phase() == Phase::Queued
+}
+
+/// Whether a new run would have to wait for this one.
+pub(super) fn is_in_the_way(run: &Run) -> bool {
+    is_queued(run) || run.holds_thread()
+}

@@ -1,0 +1,98 @@
+//! Deleting runs, on request or by age, in steps that keep the object responsive.
+
+use super::{Signal, Thread};
+use crate::{
+    engine::{
+        fault::Result,
+        run::{CleanUp, Run},
+        store::{Expiring, Store},
+    },
+    protocol::{ErrorCode, RunId, Timestamp},
+};
+
+/// Each forgets one run, or removes a bounded part of one.
+const STEPS_AT_ONCE: usize = 8;
+
+impl<S: Store> Thread<S> {
+    pub fn handle_delete(&mut self, id: &RunId, now: Timestamp) -> Result<()> {
+        let run = self.run(id)?;
+        let unfinished = match &run.state {
+            _ if run.ending().is_none() => "the run has not ended; cancel it first",
+            state if state.closure.is_none() => {
+                "the run's bridge is still open; cancel the run to close it"
+            }
+            state if state.clean_up != CleanUp::Done => "the run's clean-up has not succeeded yet",
+            _ => {
+                self.forget(id, now)?;
+                // The run is gone for every reader. What this leaves undone is the alarm's.
+                let _ = self.expire();
+                return Ok(());
+            }
+        };
+        Err(ErrorCode::NotSettled.because(unfinished))
+    }
+
+    pub(super) fn expiry(&self) -> Option<Timestamp> {
+        match self.expiring.as_ref()? {
+            Expiring::Forgotten(_) => Some(self.now),
+            Expiring::Settled { closed_at, .. } => self.app.config.retention.deadline(*closed_at),
+        }
+    }
+
+    pub(super) fn expire(&mut self) -> Result<()> {
+        for _ in 0..STEPS_AT_ONCE {
+            match self
+                .expiring
+                .clone()
+                .filter(|_| self.expiry().is_some_and(|at| at <= self.now))
+            {
+                None => break,
+                Some(Expiring::Settled { id, .. }) => self.forget(&id, self.now)?,
+                Some(Expiring::Forgotten(key)) => {
+                    self.store.purge(key)?;
+                    self.expiring = self.store.next_to_expire()?;
+                    self.notice_if_empty();
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn note_settled(&mut self, run: &Run) {
+        let Some(closed_at) = run.settled_at() else {
+            return;
+        };
+        let is_first = match &self.expiring {
+            Some(Expiring::Settled {
+                closed_at: first, ..
+            }) => closed_at < *first,
+            Some(Expiring::Forgotten(_)) => false,
+            None => true,
+        };
+        if is_first {
+            self.expiring = Some(Expiring::Settled {
+                id: run.id().clone(),
+                closed_at,
+            });
+        }
+    }
+
+    pub(super) fn notice_if_empty(&mut self) {
+        if self.runs.is_empty()
+            && self.expiring.is_none()
+            && self.outbox.deadline(self.now).is_none()
+        {
+            self.signals.push(Signal::Emptied);
+        }
+    }
+
+    fn forget(&mut self, id: &RunId, now: Timestamp) -> Result<()> {
+        let mut transaction = self.begin(now);
+        let key = self.load(id, &mut transaction)?;
+        transaction.forgotten = Some(key);
+        self.commit(transaction)?;
+        self.catalogs.remove(&key);
+        self.expiring = Some(Expiring::Forgotten(key));
+        Ok(())
+    }
+}
