@@ -27,6 +27,9 @@ export class Receiver {
 
   private constructor(handler: Handler) {
     this.handler = handler;
+    // By default Node closes a connection that has been idle for five seconds. If its event loop
+    // is busy just then, it closes one on which workerd has already sent the next request.
+    this.#server.keepAliveTimeout = 0;
   }
 
   /** The handler must end the response, or leave it open on purpose. By default: 202. */
