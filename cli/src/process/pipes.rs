@@ -33,7 +33,7 @@ impl Pipes {
     pub fn take(child: &mut Child, pause: Duration) -> io::Result<Self> {
         let open = |pipe: Option<OwnedFd>| pipe.map(Receiver::from_owned_fd).transpose();
         let stdout = open(child.stdout.take().map(Into::into))?;
-        #[cfg(target_os = "linux")]
+        // A larger pipe lets the child write on during a pause. The system may refuse, which is fine.
         if let Some(stdout) = &stdout {
             let _ = rustix::pipe::fcntl_setpipe_size(stdout, 4 * READ_BYTES);
         }

@@ -1,81 +1,42 @@
-//! The system's table of processes.
+//! The system's table of processes, read from `/proc`.
 
-use std::{fs, process::Command};
+use std::ffi::OsStr;
 
-use rustix::process::{self as os, Pid, Signal};
+use procfs::process::{Process, all_processes};
+use rustix::process::{Pid, Signal, kill_process};
 
 /// A live process.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone)]
 pub struct Entry {
     pub pid: i32,
     pub parent: i32,
-    /// Its session or, where `ps` is all there is, its process group.
     pub session: i32,
     /// When it started, which tells it from a later process with the same pid.
-    pub started: String,
+    pub started: u64,
     pub name: String,
 }
 
+/// A process that exits while the table is being read is left out.
 pub fn list() -> Vec<Entry> {
-    if !cfg!(target_os = "linux") {
-        return from_ps(&["-A"]);
-    }
-    let folders = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let pids = folders.filter_map(|folder| folder.file_name().to_str()?.parse().ok());
-    pids.filter_map(find).collect()
+    let processes = all_processes().into_iter().flatten().flatten();
+    processes.filter_map(|process| read(&process)).collect()
 }
 
 pub fn find(pid: i32) -> Option<Entry> {
-    if !cfg!(target_os = "linux") {
-        return from_ps(&["-p", &pid.to_string()]).pop();
-    }
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    from_stat(pid, &String::from_utf8_lossy(&stat))
+    read(&Process::new(pid).ok()?)
 }
 
-fn from_stat(pid: i32, stat: &str) -> Option<Entry> {
-    let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
-    let fields: Vec<_> = rest.split(' ').collect();
-    // A process whose first thread has exited shows as a zombie while the others run on.
-    if matches!(*fields.first()?, "Z" | "X") && matches!(*fields.get(17)?, "0" | "1") {
-        return None;
-    }
-    Some(Entry {
-        pid,
-        parent: fields.get(1)?.parse().ok()?,
-        session: fields.get(3)?.parse().ok()?,
-        started: (*fields.get(19)?).to_owned(),
-        name: name.to_owned(),
+fn read(process: &Process) -> Option<Entry> {
+    let stat = process.stat().ok()?;
+    // A process whose first thread has exited shows as a zombie while its other threads run on.
+    let is_dead = matches!(stat.state, 'Z' | 'X') && stat.num_threads <= 1;
+    (!is_dead).then_some(Entry {
+        pid: stat.pid,
+        parent: stat.ppid,
+        session: stat.session,
+        started: stat.starttime,
+        name: stat.comm,
     })
-}
-
-fn from_ps(selection: &[&str]) -> Vec<Entry> {
-    let columns = ["pid=", "ppid=", "pgid=", "state=", "lstart=", "ucomm="];
-    let ps = Command::new("ps")
-        .args(selection)
-        .args(columns.into_iter().flat_map(|column| ["-o", column]))
-        .env("LC_ALL", "C")
-        .stdout(std::process::Stdio::piped())
-        .spawn();
-    let Ok((own, Ok(output))) = ps.map(|ps| (ps.id().cast_signed(), ps.wait_with_output())) else {
-        return Vec::new();
-    };
-    let entry = |line: &str| {
-        let fields: Vec<_> = line.split_whitespace().collect();
-        let number = |index: usize| fields.get(index)?.parse().ok();
-        let entry = Entry {
-            pid: number(0)?,
-            parent: number(1)?,
-            session: number(2)?,
-            started: fields.get(4..9)?.join(" "),
-            name: fields.get(9..)?.join(" "),
-        };
-        (entry.pid != own && !fields[3].starts_with('Z')).then_some(entry)
-    };
-    String::from_utf8_lossy(&output.stdout)
-        .lines()
-        .filter_map(entry)
-        .collect()
 }
 
 impl Entry {
@@ -83,49 +44,55 @@ impl Entry {
         self.pid == other.pid && self.started == other.started
     }
 
-    /// Whether its environment has this `NAME=value`.
-    pub fn has_variable(&self, variable: &str) -> bool {
-        let environment = fs::read(format!("/proc/{}/environ", self.pid)).unwrap_or_default();
-        environment
-            .split(|byte| *byte == 0)
-            .any(|found| found == variable.as_bytes())
+    /// Whether it was started with this value in its environment.
+    pub fn has_variable(&self, name: &str, value: &str) -> bool {
+        let environment = Process::new(self.pid).and_then(|process| process.environ());
+        environment.is_ok_and(|all| {
+            all.get(OsStr::new(name))
+                .is_some_and(|found| found == value)
+        })
     }
 
-    /// Signals this process, and never another that has taken its pid.
+    /// Signals this process, unless it has gone and another has taken its pid.
     pub fn signal(&self, signal: Signal) {
-        let Some(pid) = Pid::from_raw(self.pid) else {
-            return;
-        };
-        // Opened before the check, the handle is known to name the process that passes it.
-        #[cfg(target_os = "linux")]
-        let handle = os::pidfd_open(pid, os::PidfdFlags::empty());
-        if !find(self.pid).is_some_and(|now| now.is(self)) {
-            return;
+        if let Some(pid) = Pid::from_raw(self.pid)
+            && find(self.pid).is_some_and(|now| now.is(self))
+        {
+            let _ = kill_process(pid, signal);
         }
-        #[cfg(target_os = "linux")]
-        if let Ok(handle) = handle {
-            let _ = os::pidfd_send_signal(handle, signal);
-            return;
-        }
-        let _ = os::kill_process(pid, signal);
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::process::ExitStatusExt;
+    use std::{os::unix::process::ExitStatusExt, process::Command};
+
+    use rustix::process::{WaitId, WaitIdOptions, waitid};
 
     use super::*;
 
     #[test]
-    fn a_name_cannot_pass_for_other_fields() {
-        let stat = "7 (a) Z 1 (b) S 5 6 8 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 999 0";
-        let entry = from_stat(7, stat).unwrap();
-        assert_eq!(
-            (entry.parent, entry.session, &*entry.started),
-            (5, 8, "999")
-        );
-        assert_eq!(from_stat(7, &stat.replace(") S ", ") Z ")), None);
+    fn a_child_is_listed_whatever_its_name_until_it_has_exited() {
+        let folder = tempfile::tempdir().unwrap();
+        let program = folder.path().join("a) Z 1 (b");
+        std::os::unix::fs::symlink("/bin/sh", &program).unwrap();
+        let mut command = Command::new(program);
+        let command = command.args(["-c", "echo; read line"]).env("MARK", "yes");
+        let piped = std::process::Stdio::piped;
+        let mut child = command.stdin(piped()).stdout(piped()).spawn().unwrap();
+        std::io::Read::read_exact(child.stdout.as_mut().unwrap(), &mut [0]).unwrap();
+
+        let pid = child.id().cast_signed();
+        let entry = list().into_iter().find(|entry| entry.pid == pid).unwrap();
+        assert_eq!(entry.parent, std::process::id().cast_signed());
+        assert_eq!(entry.name, "a) Z 1 (b");
+        assert!(entry.has_variable("MARK", "yes") && !entry.has_variable("MARK", "no"));
+
+        child.kill().unwrap();
+        let unreaped = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        waitid(WaitId::Pid(Pid::from_child(&child)), unreaped).unwrap();
+        assert!(find(pid).is_none());
+        child.wait().unwrap();
     }
 
     #[test]
@@ -133,7 +100,7 @@ mod tests {
         let mut child = Command::new("sleep").arg("30").spawn().unwrap();
         let entry = find(child.id().cast_signed()).unwrap();
         let earlier = Entry {
-            started: "0".to_owned(),
+            started: 0,
             ..entry.clone()
         };
         earlier.signal(Signal::KILL);

@@ -7,12 +7,13 @@ use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
 use super::{
-    Process, Reaper,
+    reaper::{Process, Reaper},
     table::{self, Entry},
 };
 use crate::sync::lock;
 
-/// Marks a command's processes, for those that leave both its session and their parent.
+/// Every command gets its own value of this variable. A daemon leaves both its session and its
+/// parent, and this is then the only sign of which command started it.
 const FAMILY_VARIABLE: &str = "RUNWARDEN_FAMILY";
 
 /// One command and all that it started.
@@ -20,7 +21,8 @@ const FAMILY_VARIABLE: &str = "RUNWARDEN_FAMILY";
 pub struct Family {
     leader: i32,
     /// When the leader started, which tells it from a later process with the same pid.
-    started: Option<String>,
+    started: Option<u64>,
+    /// Its value of [`FAMILY_VARIABLE`].
     mark: String,
 }
 
@@ -32,14 +34,13 @@ impl Family {
     /// Whether the command or anything that it started is running, whoever its parent now is.
     pub fn is_alive(&self) -> bool {
         table::list().iter().any(|process| {
-            let is_leader =
-                process.pid == self.leader && Some(&process.started) == self.started.as_ref();
-            is_leader || process.has_variable(&self.mark)
+            let is_leader = process.pid == self.leader && Some(process.started) == self.started;
+            is_leader || process.has_variable(FAMILY_VARIABLE, &self.mark)
         })
     }
 
     fn claims(&self, process: &Entry) -> bool {
-        process.session == self.leader || process.has_variable(&self.mark)
+        process.session == self.leader || process.has_variable(FAMILY_VARIABLE, &self.mark)
     }
 }
 
@@ -47,19 +48,16 @@ pub struct Tree {
     reaper: Reaper,
     /// Children from before this program began, such as the `tee` in `2> >(tee log)`.
     inherited: Vec<Entry>,
-    leaders: Mutex<Vec<i32>>,
     kept: Mutex<Vec<Family>>,
 }
 
 impl Tree {
     /// From now on an orphaned descendant becomes this process's child, so that none gets away.
     pub fn adopt_orphans() -> io::Result<Self> {
-        #[cfg(target_os = "linux")]
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
         let mut tree = Self {
             reaper: Reaper::start()?,
             inherited: Vec::new(),
-            leaders: Mutex::default(),
             kept: Mutex::default(),
         };
         tree.inherited = tree.members(None);
@@ -73,9 +71,8 @@ impl Tree {
         let family = Family {
             leader,
             started: table::find(leader).map(|entry| entry.started),
-            mark: format!("{FAMILY_VARIABLE}={id}"),
+            mark: id,
         };
-        lock(&self.leaders).push(family.leader);
         Ok((process, family))
     }
 
@@ -84,7 +81,7 @@ impl Tree {
         lock(&self.kept).push(family);
     }
 
-    /// The live members of a family, or else every descendant that is not kept.
+    /// The live members of a family. With `None`, every live descendant that is not kept.
     fn members(&self, family: Option<&Family>) -> Vec<Entry> {
         let own = std::process::id().cast_signed();
         if !has_children() {
@@ -92,16 +89,10 @@ impl Tree {
         }
         let mut children = HashMap::<i32, Vec<Entry>>::new();
         for process in table::list() {
-            // Only Linux hands orphans over. Elsewhere their process group gives them away.
-            let is_orphan = !cfg!(target_os = "linux")
-                && process.parent == 1
-                && lock(&self.leaders).contains(&process.session);
-            children
-                .entry(if is_orphan { own } else { process.parent })
-                .or_default()
-                .push(process);
+            children.entry(process.parent).or_default().push(process);
         }
-        let (mut members, mut parents) = (Vec::new(), vec![(own, family.is_none())]);
+        let mut members = Vec::new();
+        let mut parents = vec![(own, family.is_none())];
         while let Some((parent, parent_is_member)) = parents.pop() {
             for process in children.remove(&parent).unwrap_or_default() {
                 let is_spared = self.inherited.iter().any(|old| old.is(&process))
@@ -118,17 +109,18 @@ impl Tree {
         members
     }
 
-    /// Sends SIGTERM to every descendant not kept, and waits until all have gone. What a handler
-    /// starts after that is left to do its work.
+    /// Sends SIGTERM to every descendant not kept, and waits until all have gone. A process that a
+    /// SIGTERM handler starts is not signalled, so that it can clean up.
     pub async fn terminate(&self) {
         for process in self.members(None) {
             process.signal(Signal::TERM);
+            // A stopped process cannot act on SIGTERM.
             process.signal(Signal::CONT);
         }
         self.until_gone(None, |_| {}).await;
     }
 
-    /// Sends SIGKILL to a family, or else to every descendant not kept, until all have gone.
+    /// Sends SIGKILL to a family until all of it has gone. With `None`, to every descendant not kept.
     pub async fn kill(&self, family: Option<&Family>) {
         self.until_gone(family, |process| process.signal(Signal::KILL))
             .await;
@@ -137,7 +129,7 @@ impl Tree {
     async fn until_gone(&self, family: Option<&Family>, each: impl Fn(&Entry)) {
         let mut pause = Duration::from_millis(2);
         loop {
-            // One look can miss a process whose parent dies during it.
+            // A process whose parent dies while the table is being read can be missed, so look twice.
             let mut members = self.members(family);
             if members.is_empty() {
                 members = self.members(family);
@@ -162,10 +154,9 @@ impl Tree {
     }
 }
 
-/// Saves reading the whole table in the usual case, where there are none.
+/// Whether this process has any children. Usually none are left, and the table need not be read.
 fn has_children() -> bool {
     use rustix::process::{WaitId, WaitIdOptions as Options, waitid};
     let peek = Options::EXITED | Options::NOHANG | Options::NOWAIT;
-    !cfg!(target_os = "linux")
-        || !matches!(waitid(WaitId::All, peek), Err(rustix::io::Errno::CHILD))
+    !matches!(waitid(WaitId::All, peek), Err(rustix::io::Errno::CHILD))
 }
