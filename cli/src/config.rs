@@ -10,7 +10,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use runwarden::protocol::Limit;
 use serde::{Deserialize, Serialize};
 
-use crate::output::Format;
+use crate::agents::{Agent, Cli, Format};
 
 const FOREGROUND_TIMEOUT: Limit = Limit::After(Duration::from_secs(60));
 
@@ -29,8 +29,8 @@ pub struct Config {
     pub start: Option<String>,
     #[serde(rename = "command")]
     pub commands: Vec<Command>,
-    pub agent: Option<Agent>,
-    /// Where the file is.
+    agent: Option<ChosenAgent>,
+    /// The folder that the file is in.
     #[serde(skip)]
     pub folder: Option<PathBuf>,
 }
@@ -47,6 +47,12 @@ pub struct Command {
     pub keep: bool,
 }
 
+impl Config {
+    pub fn agent(&self) -> Option<&Agent> {
+        self.agent.as_ref().map(|chosen| &chosen.0)
+    }
+}
+
 impl Command {
     pub fn limit(&self) -> Limit {
         let default = if self.background {
@@ -56,32 +62,6 @@ impl Command {
         };
         self.timeout.unwrap_or(default)
     }
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(try_from = "AgentTable")]
-pub enum Agent {
-    Known {
-        cli: Cli,
-        args: Vec<std::ffi::OsString>,
-    },
-    Program {
-        argv: Vec<std::ffi::OsString>,
-        format: Format,
-    },
-    Shell {
-        line: String,
-        format: Format,
-    },
-}
-
-/// An agent that the supervisor knows how to start.
-#[derive(Clone, Copy, Debug, clap::ValueEnum, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Cli {
-    Claude,
-    Codex,
-    Opencode,
 }
 
 #[derive(Deserialize)]
@@ -96,21 +76,28 @@ struct AgentTable {
     format: Option<Format>,
 }
 
-impl TryFrom<AgentTable> for Agent {
+/// An `[agent]` table whose keys go together.
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "AgentTable")]
+struct ChosenAgent(Agent);
+
+impl TryFrom<AgentTable> for ChosenAgent {
     type Error = anyhow::Error;
 
     fn try_from(table: AgentTable) -> anyhow::Result<Self> {
-        Ok(match (table.name, table.args, table.run, table.format) {
-            (Some(cli), args, None, None) => Self::Known {
-                cli,
-                args: args.into_iter().flatten().map(Into::into).collect(),
+        Ok(Self(
+            match (table.name, table.args, table.run, table.format) {
+                (Some(cli), args, None, None) => Agent::Known {
+                    cli,
+                    args: args.into_iter().flatten().map(Into::into).collect(),
+                },
+                (None, None, Some(line), format) => Agent::Shell {
+                    line,
+                    format: format.unwrap_or_default(),
+                },
+                _ => bail!("[agent] takes either `name` and `args`, or `run` and `format`"),
             },
-            (None, None, Some(line), format) => Self::Shell {
-                line,
-                format: format.unwrap_or_default(),
-            },
-            _ => bail!("[agent] takes either `name` and `args`, or `run` and `format`"),
-        })
+        ))
     }
 }
 
@@ -124,7 +111,7 @@ impl Source {
 
     pub fn parse(&self) -> anyhow::Result<Config> {
         let path = self.path.display();
-        // A shell would take the carriage returns in a string of several lines for text.
+        // In a script of several lines, the shell would take a carriage return for part of a word.
         let text = self.text.replace("\r\n", "\n");
         let mut config: Config = toml::from_str(&text).map_err(|error| {
             let (index, why) = wrong_brackets(&text).unwrap_or_else(|| {
@@ -153,7 +140,8 @@ impl Source {
     }
 }
 
-/// The index of a line with the wrong kind of table, which the parser explains badly, and the cure.
+/// Finds a table header with the wrong number of brackets, which the TOML parser explains badly.
+/// Returns the index of its line, and what to write instead.
 fn wrong_brackets(text: &str) -> Option<(usize, &'static str)> {
     text.lines()
         .enumerate()
@@ -169,8 +157,11 @@ mod tests {
     use super::*;
 
     fn parse(text: &str) -> anyhow::Result<Config> {
-        let (path, text) = ("/c/runwarden.toml".into(), text.to_owned());
-        Source { path, text }.parse()
+        let source = Source {
+            path: "/c/runwarden.toml".into(),
+            text: text.to_owned(),
+        };
+        source.parse()
     }
 
     #[test]

@@ -1,19 +1,20 @@
 //! The `runwarden` command.
 
+mod agents;
 mod arguments;
 mod client;
 mod commands;
 mod config;
+mod events;
 mod files;
 mod link;
 mod names;
-mod output;
 mod people;
 mod process;
 mod relay;
-mod run;
-mod serve;
+mod runner;
 mod spool;
+mod supervisor;
 mod sync;
 mod terminal;
 mod variables;

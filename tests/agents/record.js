@@ -1,9 +1,9 @@
-// With RUNWARDEN_RECORD set, keeps what a real agent printed as a fixture for its translator.
+// With RUNWARDEN_RECORD set, keeps what a real agent printed as a fixture for its driver.
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { ROOT } from "../e2e/cli/support/index.js";
 
-/** Keys that are long, or differ between runs and machines, and that no translator reads. */
+/** Keys that are long, or differ between runs and machines, and that no driver reads. */
 const TRIMMED = new Set(
   `uuid timestamp time written_at start_time end_time cwd output_file tools slash_commands skills
   agents plugins memory_paths capabilities subagent_stats tool_use_result tool_result_meta metadata
@@ -27,6 +27,6 @@ export function record(box, env, agent, name) {
     };
     const lines = readFileSync(copy, "utf8").trimEnd().split("\n");
     const text = lines.map((line) => `${JSON.stringify(JSON.parse(line), trim)}\n`).join("");
-    writeFileSync(join(ROOT, `cli/src/output/tests/fixtures/${agent}-${name}.jsonl`), text);
+    writeFileSync(join(ROOT, `cli/src/agents/tests/fixtures/${agent}-${name}.jsonl`), text);
   };
 }

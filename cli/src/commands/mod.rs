@@ -5,13 +5,14 @@ mod cancel;
 mod deny;
 mod extend;
 mod ls;
+mod run;
 mod send;
+mod serve;
 mod show;
+mod supervise;
 mod tail;
 
 use clap::Subcommand;
-
-use crate::{run, serve};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -47,7 +48,7 @@ impl Command {
             Self::Run(args) => args.execute().await,
             Self::Serve(args) => args.execute().await,
             Self::Send(args) => args.execute().await,
-            Self::Supervise => serve::carry_out().await,
+            Self::Supervise => supervise::execute().await,
             Self::Ls(args) => args.execute().await,
             Self::Show(args) => args.execute().await,
             Self::Tail(args) => args.execute().await,

@@ -13,7 +13,7 @@ use runwarden::protocol::Exit;
 use tokio::{sync::Notify, time::timeout};
 
 use crate::{
-    output,
+    events,
     spool::Spool,
     sync::lock,
     terminal::{self, Screen},
@@ -115,7 +115,7 @@ impl Journal {
     pub fn warn(&self, code: &str, message: &str) {
         let is_open = self.has_events() && !self.is_sealed();
         if is_open {
-            self.write(output::warning(code, message));
+            self.write(events::warning(code, message));
         }
         if !is_open || self.screen.is_none() {
             terminal::say(format_args!("warning: {code}: {message}"));

@@ -13,11 +13,31 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use crate::output::Stream;
-
 const READ_BYTES: usize = 64 * 1024;
 /// What a pipe holds at most, unless root has raised the system's limit.
 const MOST_BUFFERED: usize = 1024 * 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+impl Stream {
+    pub const BOTH: [Self; 2] = [Self::Stdout, Self::Stderr];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Stdout => "stdout",
+            Self::Stderr => "stderr",
+        }
+    }
+}
+
+/// How much of each stream has been read in one series of [`Pipes::read_buffered`]. The series stops
+/// at what a pipe can hold, so that a process that goes on writing cannot make it last for ever.
+#[derive(Default)]
+pub struct Drain([usize; 2]);
 
 pub struct Pipes {
     /// In the order of [`Stream`]; `None` once closed.
@@ -49,7 +69,7 @@ impl Pipes {
     pub async fn read(&mut self) -> Option<(Stream, &[u8])> {
         match self.next_read {
             Some(time) => sleep_until(time).await,
-            // A flood must leave room for heartbeats.
+            // All tasks share one thread, and a flood of output must not starve the heartbeats.
             None => tokio::task::yield_now().await,
         }
         loop {
@@ -71,29 +91,33 @@ impl Pipes {
         }
     }
 
-    /// Reads what has been written so far, without waiting for whoever still holds the pipes.
-    pub fn drain(&mut self, mut each: impl FnMut(Stream, &[u8])) {
-        for stream in [Stream::Stdout, Stream::Stderr] {
+    /// The next bytes that have already been written. It does not wait for the pipes to close, since
+    /// a descendant may hold them open long after the child has exited.
+    pub fn read_buffered(&mut self, drain: &mut Drain) -> Option<(Stream, &[u8])> {
+        for stream in Stream::BOTH {
             let pipe = &mut self.pipes[stream as usize];
-            let mut drained = 0;
-            while let (Some(open), ..MOST_BUFFERED) = (&pipe, drained) {
-                match rustix::io::read(open, &mut self.buffer[..]) {
-                    Ok(0) => *pipe = None,
-                    Ok(bytes) => {
-                        each(stream, &self.buffer[..bytes]);
-                        drained += bytes;
-                    }
-                    Err(_) => break,
+            let drained = &mut drain.0[stream as usize];
+            let Some(open) = pipe.as_ref().filter(|_| *drained < MOST_BUFFERED) else {
+                continue;
+            };
+            match rustix::io::read(open, &mut self.buffer[..]) {
+                Ok(0) => *pipe = None,
+                Ok(bytes) => {
+                    *drained += bytes;
+                    return Some((stream, &self.buffer[..bytes]));
                 }
+                Err(_) => {}
             }
         }
+        None
     }
 
     pub fn is_closed(&self) -> bool {
         self.pipes.iter().all(Option::is_none)
     }
 
-    /// Copies the rest to a file, or drops it, so that no writer blocks or gets SIGPIPE.
+    /// Copies all further output to a file, or drops it if there is none. Something has to go on
+    /// reading, or a process that still writes would block or get SIGPIPE.
     pub async fn divert(mut self, mut file: Option<File>) {
         while let Some((_, bytes)) = self.read().await {
             file.take_if(|file| file.write_all(bytes).is_err());

@@ -1,7 +1,7 @@
 //! Cuts the backlog into batches, and remembers what the coordinator has stored and refused.
 //! All of this outlives any one connection.
 
-use crate::{link::backlog::Backlog, output, spool::Position};
+use crate::{events, link::backlog::Backlog, spool::Position};
 
 const LARGEST_BATCH: u64 = 512 * 1024;
 const SMALLEST_BATCH: u64 = 1024;
@@ -105,7 +105,7 @@ impl Batches {
         self.suspect_until = self.suspect_until.max(batch.end.offset);
         if batch.is_one_event() {
             let message = format!("the coordinator refused an event: {why}");
-            let warning = output::warning("event.refused", &message);
+            let warning = events::warning("event.refused", &message);
             self.substitute = Some((batch.start.offset, warning));
         }
     }

@@ -1,0 +1,49 @@
+mod ag_ui;
+mod claude;
+mod codex;
+mod formats;
+mod opencode;
+mod random;
+mod stand_in;
+mod starting;
+mod unfinished;
+
+use serde_json::Value;
+
+use super::Format;
+use crate::process::Stream;
+
+/// What real agents printed, as `scripts/test-agents --record` keeps it.
+const FIXTURES: [(Format, &str); 7] = [
+    (
+        Format::Claude,
+        include_str!("fixtures/claude-success.jsonl"),
+    ),
+    (
+        Format::Claude,
+        include_str!("fixtures/claude-failure.jsonl"),
+    ),
+    (
+        Format::Claude,
+        include_str!("fixtures/claude-background.jsonl"),
+    ),
+    (Format::Codex, include_str!("fixtures/codex-success.jsonl")),
+    (Format::Codex, include_str!("fixtures/codex-failure.jsonl")),
+    (
+        Format::Opencode,
+        include_str!("fixtures/opencode-success.jsonl"),
+    ),
+    (
+        Format::Opencode,
+        include_str!("fixtures/opencode-failure.jsonl"),
+    ),
+];
+
+/// The whole log that this stdout makes, checked to be valid.
+fn translate<'a>(format: Format, chunks: impl IntoIterator<Item = &'a [u8]>) -> Vec<Value> {
+    let mut agent = stand_in::StandIn::new(format);
+    for chunk in chunks {
+        agent.writes(Stream::Stdout, chunk);
+    }
+    agent.exits()
+}

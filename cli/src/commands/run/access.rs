@@ -1,0 +1,139 @@
+//! Gets a run's URLs and tokens, by creating the run or by joining one.
+
+use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+
+use anyhow::{Context, ensure};
+use reqwest::Method;
+use runwarden::protocol::{CreateRun, Created, ErrorCode, IfBusy, Json, Limit, OnStall, Timeout};
+use serde_json::json;
+
+use crate::{
+    arguments::api_word,
+    client::{self, Client},
+    names,
+    supervisor::{Access, Origin},
+    variables,
+};
+
+#[derive(Default, PartialEq, clap::Args)]
+#[command(next_help_heading = "For a new run")]
+pub struct NewRun {
+    /// Its thread [default: a new one]
+    #[arg(long, value_name = "ID")]
+    thread: Option<String>,
+    /// Its metadata: a JSON object
+    #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Json>(text))]
+    metadata: Option<Json>,
+    /// Its host tools: a file with a JSON array
+    #[arg(long, value_name = "FILE")]
+    tools: Option<PathBuf>,
+    /// One of its limits, such as stall=20m; may be repeated
+    #[arg(long, value_name = "CLOCK=LIMIT", value_parser = clock_and_limit)]
+    timeout: Vec<(Timeout, Limit)>,
+    /// stop, detach or warn
+    #[arg(long, value_name = "ACTION", value_parser = api_word::<OnStall>)]
+    on_stall: Option<OnStall>,
+    /// queue, reject, interrupt or parallel
+    #[arg(long, value_name = "ACTION", value_parser = api_word::<IfBusy>)]
+    if_busy: Option<IfBusy>,
+}
+
+impl NewRun {
+    /// Joins the run that the variables name.
+    pub fn join(&self, run_id: &str) -> anyhow::Result<Access> {
+        ensure!(
+            *self == Self::default(),
+            "{} joins a run that exists, so --thread, --metadata, --tools, --timeout, --on-stall and --if-busy do not apply",
+            variables::RUN_ID
+        );
+        let token = |name| {
+            variables::text(name).with_context(|| format!("to join the run {run_id}, set {name}"))
+        };
+        access(
+            Origin::Variables,
+            run_id,
+            token(variables::AGENT_TOKEN)?,
+            token(variables::BRIDGE_TOKEN)?,
+        )
+    }
+
+    pub async fn create(&self, prompt: Option<&str>, patience: Duration) -> anyhow::Result<Access> {
+        let client = Client::from_env()?;
+        // The key makes it safe to repeat the request.
+        let key = names::id();
+        let body = self.request(prompt)?;
+        let request = || {
+            client
+                .request(Method::POST, &["runs"])
+                .header("idempotency-key", &key)
+                .json(&body)
+        };
+        let created: Created = client::persist(request, patience).await.map_err(|error| {
+            let hint = match error.kind() {
+                Some(ErrorCode::Unauthorized) => variables::API_KEY,
+                Some(_) => return anyhow::Error::new(error).context("cannot create a run"),
+                None => variables::URL,
+            };
+            anyhow::Error::new(error).context(format!("cannot create a run (check {hint})"))
+        })?;
+        access(
+            Origin::Created,
+            created.run_id.as_str(),
+            created.agent_token,
+            created.bridge_token,
+        )
+    }
+
+    fn request(&self, prompt: Option<&str>) -> anyhow::Result<CreateRun> {
+        let mut body = CreateRun::default();
+        body.launch = Some(false);
+        body.thread_id.clone_from(&self.thread);
+        body.metadata.clone_from(&self.metadata);
+        body.messages = prompt
+            .map(|text| Json::of(&json!([{"id": names::id(), "role": "user", "content": text}])));
+        let limits: BTreeMap<_, _> = self
+            .timeout
+            .iter()
+            .map(|(clock, limit)| (*clock, Some(*limit)))
+            .collect();
+        body.timeouts = Some(limits).filter(|limits| !limits.is_empty());
+        body.on_stall = self.on_stall;
+        body.if_busy = self.if_busy;
+        if let Some(path) = &self.tools {
+            let read = || anyhow::Ok(serde_json::from_slice(&std::fs::read(path)?)?);
+            body.tools = read().with_context(|| format!("cannot read {}", path.display()))?;
+        }
+        Ok(body)
+    }
+}
+
+/// Builds the URLs from `RUNWARDEN_URL`. The coordinator's own `PUBLIC_URL` may be an address that
+/// this machine cannot reach.
+fn access(
+    origin: Origin,
+    run_id: &str,
+    agent_token: String,
+    bridge_token: String,
+) -> anyhow::Result<Access> {
+    let base = client::base_from_env()?;
+    Ok(Access {
+        origin,
+        agent_url: client::join(&base, &["_agent", run_id]),
+        bridge_url: client::join(&base, &["_bridge", run_id]),
+        agent_token,
+        bridge_token,
+    })
+}
+
+fn clock_and_limit(text: &str) -> anyhow::Result<(Timeout, Limit)> {
+    let (clock, limit) = text
+        .split_once('=')
+        .context("expected CLOCK=LIMIT, such as stall=20m")?;
+    // In a single case, `hosttool` no longer shows where its second word starts.
+    let clock = if clock.eq_ignore_ascii_case(Timeout::HostTool.name()) {
+        Timeout::HostTool
+    } else {
+        api_word(clock)?
+    };
+    Ok((clock, limit.parse()?))
+}

@@ -1,0 +1,83 @@
+//! `runwarden serve`: takes the coordinator's launches, and starts a supervisor for each.
+
+use std::{num::NonZeroUsize, path::PathBuf, sync::Arc};
+
+use anyhow::Context;
+use tokio::net::TcpListener;
+
+use crate::{
+    config::Source,
+    process::{self, Interrupts},
+    runner::{self, Runner},
+    supervisor::Tuning,
+    sync,
+    terminal::say,
+    variables,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The agent, and the stages before it. It is read once, at the start
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+    /// The address to listen on
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8788")]
+    listen: String,
+    /// Where the threads' folders and the runner's state go
+    #[arg(long, value_name = "FOLDER", default_value = "runwarden-runner")]
+    dir: PathBuf,
+    /// How many runs may go on at once; more are told to come back
+    #[arg(long, value_name = "N", default_value = "4")]
+    max_runs: NonZeroUsize,
+    #[command(flatten)]
+    tuning: Tuning,
+}
+
+impl Args {
+    pub async fn execute(self) -> anyhow::Result<u8> {
+        process::hide_memory()?;
+        let config = Source::read(&self.config)?;
+        let has_agent = config.parse()?.agent().is_some();
+        anyhow::ensure!(
+            has_agent,
+            "{} has no [agent] table, which serve needs",
+            self.config.display()
+        );
+        let secrets = variables::text(variables::RUNNER_SECRET);
+        let secrets = secrets.with_context(|| {
+            format!(
+                "set {} to the coordinator's secret of that name",
+                variables::RUNNER_SECRET
+            )
+        })?;
+        let secrets = secrets
+            .split(',')
+            .map(str::parse)
+            .collect::<Result<_, _>>()
+            .context(variables::RUNNER_SECRET)?;
+        let runner = Arc::new(Runner::open(
+            &self.dir,
+            config,
+            self.max_runs.get(),
+            self.tuning,
+        )?);
+        let mut interrupts = Interrupts::listen()?;
+        let listener = TcpListener::bind(&self.listen).await;
+        let listener = listener.with_context(|| format!("cannot listen on {}", self.listen))?;
+        say(format_args!(
+            "listening on http://{}",
+            listener.local_addr()?
+        ));
+
+        let _server = sync::spawn(runner::serve(listener, secrets, Arc::clone(&runner)));
+        let _resender = sync::spawn(Arc::clone(&runner).resend_spools());
+        interrupts.next().await;
+        // Each further signal is passed on to the supervisors, where it cuts the grace short.
+        loop {
+            tokio::select! {
+                () = runner.stop() => return Ok(0),
+                _ = interrupts.next() => {}
+            }
+        }
+    }
+}

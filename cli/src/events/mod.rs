@@ -1,0 +1,220 @@
+//! Writes the AG-UI events of one run. There is no I/O here.
+
+mod calls;
+#[cfg(test)]
+pub mod check;
+mod conclusion;
+mod cut;
+mod usage;
+
+use std::collections::HashSet;
+
+pub use calls::ToolStatus;
+pub use conclusion::Conclusion;
+pub use cut::{OBJECT_BYTES, PIECE_BYTES, clip, cut_mark, is_continuation};
+use runwarden::protocol::ag_ui::{Event, Mended, NAME_BYTES, SUBAGENT_KEY, Span, Writer};
+use serde::Serialize;
+use serde_json::json;
+pub use usage::Usage;
+
+/// Events as lines of JSON, waiting to be taken. It knows what they have left open, so the methods
+/// that start or end something do nothing if that has already happened.
+pub struct Events {
+    writer: Writer,
+    /// The subagent that messages and tool calls belong to at present.
+    speaker: Option<String>,
+    /// A hash of each tool call id that the agent has used.
+    used_call_ids: HashSet<u64>,
+    has_renamed_calls: bool,
+}
+
+impl Events {
+    /// `prefix` keeps the ids that are made here apart from those of other runs on the thread.
+    pub fn new(prefix: impl Into<String>) -> Self {
+        Self {
+            writer: Writer::new(prefix),
+            speaker: None,
+            used_call_ids: HashSet::new(),
+            has_renamed_calls: false,
+        }
+    }
+
+    /// Takes the lines written since the last call.
+    pub fn take(&mut self) -> Vec<u8> {
+        self.writer.take()
+    }
+
+    /// Whether a tool call, a step or a subagent is open.
+    pub fn is_busy(&self) -> bool {
+        self.writer.is_busy()
+    }
+
+    pub fn new_id(&mut self) -> String {
+        self.writer.new_id()
+    }
+
+    /// Adds the run's prefix to an id that the agent repeats in every run, such as `item_1`.
+    pub fn scoped_id(&self, id: &str) -> String {
+        format!("{}-{}", self.writer.prefix(), clip(id, NAME_BYTES))
+    }
+
+    /// Passes on one of the agent's own AG-UI events.
+    pub fn mend(&mut self, event: &Event<'_>) -> Mended {
+        self.writer.mend(event)
+    }
+
+    /// Writes an event from its type and its other members, without noting what it opens or closes.
+    pub fn object<'a, V: Serialize>(
+        &mut self,
+        kind: &str,
+        fields: impl IntoIterator<Item = (&'a str, V)>,
+    ) {
+        self.writer.object(kind, fields);
+    }
+
+    pub fn custom(&mut self, name: &str, value: impl Serialize) {
+        self.writer.custom(name, value);
+    }
+
+    /// Writes a `supervisor.warning`, which the watchdog does not count as activity.
+    pub fn warn(&mut self, code: &str, message: &str) {
+        let message = clip(message, PIECE_BYTES);
+        self.custom(
+            "supervisor.warning",
+            json!({"code": code, "message": message}),
+        );
+    }
+
+    /// Writes text that has no better translation. With `partial`, the line goes on in the next one.
+    pub fn output(&mut self, stream: &str, line: &str, partial: bool) {
+        #[derive(Serialize)]
+        struct Output<'a> {
+            stream: &'a str,
+            text: &'a str,
+            #[serde(skip_serializing_if = "std::ops::Not::not")]
+            partial: bool,
+        }
+        let mut rest = line;
+        loop {
+            let text;
+            (text, rest) = rest.split_at(rest.floor_char_boundary(PIECE_BYTES));
+            let output = Output {
+                stream,
+                text,
+                partial: partial || !rest.is_empty(),
+            };
+            self.custom("agent.output", output);
+            if rest.is_empty() {
+                return;
+            }
+        }
+    }
+
+    /// Runs `write` with its messages and tool calls marked as those of a subagent.
+    pub fn speaking<T>(
+        &mut self,
+        subagent: Option<String>,
+        write: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        let before = std::mem::replace(&mut self.speaker, subagent);
+        let written = write(self);
+        self.speaker = before;
+        written
+    }
+
+    /// Writes an event of the present speaker's, whose values are all strings.
+    fn spoken<'a>(&mut self, kind: &str, fields: impl IntoIterator<Item = (&'a str, &'a str)>) {
+        let speaker = self.speaker.as_deref().map(|id| (SUBAGENT_KEY, id));
+        let mut fields: Vec<(&str, &str)> = fields.into_iter().collect();
+        fields.extend(speaker);
+        self.writer.object(kind, fields);
+    }
+
+    /// Opens a span of the present speaker's. `label` is its role, or the name of its tool.
+    fn start(&mut self, span: Span, id: &str, label: (&str, &str)) {
+        let is_new = self.writer.mark_open(span, id, self.speaker.as_deref());
+        if let (true, [Some(kind), ..]) = (is_new, span.types()) {
+            self.spoken(kind, [(span.key(), id), label]);
+        }
+    }
+
+    /// Adds text to a message or arguments to a tool call, and opens it first if need be.
+    pub fn add(&mut self, span: Span, id: &str, mut text: &str) {
+        let label = match span {
+            Span::Args => ("toolCallName", "tool"),
+            Span::ReasoningText => ("role", "reasoning"),
+            _ => ("role", "assistant"),
+        };
+        while let (false, [_, Some(kind), _]) = (text.is_empty(), span.types()) {
+            self.start(span, id, label);
+            let delta;
+            (delta, text) = text.split_at(text.floor_char_boundary(PIECE_BYTES));
+            self.spoken(kind, [(span.key(), id), ("delta", delta)]);
+        }
+    }
+
+    /// Ends a message, or the arguments of a tool call.
+    pub fn end(&mut self, span: Span, id: &str) {
+        self.writer.end(span, id, None);
+    }
+
+    /// Writes a whole message.
+    pub fn message(&mut self, span: Span, text: &str) {
+        let id = self.new_id();
+        self.add(span, &id, text);
+        self.end(span, &id);
+    }
+
+    /// Opens a step. While one is open, the watchdog allows the `tool` limit instead of `stall`.
+    pub fn start_step(&mut self, name: &str) {
+        let name = clip(name, NAME_BYTES);
+        if self
+            .writer
+            .mark_open(Span::Step, &name, self.speaker.as_deref())
+        {
+            self.spoken("STEP_STARTED", [(Span::Step.key(), &*name)]);
+        }
+    }
+
+    pub fn end_step(&mut self, name: &str) {
+        let name = clip(name, NAME_BYTES);
+        self.writer.end(Span::Step, &name, self.speaker.as_deref());
+    }
+
+    /// Opens a subagent that the tool call `call` has started, and returns its id.
+    pub fn start_subagent(&mut self, name: &str, call: &str) -> String {
+        let id = self.new_id();
+        self.writer.mark_open(Span::Subagent, &id, None);
+        let name = clip(name, NAME_BYTES);
+        let fields = [
+            (SUBAGENT_KEY, &*id),
+            ("name", &*name),
+            ("parentToolCallId", call),
+        ];
+        self.object("SUBAGENT_STARTED", fields);
+        id
+    }
+
+    /// Ends a subagent and all that it left open. `failure` says why it failed, if it did.
+    pub fn end_subagent(&mut self, id: &str, failure: Option<&str>) {
+        self.abandon_calls(|owner| owner == Some(id));
+        let Some(why) = failure else {
+            return self.writer.end(Span::Subagent, id, None);
+        };
+        if self.writer.mark_closed(Span::Subagent, id, None) {
+            self.object("SUBAGENT_ERROR", [(SUBAGENT_KEY, id), ("message", why)]);
+        }
+    }
+
+    /// Ends everything that is open. It gives tool calls no result: see [`Self::abandon_calls`].
+    pub fn end_all(&mut self) {
+        self.writer.end_all();
+    }
+}
+
+/// The line of a `supervisor.warning` event.
+pub fn warning(code: &str, message: &str) -> Vec<u8> {
+    let mut events = Events::new("");
+    events.warn(code, message);
+    events.take()
+}

@@ -1,0 +1,204 @@
+//! The runner's folder, and the supervisors that it has started.
+//!
+//! Each live supervisor holds a lock on a file in `runs/`. That is how a repeated launch is
+//! recognised, and how the supervisors of an earlier `serve` are counted. Even without the lock no run
+//! would start twice, because the coordinator accepts only one supervisor's claim.
+
+use std::{
+    fs::{self, File},
+    io::Write,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use anyhow::Context;
+use runwarden::protocol::Launch;
+use tokio::task::JoinHandle;
+use tracing::debug;
+
+use super::order::{self, Order};
+use crate::{
+    client::Doubt,
+    config::Source,
+    files,
+    link::{Delivery, kept},
+    names,
+    process::{Process, Reaper},
+    spool::Spool,
+    supervisor::{SPOOLS, Tuning},
+    sync::lock,
+    terminal::say,
+    variables,
+};
+
+const RUNS: &str = "runs";
+const RESEND_INTERVAL: Duration = Duration::from_secs(5);
+
+pub struct Runner {
+    folder: PathBuf,
+    program: PathBuf,
+    config: Source,
+    max_runs: usize,
+    tuning: Tuning,
+    reaper: Reaper,
+    supervisors: Mutex<Vec<Process>>,
+    is_stopping: AtomicBool,
+    _lock: File,
+}
+
+pub enum Admission {
+    /// The task finishes once the supervisor has been given its order.
+    Started(JoinHandle<std::io::Result<()>>),
+    /// Its supervisor is already at work.
+    Repeat,
+    Refused(String),
+}
+
+impl Runner {
+    pub fn open(
+        folder: &Path,
+        config: Source,
+        max_runs: usize,
+        tuning: Tuning,
+    ) -> anyhow::Result<Self> {
+        let folder = std::path::absolute(folder)?;
+        for name in [RUNS, SPOOLS, order::CONVERSATIONS] {
+            files::create_folder(&folder.join(name))?;
+        }
+        let lock = files::try_lock(&folder.join("lock"))?;
+        Ok(Self {
+            _lock: lock.with_context(|| {
+                format!("another runwarden serve is using {}", folder.display())
+            })?,
+            folder,
+            program: std::env::current_exe()?,
+            config,
+            max_runs,
+            tuning,
+            reaper: Reaper::start()?,
+            supervisors: Mutex::default(),
+            is_stopping: AtomicBool::new(false),
+        })
+    }
+
+    /// Starts a supervisor for the launch if there is room. This is not async on purpose: all tasks
+    /// share one thread, so two launches cannot interleave in here.
+    pub fn admit(&self, launch: &Launch, body: String) -> anyhow::Result<Admission> {
+        let live = self.live_runs()?;
+        let path = self
+            .folder
+            .join(RUNS)
+            .join(names::hash(launch.run_id.as_str()));
+        let Some(run_lock) = files::try_lock(&path)? else {
+            return Ok(Admission::Repeat);
+        };
+        if self.is_stopping.load(Relaxed) {
+            return Ok(Admission::Refused(
+                "this runner is shutting down".to_owned(),
+            ));
+        }
+        if live >= self.max_runs {
+            return Ok(Admission::Refused(format!(
+                "this runner has {live} runs, the limit of --max-runs"
+            )));
+        }
+        let workspace = self
+            .folder
+            .join("threads")
+            .join(names::hash(&launch.thread_id));
+        let has_new_folder = !workspace.exists();
+        files::create_folder(&workspace)?;
+        let order = serde_json::to_vec(&Order {
+            launch: body,
+            config: self.config.clone(),
+            state: self.folder.clone(),
+            tuning: self.tuning,
+            has_new_folder,
+        })?;
+        let mut command = Command::new(&self.program);
+        command
+            .arg("supervise")
+            .current_dir(&workspace)
+            .env("PWD", &workspace);
+        // Until the supervisor has hidden its memory, another run's agent can read its environment.
+        for name in variables::WITHHELD {
+            command.env_remove(name);
+        }
+        // The supervisor never uses its stdout. Giving it the locked file there makes the lock last
+        // exactly as long as the process.
+        command.stdin(Stdio::piped()).stdout(run_lock);
+        let mut supervisor = self.reaper.spawn(&mut command)?;
+        let mut stdin = supervisor
+            .child
+            .stdin
+            .take()
+            .context("the supervisor has no stdin")?;
+        debug!(run = %launch.run_id, pid = supervisor.child.id(), "started a supervisor");
+        let mut supervisors = lock(&self.supervisors);
+        supervisors.retain(|supervisor| supervisor.status().is_none());
+        supervisors.push(supervisor);
+        Ok(Admission::Started(tokio::task::spawn_blocking(move || {
+            stdin.write_all(&order)
+        })))
+    }
+
+    /// Counts the locks that are held, and deletes the rest.
+    fn live_runs(&self) -> anyhow::Result<usize> {
+        let mut live = 0;
+        for file in fs::read_dir(self.folder.join(RUNS))?.flatten() {
+            match files::try_lock(&file.path())? {
+                Some(_free) => fs::remove_file(file.path())?,
+                None => live += 1,
+            }
+        }
+        Ok(live)
+    }
+
+    /// Sends SIGTERM to the supervisors that this process started, and waits for them.
+    pub async fn stop(&self) {
+        self.is_stopping.store(true, Relaxed);
+        let exits: Vec<_> = lock(&self.supervisors)
+            .iter()
+            .inspect(|supervisor| supervisor.terminate())
+            .map(Process::exited)
+            .collect();
+        futures_util::future::join_all(exits).await;
+    }
+
+    /// Delivers the spools that supervisors kept because the coordinator was away.
+    pub async fn resend_spools(self: Arc<Self>) {
+        // The coordinator has refused these, so they are not tried again.
+        let mut hopeless = Vec::new();
+        loop {
+            let folders = fs::read_dir(self.folder.join(SPOOLS))
+                .into_iter()
+                .flatten()
+                .flatten();
+            for folder in folders.map(|folder| folder.path()) {
+                if hopeless.contains(&folder) {
+                    continue;
+                }
+                let Some((spool, token)) = Spool::open_kept(folder.clone()) else {
+                    continue;
+                };
+                match kept::deliver(spool, &token, 2 * Doubt::HOLD)
+                    .await
+                    .map_err(|error| format!("{error:#}"))
+                {
+                    Ok(Delivery::Done) => say(format_args!("sent {}", folder.display())),
+                    Ok(Delivery::Stuck(_)) => {}
+                    Ok(Delivery::Refused(why)) | Err(why) => {
+                        say(format_args!("cannot send {}: {why}", folder.display()));
+                        hopeless.push(folder);
+                    }
+                }
+            }
+            tokio::time::sleep(RESEND_INTERVAL).await;
+        }
+    }
+}

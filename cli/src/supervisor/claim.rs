@@ -1,0 +1,243 @@
+//! This supervisor's hold on its run: from the first contact until the exit is delivered.
+
+use std::{io::IsTerminal, sync::Arc, time::Duration};
+
+use anyhow::{Context, bail, ensure};
+use reqwest::Method;
+use runwarden::protocol::{Assignment, Json, Phase, Record, Status, Timeout};
+use tokio::time::Instant;
+
+use super::{
+    contact,
+    job::{Job, SPOOLS},
+    machine::{Ending, Failure, Halt, OVERRUN, Stop},
+};
+use crate::{
+    client::{self, Client},
+    link::{Delivery, Endpoint, Journal, Link, Standing, kept},
+    names,
+    process::Interrupts,
+    spool::{Manifest, Spool},
+    terminal::{Screen, say},
+    variables,
+};
+
+/// How long to wait at the end for a terminal that is not taking any output.
+const SCREEN_PATIENCE: Duration = Duration::from_secs(2);
+/// How long a stop waits for the record that says why the run failed.
+const RECORD_PATIENCE: Duration = Duration::from_secs(2);
+
+pub struct Claim<'a> {
+    job: &'a Job,
+    /// The name under which this supervisor has claimed the run.
+    instance: String,
+    /// The record as it was before the claim.
+    record: Record,
+    messages: Json,
+    journal: Arc<Journal>,
+    client: Client,
+    link: Link,
+}
+
+impl<'a> Claim<'a> {
+    /// Makes the first contact, starts the link, and waits until the coordinator accepts the claim.
+    pub async fn stake(
+        job: &'a Job,
+        bridge: &Client,
+        inactivity: Duration,
+        interrupts: &mut Interrupts,
+    ) -> anyhow::Result<Self> {
+        let client = Client::new(job.access.agent_url.clone(), Some(&job.access.agent_token));
+        let client = client.context(variables::AGENT_TOKEN)?;
+        let Assignment {
+            run: record,
+            messages,
+            ..
+        } = tokio::select! {
+            assignment = contact::assignment(job, &client, bridge) => assignment?,
+            _ = interrupts.next() => bail!("interrupted before the run was claimed"),
+        };
+        ensure!(
+            record.phase != Phase::Ended,
+            "the run {} has already ended",
+            record.run_id
+        );
+
+        let instance = names::id();
+        let manifest = Manifest::new(job.access.agent_url.to_string(), instance.clone());
+        let spool = Spool::create(job.state.join(SPOOLS).join(&instance), manifest)?;
+        let journal = Arc::new(Journal::new(spool, (!job.quiet).then(Screen::start)));
+        let endpoint = Endpoint {
+            client: client.clone(),
+            instance: instance.clone(),
+        };
+        let link = Link::start(
+            endpoint,
+            Arc::clone(&journal),
+            job.tuning.flush_interval,
+            inactivity,
+        );
+        let claimed = tokio::select! {
+            claimed = link.claimed(job.connect_timeout) => claimed,
+            _ = interrupts.next() => Err("interrupted".to_owned()),
+        };
+        if let Err(why) = claimed {
+            journal.spool().remove();
+            bail!("cannot claim the run {}: {why}", record.run_id);
+        }
+        say(format_args!("run {}", record.run_id));
+        Ok(Self {
+            job,
+            instance,
+            record,
+            messages,
+            journal,
+            client,
+            link,
+        })
+    }
+
+    pub fn instance(&self) -> &str {
+        &self.instance
+    }
+
+    pub fn record(&self) -> &Record {
+        &self.record
+    }
+
+    /// The run's messages, as a JSON array.
+    pub fn messages(&self) -> &str {
+        self.messages.as_str()
+    }
+
+    pub fn journal(&self) -> &Arc<Journal> {
+        &self.journal
+    }
+
+    /// Waits until the run has left the queue.
+    pub async fn turn(&self) {
+        if self
+            .link
+            .ack()
+            .is_some_and(|ack| ack.phase == Phase::Queued)
+        {
+            let Record {
+                run_id, thread_id, ..
+            } = &self.record;
+            say(format_args!("run {run_id} is queued on thread {thread_id}"));
+        }
+        let is_turn = |phase| matches!(phase, Phase::Starting | Phase::Active).then_some(());
+        self.link
+            .when(|standing| is_turn(standing.ack.as_ref()?.phase))
+            .await;
+    }
+
+    /// The run's `grace` as it was before the claim. A stop brings the present one.
+    pub fn grace(&self) -> Duration {
+        let limit = self.record.timeouts.get(Timeout::Grace);
+        limit.duration().unwrap_or_default()
+    }
+
+    /// Waits until the coordinator stops the run, or the link or the spool fails for good.
+    pub async fn halted(&self) -> Halt {
+        let reason = tokio::select! {
+            reason = self.link.when(|standing| self.reason_to_stop(standing)) => reason,
+            why = self.journal.failed() => Err(Failure::of_supervisor("spool_failed", why)),
+        };
+        let reason = match reason {
+            Ok(reason) => reason,
+            Err(failure) => return Halt::Failure(failure),
+        };
+        let stop = self.link.ack().and_then(|ack| ack.stop);
+        Halt::Stop(Stop {
+            code: self.recorded_code().await.unwrap_or_else(|| reason.clone()),
+            reason,
+            grace: stop.map(|stop| Duration::from_millis(stop.grace_ms)),
+        })
+    }
+
+    fn reason_to_stop(&self, standing: &Standing) -> Option<Result<String, Failure>> {
+        if let Some(Err(why)) = &standing.end {
+            return Some(Err(Failure::of_supervisor("link_refused", why)));
+        }
+        let ack = standing.ack.as_ref()?;
+        // A run can end without a stop, as with `onStall: "detach"`. An agent that has begun may then
+        // go on, but none may start.
+        let has_ended_unstarted = ack.phase == Phase::Ended && !self.journal.has_events();
+        let ended = has_ended_unstarted.then(|| "the run has ended".to_owned());
+        let reason = ack.stop.as_ref().map(|stop| stop.reason.clone());
+        reason.or(standing.closed.clone()).or(ended).map(Ok)
+    }
+
+    /// The code of the error that a stopped run has, or will have, in its record.
+    async fn recorded_code(&self) -> Option<String> {
+        let ack = self.link.ack()?;
+        if ack.phase == Phase::Stopping || ack.status == Status::Aborted {
+            return Some("aborted".to_owned());
+        }
+        // A stop's reason is usually that code, but not if someone cancels a run that has failed.
+        let request = self
+            .client
+            .request(Method::GET, &[])
+            .timeout(RECORD_PATIENCE);
+        let assignment: Assignment = client::fetch(request).await.ok()?;
+        Some(assignment.run.error?.code)
+    }
+
+    /// Delivers the remaining events and the exit, or else keeps the spool. Returns the exit code.
+    pub async fn settle(
+        &self,
+        mut ending: Ending,
+        deliver_by: Option<Instant>,
+        interrupts: &mut Interrupts,
+    ) -> anyhow::Result<u8> {
+        // Even a run that went well has failed if some of its events were lost.
+        if let Some(why) = self.journal.failure() {
+            ending = ending.overruled_by(Failure::of_supervisor("spool_failed", why));
+        }
+        self.journal.seal(ending.exit());
+        let patience = self.job.tuning.teardown_timeout;
+        let interrupted = Delivery::Stuck("interrupted".to_owned());
+        let delivery = match deliver_by {
+            None => interrupted,
+            Some(deadline) => tokio::select! {
+                delivery = self.link.delivered(deadline, patience) => delivery,
+                _ = interrupts.next() => interrupted,
+            },
+        };
+        self.journal.flush_screen(patience.min(SCREEN_PATIENCE));
+        self.report(&ending);
+        match delivery {
+            Delivery::Done => self.journal.spool().remove(),
+            Delivery::Stuck(why) => {
+                let how = kept::keep(&self.journal, &self.job.access.agent_token)?;
+                say(format_args!("warning: {OVERRUN}: {why}; {how}"));
+            }
+            Delivery::Refused(why) => {
+                let folder = self.journal.spool().folder().to_owned();
+                bail!("{why}; what was not sent is in {}", folder.display());
+            }
+        }
+        Ok(ending.exit_code)
+    }
+
+    /// Says on stderr how the run ended, where the events on stdout may not have shown it.
+    fn report(&self, ending: &Ending) {
+        let id = &self.record.run_id;
+        let is_shown = !self.job.quiet && std::io::stdout().is_terminal();
+        match (
+            ending.conclusion.error(),
+            self.link.ack().map(|ack| ack.status),
+        ) {
+            (Some(error), _) if !is_shown => {
+                say(format_args!("run {id}: {}: {}", error.code, error.message));
+            }
+            (None, Some(Status::Failed | Status::Aborted)) => {
+                say(format_args!(
+                    "run {id} had ended before the agent succeeded; `runwarden show` says why"
+                ));
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! The environment variables of the processes that the supervisor starts.
+
+use std::{
+    env,
+    path::PathBuf,
+    process::{Command, Stdio},
+};
+
+use crate::{
+    agents::{MCP_TOKEN, MCP_URL},
+    process::CommandLine,
+    variables,
+};
+
+pub struct Environment {
+    pub config_folder: Option<PathBuf>,
+    /// The run's metadata, as JSON.
+    pub metadata: String,
+    pub relay_url: String,
+    pub relay_token: String,
+}
+
+impl Environment {
+    /// A stage gets the run's metadata, and no stdin.
+    pub fn stage(&self, line: CommandLine) -> Command {
+        let mut command = self.without_secrets(line);
+        command.env(variables::METADATA, &self.metadata);
+        command.stdin(Stdio::null());
+        command
+    }
+
+    /// Only the agent gets the relay.
+    pub fn agent(&self, line: CommandLine) -> Command {
+        let mut command = self.without_secrets(line);
+        command.env(MCP_URL, &self.relay_url);
+        command.env(MCP_TOKEN, &self.relay_token);
+        bypass_proxy(&mut command);
+        command
+    }
+
+    fn without_secrets(&self, line: CommandLine) -> Command {
+        let mut command = Command::new(line.program);
+        command.args(line.args).envs(line.variables);
+        for name in variables::WITHHELD.into_iter().chain([MCP_URL, MCP_TOKEN]) {
+            command.env_remove(name);
+        }
+        if let Some(folder) = &self.config_folder {
+            command.env("RUNWARDEN_CONFIG_DIR", folder);
+        }
+        command
+    }
+}
+
+/// The relay listens on loopback, where a proxy cannot reach it.
+fn bypass_proxy(command: &mut Command) {
+    let is_proxy = |name: &str| {
+        ["http_proxy", "https_proxy", "all_proxy"].contains(&&*name.to_ascii_lowercase())
+    };
+    if !env::vars_os().any(|(name, _)| name.to_str().is_some_and(is_proxy)) {
+        return;
+    }
+    for (name, other) in [("NO_PROXY", "no_proxy"), ("no_proxy", "NO_PROXY")] {
+        match variables::text(name).or_else(|| variables::text(other)) {
+            Some(hosts) if hosts == "*" => command.env(name, hosts),
+            Some(hosts) => command.env(name, hosts + ",127.0.0.1"),
+            None => command.env(name, "127.0.0.1"),
+        };
+    }
+}

@@ -1,0 +1,257 @@
+//! Feeds the lifecycle's [`Machine`] and carries out its outputs. It decides nothing itself.
+
+use std::{
+    future::pending,
+    process::{Command, Stdio},
+    sync::Arc,
+};
+
+use futures_util::{
+    FutureExt,
+    future::{Fuse, LocalBoxFuture},
+};
+use tokio::time::Instant;
+
+use super::{
+    background::{self, BackgroundCommands},
+    child::{Child, News},
+    claim::Claim,
+    environment::Environment,
+    job::Job,
+    machine::{Ending, Input, Machine, Output},
+    memory::Memory,
+};
+use crate::{
+    agents::Conversation,
+    files,
+    process::{CommandLine, Drain, Interrupts, Tree},
+    relay::Relay,
+    sync::until,
+    terminal::say,
+};
+
+/// Something that takes time, and then has an input for the machine. Once done, it is never ready again.
+type Pending<'a> = Fuse<LocalBoxFuture<'a, Input<'static>>>;
+
+pub struct EventLoop<'a> {
+    machine: Machine<'a>,
+    job: &'a Job,
+    claim: &'a Claim<'a>,
+    environment: Environment,
+    tree: Arc<Tree>,
+    background: BackgroundCommands,
+    child: Option<Child>,
+    /// `None` once it is closing.
+    relay: Option<Relay>,
+    /// The slow thing that the machine last asked for. Asking for another abandons it.
+    errand: Pending<'a>,
+    /// Waits for the coordinator to stop the run, or for the link or the spool to fail.
+    halt: Pending<'a>,
+    /// What [`Output::Finish`] brought.
+    finish: Option<(Ending, Option<Instant>)>,
+}
+
+impl<'a> EventLoop<'a> {
+    pub fn new(
+        machine: Machine<'a>,
+        job: &'a Job,
+        claim: &'a Claim<'a>,
+        tree: Tree,
+        relay: Relay,
+    ) -> Self {
+        let tree = Arc::new(tree);
+        let journal = Arc::clone(claim.journal());
+        Self {
+            machine,
+            job,
+            claim,
+            environment: Environment {
+                config_folder: job.config.folder.clone(),
+                metadata: claim.record().metadata.as_str().to_owned(),
+                relay_url: relay.url.clone(),
+                relay_token: relay.token.clone(),
+            },
+            background: BackgroundCommands::new(
+                &job.state,
+                claim.instance(),
+                Arc::clone(&tree),
+                journal,
+            ),
+            tree,
+            child: None,
+            relay: Some(relay),
+            errand: claim.turn().map(|()| Input::Turn).boxed_local().fuse(),
+            halt: claim.halted().map(Input::Halt).boxed_local().fuse(),
+            finish: None,
+        }
+    }
+
+    /// Returns how the run ended, and until when to try to deliver that.
+    pub async fn run(mut self, interrupts: &mut Interrupts) -> (Ending, Option<Instant>) {
+        loop {
+            self.feed(interrupts).await;
+            self.carry_out();
+            if let Some(finish) = self.finish.take() {
+                return finish;
+            }
+        }
+    }
+
+    /// Waits for one input, and gives it to the machine. Output comes last in the order, so that a
+    /// flood of it cannot keep anything else waiting.
+    async fn feed(&mut self, interrupts: &mut Interrupts) {
+        let input = tokio::select! {
+            biased;
+            input = &mut self.halt => input,
+            number = interrupts.next() => Input::signal(number),
+            input = &mut self.errand => input,
+            () = until(self.machine.deadline()) => return self.machine.handle(Instant::now(), Input::Timeout),
+            idle_since = relay_change(&mut self.relay) => {
+                return self.machine.handle(Instant::now(), Input::RelayChanged { idle_since });
+            }
+            news = child_news(&mut self.child, self.claim) => match news {
+                News::Wrote(stream, bytes) => return self.machine.handle(Instant::now(), Input::Wrote(stream, bytes)),
+                News::Exited(status) => Input::Exited(status),
+            },
+        };
+        // The machine may now judge the child, so it must first hear all that the child has done.
+        self.drain_child();
+        if !matches!(input, Input::Halt(_))
+            && let Some(status) = self.child.as_mut().and_then(Child::take_exit)
+        {
+            self.machine.handle(Instant::now(), Input::Exited(status));
+        }
+        self.machine.handle(Instant::now(), input);
+    }
+
+    fn drain_child(&mut self) {
+        let drain = &mut Drain::default();
+        while let Some((stream, bytes)) = self
+            .child
+            .as_mut()
+            .and_then(|child| child.read_buffered(drain))
+        {
+            self.machine
+                .handle(Instant::now(), Input::Wrote(stream, bytes));
+            self.carry_out();
+        }
+    }
+
+    fn carry_out(&mut self) {
+        while let Some(output) = self.machine.poll_output() {
+            if let Some(input) = self.perform(output) {
+                self.machine.handle(Instant::now(), input);
+            }
+        }
+    }
+
+    /// Returns the machine's next input, if that is known at once.
+    fn perform(&mut self, output: Output) -> Option<Input<'static>> {
+        let tree = Arc::clone(&self.tree);
+        match output {
+            Output::Record(lines) => self.claim.journal().write(lines),
+            Output::Warn { code, message } => self.claim.journal().warn(&code, &message),
+            Output::Say(text) => say(text),
+            Output::StartStage(line) => return self.spawn(self.environment.stage(line)),
+            Output::StartAgent {
+                line,
+                inherits_stdin,
+            } => {
+                let mut command = self.environment.agent(line);
+                command.stdin(if inherits_stdin {
+                    Stdio::inherit()
+                } else {
+                    Stdio::piped()
+                });
+                return self.spawn(command);
+            }
+            Output::StartBackground(settings) => {
+                let command = self.environment.stage(CommandLine::shell(&settings.line));
+                return Some(match self.background.start(settings, command) {
+                    Ok(started) => Input::BackgroundStarted(started),
+                    Err(error) => Input::StartFailed(format!("{error:#}")),
+                });
+            }
+            Output::AwaitPort(port) => {
+                self.start_errand(background::port_open(port).map(|()| Input::PortOpen));
+            }
+            Output::KillStage => {
+                let family = self.child.as_ref()?.family().clone();
+                self.start_errand(async move {
+                    tree.kill(Some(&family)).await;
+                    Input::StageKilled
+                });
+            }
+            Output::ReleaseStage { log } => {
+                let open_log = || Some(self.background.open_log(log).ok()?.0);
+                self.child.take()?.release(open_log);
+            }
+            Output::AbandonErrand => self.errand = Fuse::terminated(),
+            Output::Stdin(action) => self.child.as_mut()?.apply(action),
+            Output::SaveConversation(conversation) => self.save(conversation),
+            Output::TerminateAll => {
+                self.background.stop_watching();
+                self.start_errand(async move {
+                    tree.terminate().await;
+                    Input::AllGone
+                });
+            }
+            Output::KillAll => {
+                let exited = self.child.as_ref().map(Child::exited);
+                self.start_errand(async move {
+                    tree.kill(None).await;
+                    // A dead child is gone from the process table before its exit has been collected.
+                    if let Some(exited) = exited {
+                        exited.await;
+                    }
+                    Input::AllGone
+                });
+            }
+            Output::ListSurvivors => return Some(Input::Survivors(tree.survivors())),
+            Output::CloseRelay { patience } => {
+                let closed = self.relay.take()?.close(patience);
+                self.start_errand(closed.map(|open_calls| Input::RelayClosed { open_calls }));
+            }
+            Output::Finish { ending, deliver_by } => self.finish = Some((ending, deliver_by)),
+        }
+        None
+    }
+
+    fn start_errand(&mut self, errand: impl Future<Output = Input<'static>> + 'a) {
+        self.errand = errand.boxed_local().fuse();
+    }
+
+    fn spawn(&mut self, command: Command) -> Option<Input<'static>> {
+        self.child = None;
+        match Child::spawn(command, &self.tree, self.job.tuning.flush_interval) {
+            Ok(child) => self.child = Some(child),
+            Err(error) => return Some(Input::StartFailed(error.to_string())),
+        }
+        None
+    }
+
+    fn save(&self, conversation: Conversation) {
+        if let Some(file) = &self.job.conversation_file
+            && let Err(error) = files::save(file, &Memory::new(&self.job.agent, conversation))
+        {
+            self.claim
+                .journal()
+                .warn("conversation.unsaved", &format!("{error:#}"));
+        }
+    }
+}
+
+async fn relay_change(relay: &mut Option<Relay>) -> Option<Instant> {
+    let Some(relay) = relay else {
+        return pending().await;
+    };
+    relay.changed().await;
+    relay.idle_since()
+}
+
+async fn child_news<'c>(child: &'c mut Option<Child>, claim: &Claim<'_>) -> News<'c> {
+    match child {
+        Some(child) => child.next(claim.journal()).await,
+        None => pending().await,
+    }
+}

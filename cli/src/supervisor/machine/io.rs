@@ -1,0 +1,121 @@
+//! The lifecycle's inputs and outputs.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use tokio::time::Instant;
+
+use super::{
+    ending::{Ending, Failure, Stop},
+    plan::Background,
+};
+use crate::{
+    agents::{Conversation, Stdin},
+    process::{CommandLine, Status, Stream},
+};
+
+/// "The child" is the process in the foreground: a stage, or the agent.
+pub enum Input<'a> {
+    /// The run has left the queue.
+    Turn,
+    Halt(Halt),
+    /// The machine's deadline has come.
+    Timeout,
+    /// The child wrote these bytes.
+    Wrote(Stream, &'a [u8]),
+    /// The child has exited, and all that it wrote has been passed in.
+    Exited(Status),
+    /// What the machine last asked to start could not be started, for this reason.
+    StartFailed(String),
+    BackgroundStarted(Started),
+    PortOpen,
+    StageKilled,
+    /// A call through the relay has opened or closed. `idle_since` is `None` while any is open.
+    RelayChanged {
+        idle_since: Option<Instant>,
+    },
+    /// No descendant is left, except those that are kept.
+    AllGone,
+    /// The names of the descendants that are still alive.
+    Survivors(Vec<String>),
+    RelayClosed {
+        open_calls: usize,
+    },
+}
+
+impl Input<'_> {
+    pub fn signal(number: i32) -> Self {
+        Self::Halt(Halt::Signal(number))
+    }
+}
+
+/// A reason from outside to end the run.
+pub enum Halt {
+    Stop(Stop),
+    /// The supervisor got this signal.
+    Signal(i32),
+    /// The link or the spool has failed for good.
+    Failure(Failure),
+}
+
+/// A background command that is running. This is the value of a `supervisor.background` event.
+#[derive(Serialize)]
+pub struct Started {
+    pub pid: i32,
+    /// The file that its output goes to.
+    pub log: String,
+    /// Whether it is left from an earlier run.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub reused: bool,
+}
+
+/// An *errand* is an output that takes time, and is answered by an input when it is done. Only one
+/// is under way at a time: asking for another abandons the one before.
+#[derive(Debug)]
+pub enum Output {
+    /// Add these events, one on each line, to the journal.
+    Record(Vec<u8>),
+    /// Add a warning to the journal, which also makes sure that the person sees it.
+    Warn {
+        code: String,
+        message: String,
+    },
+    /// Say this on stderr.
+    Say(String),
+    /// Start a stage as the child. A failure is answered with [`Input::StartFailed`].
+    StartStage(CommandLine),
+    /// Start the agent as the child. A failure is answered with [`Input::StartFailed`].
+    StartAgent {
+        line: CommandLine,
+        inherits_stdin: bool,
+    },
+    /// Answered at once with [`Input::BackgroundStarted`] or [`Input::StartFailed`].
+    StartBackground(Background),
+    /// An errand, answered with [`Input::PortOpen`].
+    AwaitPort(u16),
+    /// Kill the child and all that it started. An errand, answered with [`Input::StageKilled`].
+    KillStage,
+    /// The stage is over. What its descendants still write goes to the log file of this name.
+    ReleaseStage {
+        log: &'static str,
+    },
+    AbandonErrand,
+    Stdin(Stdin),
+    SaveConversation(Conversation),
+    /// Send SIGTERM to every descendant. An errand, answered with [`Input::AllGone`].
+    TerminateAll,
+    /// Send SIGKILL to every descendant. An errand, answered with [`Input::AllGone`].
+    KillAll,
+    /// Answered at once with [`Input::Survivors`].
+    ListSurvivors,
+    /// Wait this long at most for open calls. An errand, answered with [`Input::RelayClosed`].
+    CloseRelay {
+        patience: Duration,
+    },
+    /// The last output. Report the ending, and try until `deliver_by` to get it acknowledged. That
+    /// is `None` if the person has asked not to wait.
+    Finish {
+        ending: Ending,
+        deliver_by: Option<Instant>,
+    },
+}

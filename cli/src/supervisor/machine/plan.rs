@@ -1,0 +1,79 @@
+//! What the lifecycle is to do, as plain data.
+
+use std::time::Duration;
+
+use runwarden::protocol::Limit;
+
+use crate::{
+    agents::{Agent, Conversation, Task, Wiring},
+    process::CommandLine,
+};
+
+pub struct Plan<'a> {
+    pub thread_id: String,
+    pub run_id: String,
+    /// Keeps the ids of this run's messages apart from those of other runs on the thread.
+    pub id_prefix: String,
+    pub stages: Vec<Stage>,
+    pub agent: &'a Agent,
+    pub wiring: Wiring,
+    pub task: &'a Task,
+    /// The run's messages, as a JSON array.
+    pub messages: &'a str,
+    pub resume: Option<Conversation>,
+    /// Whether the conversation is the thread's own, as under `serve`. It is then saved for the next
+    /// run, and replaced if the agent has lost it. A person who names a conversation with `--resume`
+    /// wants that one or an error.
+    pub remembers_conversation: bool,
+    /// If the thread had a conversation that cannot be continued, this says why.
+    pub lost_conversation: Option<String>,
+    /// A warning about a variable's value, to give once the log has begun.
+    pub bad_variable: Option<String>,
+    /// The time between SIGTERM and SIGKILL, and how long an agent may idle after its result.
+    pub grace: Duration,
+    pub teardown_timeout: Duration,
+}
+
+/// One thing to do before the agent starts.
+pub struct Stage {
+    /// The name of its step in the log.
+    pub title: String,
+    pub action: Action,
+    /// A port to wait for after the action.
+    pub port: Option<Port>,
+    /// A warning about the variable that sets one of its limits.
+    pub bad_variable: Option<String>,
+}
+
+pub enum Action {
+    Foreground(Foreground),
+    Background(Background),
+}
+
+pub struct Foreground {
+    /// The start of its error codes, and the name of its log file.
+    pub kind: &'static str,
+    pub command: CommandLine,
+    pub limit: Limit,
+    /// The setting that would give it longer.
+    pub setting: &'static str,
+    /// If the run can go on without this stage, the start of the code of the warning that it gives.
+    pub warning_code: Option<&'static str>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Background {
+    /// Its place among the config's commands, from 1.
+    pub number: usize,
+    pub title: String,
+    pub line: String,
+    pub limit: Limit,
+    /// Whether it outlives the run.
+    pub keep: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Port {
+    pub number: u16,
+    pub limit: Duration,
+}

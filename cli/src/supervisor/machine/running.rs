@@ -1,0 +1,88 @@
+//! What the machine knows of the process in the foreground.
+
+use tokio::time::Instant;
+
+use super::{
+    io::{Input, Output},
+    outbox::Outbox,
+};
+use crate::{
+    agents::{Opening, Session},
+    process::Status,
+};
+
+/// A stage or the agent. It passes from one state to the next, so that its output is still read
+/// while it is being stopped.
+pub struct Running {
+    session: Box<Session>,
+    is_agent: bool,
+    status: Option<Status>,
+}
+
+impl Running {
+    pub fn stage() -> Self {
+        Self {
+            session: Box::new(Session::for_stage()),
+            is_agent: false,
+            status: None,
+        }
+    }
+
+    pub fn agent(session: Session) -> Self {
+        Self {
+            session: Box::new(session),
+            is_agent: true,
+            status: None,
+        }
+    }
+
+    pub fn session(&self) -> &Session {
+        &self.session
+    }
+
+    pub fn is_agent(&self) -> bool {
+        self.is_agent
+    }
+
+    /// `None` until it has exited.
+    pub fn status(&self) -> Option<Status> {
+        self.status
+    }
+
+    /// Lets the driver open the conversation. What it has for stdin waits for [`Self::pass_stdin`].
+    pub fn open(&mut self, opening: &Opening<'_>, outbox: &mut Outbox) {
+        self.session.handle_start(opening, outbox.events());
+    }
+
+    /// Takes the inputs that are about this process. Returns whether that made any events.
+    pub fn handle(&mut self, now: Instant, input: &Input<'_>, outbox: &mut Outbox) -> bool {
+        match *input {
+            Input::Wrote(stream, bytes) => {
+                self.session
+                    .handle_output(stream, bytes, now, outbox.events())
+            }
+            Input::Timeout => self.session.handle_timeout(now, outbox.events()),
+            Input::Exited(status) => self.status = Some(status),
+            _ => {}
+        }
+        let has_made_events = outbox.record();
+        self.pass_stdin(outbox);
+        has_made_events
+    }
+
+    pub fn stop(&mut self, outbox: &mut Outbox) {
+        self.session.handle_stop(outbox.events());
+        self.pass_stdin(outbox);
+    }
+
+    pub fn pass_stdin(&mut self, outbox: &mut Outbox) {
+        while let Some(action) = self.session.poll_stdin() {
+            outbox.push(Output::Stdin(action));
+        }
+    }
+
+    /// No more of its output will be read.
+    pub fn end(&mut self, outbox: &mut Outbox) {
+        self.session.handle_end(outbox.events());
+    }
+}

@@ -1,0 +1,163 @@
+//! The state in which every process is stopped, and then the relay.
+//!
+//! The relay closes last, so that a SIGTERM handler can still call a tool. What follows the grace
+//! has one limit, `--teardown-timeout`. Killing may use half of that and the relay a quarter, which
+//! always leaves time to report the exit.
+
+use std::{ops::ControlFlow, time::Duration};
+
+use tokio::time::Instant;
+use tracing::debug;
+
+use super::{
+    ending::Cause,
+    io::{Halt, Input, Output},
+    outbox::{Outbox, SHORT_WAIT},
+    plan::Plan,
+    running::Running,
+};
+
+/// The code of the warning that a part of the teardown took too long.
+pub const OVERRUN: &str = "teardown.timeout";
+/// The longest wait for the calls that are still open in the relay.
+const RELAY_PATIENCE: Duration = Duration::from_secs(2);
+
+pub struct Teardown {
+    cause: Cause,
+    running: Option<Running>,
+    phase: Phase,
+    limit: Duration,
+    /// When `limit` runs out. It starts when the grace is over.
+    deliver_by: Option<Instant>,
+}
+
+#[derive(Clone, Copy)]
+enum Phase {
+    /// SIGTERM was sent at `since`.
+    Terminating {
+        since: Instant,
+        until: Instant,
+    },
+    Killing {
+        until: Instant,
+    },
+    ListingSurvivors,
+    ClosingRelay,
+}
+
+impl Teardown {
+    pub fn start(
+        now: Instant,
+        cause: Cause,
+        mut running: Option<Running>,
+        plan: &Plan<'_>,
+        outbox: &mut Outbox,
+    ) -> Self {
+        debug!(grace = ?plan.grace, "sending SIGTERM to what is still running");
+        if let Some(running) = &mut running {
+            running.stop(outbox);
+        }
+        outbox.push(Output::TerminateAll);
+        Self {
+            cause,
+            running,
+            phase: Phase::Terminating {
+                since: now,
+                until: now + plan.grace,
+            },
+            limit: plan.teardown_timeout,
+            deliver_by: None,
+        }
+    }
+
+    pub fn deadline(&self, outbox: &Outbox) -> Option<Instant> {
+        let own = match self.phase {
+            Phase::Terminating { since, until } if outbox.can_begin_wait() => {
+                Some(until.min(since + SHORT_WAIT))
+            }
+            Phase::Terminating { until, .. } | Phase::Killing { until } => Some(until),
+            Phase::ListingSurvivors | Phase::ClosingRelay => None,
+        };
+        let output = self
+            .running
+            .as_ref()
+            .and_then(|running| running.session().deadline());
+        own.into_iter().chain(output).min()
+    }
+
+    /// Breaks when the teardown is complete.
+    pub fn handle(
+        &mut self,
+        now: Instant,
+        input: Input<'_>,
+        outbox: &mut Outbox,
+    ) -> ControlFlow<()> {
+        if let Some(running) = &mut self.running {
+            running.handle(now, &input, outbox);
+        }
+        match (self.phase, input) {
+            // A signal cuts the grace short.
+            (Phase::Terminating { .. }, Input::AllGone | Input::Halt(Halt::Signal(_))) => {
+                self.kill(now, outbox)
+            }
+            (Phase::Terminating { until, .. }, Input::Timeout) if until <= now => {
+                self.kill(now, outbox)
+            }
+            (Phase::Terminating { since, .. }, Input::Timeout) if since + SHORT_WAIT <= now => {
+                outbox.begin_wait()
+            }
+            // After the grace, the only thing left to cut short is the wait for the coordinator.
+            (_, Input::Halt(Halt::Signal(_))) => self.deliver_by = None,
+            (Phase::Killing { .. }, Input::AllGone) => self.close_relay(outbox),
+            (Phase::Killing { until }, Input::Timeout) if until <= now => {
+                outbox.push(Output::ListSurvivors);
+                self.phase = Phase::ListingSurvivors;
+            }
+            (Phase::ListingSurvivors, Input::Survivors(names)) => {
+                outbox.warn(
+                    OVERRUN,
+                    format!("still alive after SIGKILL: {}", names.join(", ")),
+                );
+                self.close_relay(outbox);
+            }
+            (Phase::ClosingRelay, Input::RelayClosed { open_calls }) => {
+                if open_calls > 0 {
+                    let message = format!("the relay closed with calls still open: {open_calls}");
+                    outbox.warn(OVERRUN, message);
+                }
+                return ControlFlow::Break(());
+            }
+            _ => {}
+        }
+        ControlFlow::Continue(())
+    }
+
+    /// This runs even if all seem to have gone, since it also waits for the child's exit status.
+    fn kill(&mut self, now: Instant, outbox: &mut Outbox) {
+        debug!("sending SIGKILL to what is still running");
+        outbox.push(Output::KillAll);
+        self.deliver_by = Some(now + self.limit);
+        self.phase = Phase::Killing {
+            until: now + self.limit / 2,
+        };
+    }
+
+    fn close_relay(&mut self, outbox: &mut Outbox) {
+        debug!("closing the relay");
+        let patience = RELAY_PATIENCE.min(self.limit / 4);
+        outbox.push(Output::CloseRelay { patience });
+        self.phase = Phase::ClosingRelay;
+    }
+
+    pub fn deliver_by(&self) -> Option<Instant> {
+        self.deliver_by
+    }
+
+    /// Returns why the run ended, and the agent if it was started.
+    pub fn finish(mut self, outbox: &mut Outbox) -> (Cause, Option<Running>) {
+        if let Some(running) = &mut self.running {
+            running.end(outbox);
+        }
+        (self.cause, self.running.filter(Running::is_agent))
+    }
+}

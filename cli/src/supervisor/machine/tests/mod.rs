@@ -1,0 +1,5 @@
+mod ending;
+mod random;
+mod rig;
+mod stages;
+mod work;

@@ -1,0 +1,262 @@
+//! Runs the machine on a virtual clock, with fake processes in place of the event loop.
+
+use std::time::Duration;
+
+use serde_json::Value;
+use tokio::time::Instant;
+
+use crate::{
+    agents::{Agent, Cli, Conversation, Format, Stdin, Task, Wiring},
+    config::Config,
+    events::check,
+    process::{CommandLine, Status, Stream},
+    supervisor::{
+        machine::{Ending, Halt, Input, Machine, Output, Plan, Started, Stop},
+        stages,
+    },
+};
+
+pub const GRACE: u64 = 30_000;
+pub const TEARDOWN: u64 = 10_000;
+const MESSAGES: &str = r#"[{"role":"user","content":"one"},{"role":"assistant","content":"done"},{"role":"user","content":"two"}]"#;
+
+/// The signal that it takes to end the fake child.
+#[derive(Clone, Copy, PartialEq)]
+pub enum DiesOf {
+    Sigterm,
+    Sigkill,
+    Nothing,
+}
+
+pub struct Rig {
+    machine: Machine<'static>,
+    began: Instant,
+    now: Instant,
+    is_child_alive: bool,
+    lines: Vec<u8>,
+    pub dies_of: DiesOf,
+    pub can_start: bool,
+    pub open_calls: usize,
+    /// What was started in the foreground, in order.
+    pub started: Vec<CommandLine>,
+    pub stdin: Vec<Stdin>,
+    pub warnings: Vec<String>,
+    pub saved: Vec<Conversation>,
+    /// The steps of the teardown, each with its time in milliseconds.
+    pub teardown: Vec<(&'static str, u64)>,
+    pub finish: Option<(Ending, Option<u64>)>,
+}
+
+pub fn plan(format: Format, config: &str) -> Plan<'static> {
+    let agent = match format {
+        Format::Claude => Agent::Known {
+            cli: Cli::Claude,
+            args: Vec::new(),
+        },
+        _ => Agent::Shell {
+            line: "agent".to_owned(),
+            format,
+        },
+    };
+    Plan {
+        thread_id: "t".to_owned(),
+        run_id: "r".to_owned(),
+        id_prefix: "id".to_owned(),
+        stages: stages::from_config(&toml::from_str::<Config>(config).unwrap()),
+        agent: Box::leak(Box::new(agent)),
+        wiring: Wiring {
+            relay_url: String::new(),
+            inherited: |_| None,
+        },
+        task: &Task::Messages,
+        messages: MESSAGES,
+        resume: None,
+        remembers_conversation: false,
+        lost_conversation: None,
+        bad_variable: None,
+        grace: Duration::from_millis(GRACE),
+        teardown_timeout: Duration::from_millis(TEARDOWN),
+    }
+}
+
+impl Rig {
+    pub fn queued(plan: Plan<'static>) -> Self {
+        let now = Instant::now();
+        Self {
+            machine: Machine::new(plan),
+            began: now,
+            now,
+            is_child_alive: false,
+            lines: Vec::new(),
+            dies_of: DiesOf::Sigterm,
+            can_start: true,
+            open_calls: 0,
+            started: Vec::new(),
+            stdin: Vec::new(),
+            warnings: Vec::new(),
+            saved: Vec::new(),
+            teardown: Vec::new(),
+            finish: None,
+        }
+    }
+
+    pub fn begun(plan: Plan<'static>) -> Self {
+        let mut rig = Self::queued(plan);
+        rig.give(Input::Turn);
+        rig
+    }
+
+    pub fn working(format: Format) -> Self {
+        Self::begun(plan(format, ""))
+    }
+
+    pub fn give(&mut self, input: Input<'_>) {
+        self.machine.handle(self.now, input);
+        while let Some(output) = self.machine.poll_output() {
+            assert!(self.finish.is_none(), "{output:?} came after the finish");
+            for answer in self.perform(output) {
+                self.machine.handle(self.now, answer);
+            }
+        }
+    }
+
+    fn perform(&mut self, output: Output) -> Vec<Input<'static>> {
+        match output {
+            Output::Record(lines) => self.lines.extend(lines),
+            Output::Warn { code, .. } => self.warnings.push(code),
+            Output::StartStage(_) | Output::StartAgent { .. } | Output::StartBackground(_)
+                if !self.can_start =>
+            {
+                return vec![Input::StartFailed("no such file".to_owned())];
+            }
+            Output::StartStage(line) | Output::StartAgent { line, .. } => {
+                self.started.push(line);
+                self.is_child_alive = true;
+            }
+            Output::StartBackground(_) => {
+                let started = Started {
+                    pid: 7,
+                    log: "log".to_owned(),
+                    reused: false,
+                };
+                return vec![Input::BackgroundStarted(started)];
+            }
+            Output::KillStage => return self.send(libc::SIGKILL, Input::StageKilled),
+            Output::ReleaseStage { .. } => self.is_child_alive = false,
+            Output::Stdin(action) => self.stdin.push(action),
+            Output::SaveConversation(conversation) => self.saved.push(conversation),
+            Output::TerminateAll => {
+                self.note("SIGTERM");
+                return self.send(libc::SIGTERM, Input::AllGone);
+            }
+            Output::KillAll => {
+                self.note("SIGKILL");
+                return self.send(libc::SIGKILL, Input::AllGone);
+            }
+            Output::ListSurvivors => return vec![Input::Survivors(vec!["agent".to_owned()])],
+            Output::CloseRelay { .. } => {
+                self.note("relay");
+                let open_calls = self.open_calls;
+                return vec![Input::RelayClosed { open_calls }];
+            }
+            Output::Finish { ending, deliver_by } => {
+                self.finish = Some((ending, deliver_by.map(|time| self.since_start(time))));
+            }
+            Output::Say(_) | Output::AwaitPort(_) | Output::AbandonErrand => {}
+        }
+        Vec::new()
+    }
+
+    /// Signals the child. The answer is `gone`, unless the child survives.
+    fn send(&mut self, signal: i32, gone: Input<'static>) -> Vec<Input<'static>> {
+        match (self.is_child_alive, self.dies_of, signal) {
+            (false, ..) => vec![gone],
+            (true, DiesOf::Nothing, _) | (true, DiesOf::Sigkill, libc::SIGTERM) => Vec::new(),
+            _ => {
+                self.is_child_alive = false;
+                vec![Input::Exited(Status::Signal(signal)), gone]
+            }
+        }
+    }
+
+    fn note(&mut self, step: &'static str) {
+        self.teardown.push((step, self.since_start(self.now)));
+    }
+
+    fn since_start(&self, time: Instant) -> u64 {
+        (time - self.began).as_millis() as u64
+    }
+
+    pub fn waits(&mut self, milliseconds: u64) {
+        let end = self.now + Duration::from_millis(milliseconds);
+        while let Some(due) = self.machine.deadline().filter(|due| *due <= end) {
+            self.now = self.now.max(due);
+            self.give(Input::Timeout);
+            assert_ne!(self.machine.deadline(), Some(due), "the loop would spin");
+        }
+        self.now = end;
+    }
+
+    pub fn prints(&mut self, line: Value) {
+        self.writes(Stream::Stdout, &format!("{line}\n"));
+    }
+
+    pub fn writes(&mut self, stream: Stream, text: &str) {
+        self.give(Input::Wrote(stream, text.as_bytes()));
+    }
+
+    pub fn exits(&mut self, status: Status) {
+        if std::mem::take(&mut self.is_child_alive) {
+            self.give(Input::Exited(status));
+            // The teardown may have been waiting for it.
+            self.give(Input::AllGone);
+        }
+    }
+
+    pub fn relay_is_busy(&mut self, is_busy: bool) {
+        let idle_since = (!is_busy).then_some(self.now);
+        self.give(Input::RelayChanged { idle_since });
+    }
+
+    pub fn stop(&mut self, code: &str, grace: u64) {
+        self.give(Input::Halt(Halt::Stop(Stop {
+            code: code.to_owned(),
+            reason: "enough".to_owned(),
+            grace: Some(Duration::from_millis(grace)),
+        })));
+    }
+
+    /// The error's code, if the run failed, and the supervisor's exit code.
+    pub fn outcome(&self) -> (Option<&str>, u8) {
+        let (ending, _) = self.finish.as_ref().expect("the run has not ended");
+        (
+            ending.conclusion.error().map(|error| &*error.code),
+            ending.exit_code,
+        )
+    }
+
+    pub fn events(&self) -> Vec<Value> {
+        let events = serde_json::Deserializer::from_slice(&self.lines).into_iter();
+        events.map(Result::unwrap).collect()
+    }
+
+    /// The names of the steps that are open, as the watchdog would see them.
+    pub fn open_steps(&self) -> Vec<Value> {
+        let mut open = Vec::new();
+        for event in self.events() {
+            match event["type"].as_str() {
+                Some("STEP_STARTED") => open.push(event["stepName"].clone()),
+                Some("STEP_FINISHED") => open.retain(|name| *name != event["stepName"]),
+                _ => {}
+            }
+        }
+        open
+    }
+
+    /// The terminal event, once the whole log has been checked to be valid.
+    pub fn terminal_event(&self) -> Value {
+        assert_eq!(self.events()[0]["type"], "RUN_STARTED");
+        let first_end = self.lines.iter().position(|byte| *byte == b'\n').unwrap();
+        check::log(&self.lines[first_end + 1..]).pop().unwrap()
+    }
+}

@@ -1,0 +1,170 @@
+//! The state in which the agent runs.
+//!
+//! A result does not end it, because an agent may go on working after one. It ends when the agent
+//! exits, or when the agent has given a result and then been idle for the whole grace.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+use tracing::debug;
+
+use super::{
+    ending::{Cause, Failure},
+    io::{Input, Output},
+    outbox::{Outbox, SHORT_WAIT},
+    plan::Plan,
+    running::Running,
+};
+use crate::{
+    agents::{Conversation, Opening, Session, Task},
+    events::Conclusion,
+};
+
+pub struct Work {
+    agent: Running,
+    name: String,
+    grace: Duration,
+    remembers_conversation: bool,
+    /// The conversation as it was last saved.
+    saved: Option<Conversation>,
+    last_event: Instant,
+    /// `None` while a call through the relay is open.
+    relay_idle_since: Option<Instant>,
+}
+
+pub enum Worked {
+    Continues(Work),
+    /// The agent has exited because it could not find the thread's conversation.
+    LostConversation,
+    /// The agent is `None` if it could not be started.
+    Done(Cause, Option<Running>),
+}
+
+impl Work {
+    pub fn start(
+        now: Instant,
+        plan: &Plan<'_>,
+        resume: Option<Conversation>,
+        outbox: &mut Outbox,
+    ) -> Result<Self, Failure> {
+        let name = plan.agent.name();
+        let conversation = resume.as_ref().map(|conversation| &*conversation.id);
+        debug!(agent = name, conversation, "starting the agent");
+        let line = plan.agent.command_line(&plan.wiring, conversation);
+        let line = line.map_err(|error| Failure::unstarted(&name, &format!("{error:#}")))?;
+
+        let mut agent = Running::agent(Session::for_agent(plan.agent.format().driver(), resume));
+        let opening = Opening {
+            agent: &name,
+            task: plan.task,
+            messages: plan.messages,
+        };
+        agent.open(&opening, outbox);
+        outbox.push(Output::StartAgent {
+            line,
+            inherits_stdin: matches!(plan.task, Task::Inherited),
+        });
+        agent.pass_stdin(outbox);
+        Ok(Self {
+            agent,
+            name,
+            grace: plan.grace,
+            remembers_conversation: plan.remembers_conversation,
+            saved: None,
+            last_event: now,
+            relay_idle_since: Some(now),
+        })
+    }
+
+    pub fn deadline(&self, outbox: &Outbox) -> Option<Instant> {
+        let idle_since = self.idle_since(outbox);
+        let wait_begins = idle_since.filter(|_| outbox.can_begin_wait());
+        let deadlines = [
+            self.agent.session().deadline(),
+            wait_begins.map(|_| self.last_event + SHORT_WAIT),
+            idle_since.map(|since| since + self.grace),
+        ];
+        deadlines.into_iter().flatten().min()
+    }
+
+    pub fn handle(mut self, now: Instant, input: Input<'_>, outbox: &mut Outbox) -> Worked {
+        if self.agent.handle(now, &input, outbox) {
+            self.last_event = now;
+        }
+        if self.agent.session().turn_end().is_none() {
+            outbox.end_wait();
+        }
+        self.save_conversation(outbox);
+        match input {
+            Input::StartFailed(why) => {
+                return Worked::Done(Cause::Failed(Failure::unstarted(&self.name, &why)), None);
+            }
+            Input::Exited(status) => {
+                debug!("the agent {status}");
+                return self.exited(outbox);
+            }
+            Input::RelayChanged { idle_since } => self.relay_idle_since = idle_since,
+            Input::Timeout => return self.check_idle(now, outbox),
+            _ => {}
+        }
+        Worked::Continues(self)
+    }
+
+    /// The agent's success, if it has reported one and has no work open.
+    pub fn success(&self, outbox: &Outbox) -> Option<Conclusion> {
+        self.result(outbox)
+            .filter(|result| result.is_success())
+            .cloned()
+    }
+
+    pub fn into_running(self) -> Running {
+        self.agent
+    }
+
+    /// How the agent's last turn ended, unless it still has work open.
+    fn result(&self, outbox: &Outbox) -> Option<&Conclusion> {
+        self.agent
+            .session()
+            .turn_end()
+            .filter(|_| !outbox.is_busy())
+    }
+
+    /// Since when an agent that has given its result has done nothing.
+    fn idle_since(&self, outbox: &Outbox) -> Option<Instant> {
+        self.result(outbox)?;
+        Some(self.relay_idle_since?.max(self.last_event))
+    }
+
+    fn check_idle(self, now: Instant, outbox: &mut Outbox) -> Worked {
+        if let (Some(since), Some(result)) = (self.idle_since(outbox), self.result(outbox)) {
+            if since + self.grace <= now {
+                debug!("the agent has given its result, but does not exit");
+                return Worked::Done(Cause::Reported(result.clone()), Some(self.agent));
+            }
+            if self.last_event + SHORT_WAIT <= now {
+                outbox.begin_wait();
+            }
+        }
+        Worked::Continues(self)
+    }
+
+    fn exited(mut self, outbox: &mut Outbox) -> Worked {
+        if !(self.remembers_conversation && self.agent.session().has_lost_conversation()) {
+            return Worked::Done(Cause::Exited, Some(self.agent));
+        }
+        self.agent.end(outbox);
+        outbox.end_wait();
+        Worked::LostConversation
+    }
+
+    /// Saves it as soon as it is known, so that even a run that is killed can be continued.
+    fn save_conversation(&mut self, outbox: &mut Outbox) {
+        if self.remembers_conversation
+            && let Some(latest) = self.agent.session().conversation()
+            && self.saved.as_ref() != Some(latest)
+        {
+            self.saved = Some(latest.clone());
+            outbox.push(Output::SaveConversation(latest.clone()));
+        }
+    }
+}
