@@ -62,6 +62,10 @@ impl Request {
             .transpose()
     }
 
+    pub fn instance(&self) -> Result<Option<String>> {
+        self.name_header("Runwarden-Instance")
+    }
+
     /// How many events the agent says that it has produced.
     pub fn written(&self) -> Result<u64> {
         let count = |text: String| query::number("Runwarden-Written", &text, 0..=query::LARGEST);

@@ -1,9 +1,11 @@
-//! The coordinator's only I/O and its only clock.
+//! The coordinator's only I/O and its only clock. It turns requests, frames and alarms into the
+//! engine's inputs and carries out the engine's effects, and decides nothing about a run.
 
 mod body;
 mod budget;
 mod environment;
 mod export;
+mod forwarding;
 mod http;
 mod index;
 mod js;
@@ -12,7 +14,7 @@ mod outgoing;
 mod query;
 mod route;
 mod router;
-mod sql;
+pub(crate) mod sql;
 mod sse;
 mod time;
 

@@ -8,8 +8,9 @@ use worker::url::form_urlencoded;
 use crate::{
     engine::{
         fault::{Fault, Result},
+        index::Filter,
         text::{cut, quote},
-        thread::{Filter, check_name},
+        thread::check_name,
     },
     protocol::Seq,
 };

@@ -9,9 +9,9 @@ use worker::{ResponseBuilder, js_sys::Uint8Array, web_sys};
 
 use super::{
     environment::Env,
+    forwarding::{IDEMPOTENCY_KEY, THREAD_HEADER, new_run},
     http::{Request, no_content, reply, reply_json, with_headers},
     js::{self, Fetcher, Message, ResponseCopy},
-    object::{IDEMPOTENCY_KEY, THREAD_HEADER, new_run},
     random,
     route::Route,
     time::within,
@@ -109,7 +109,7 @@ async fn create(request: &Request, env: &Env) -> Result<Handled> {
     }
     request.query().allow(&[])?;
     let body = request.body().await?;
-    let thread_id = new_run(request, &body)?.request.thread_id;
+    let thread_id = new_run(request, &body)?.thread_id;
     let new_thread = format!("thread_{}", hex(&random::<16>()?));
     let key = request.header(IDEMPOTENCY_KEY).unwrap_or_default();
     let headers = js::object(&[

@@ -10,7 +10,7 @@ use crate::{
         fault::{Fault, Result},
         text::cut,
     },
-    protocol::{limits, scan::depth},
+    protocol::{Json, limits, scan::depth},
 };
 
 /// The JSON text of one of this crate's values, all of which have one.
@@ -93,40 +93,6 @@ pub(crate) fn check_nesting(text: &str) -> Result<()> {
     )))
 }
 
-/// Builds a JSON object member by member, from values and from JSON text.
-pub(crate) struct Object(String);
-
-impl Object {
-    pub fn new() -> Self {
-        Self("{".to_owned())
-    }
-
-    pub fn with<T: Serialize + ?Sized>(self, key: &str, value: &T) -> Self {
-        self.with_json(key, &to_string(value))
-    }
-
-    pub fn with_json(mut self, key: &str, json: &str) -> Self {
-        if self.0.len() > 1 {
-            self.0.push(',');
-        }
-        self.0.extend([&to_string(key), ":", json]);
-        self
-    }
-
-    /// Adds the member unless its value is `None`.
-    pub fn with_some<T: Serialize + ?Sized>(self, key: &str, value: Option<&T>) -> Self {
-        match value {
-            Some(value) => self.with(key, value),
-            None => self,
-        }
-    }
-
-    pub fn finish(mut self) -> String {
-        self.0.push('}');
-        self.0
-    }
-}
-
 /// A JSON array of items that are JSON text already.
 pub(crate) fn array(items: impl IntoIterator<Item = String>) -> String {
     let mut array = "[".to_owned();
@@ -146,5 +112,10 @@ pub(crate) fn with_member(object: &str, key: &str, json: &str) -> String {
     } else {
         ","
     };
-    [&Object::new().with_json(key, json).0, comma, rest].concat()
+    ["{", &to_string(key), ":", json, comma, rest].concat()
+}
+
+/// Keeps text that is known to be JSON as a value. `None` if it is absent or `null`.
+pub(crate) fn given(text: Option<&str>) -> Option<Json> {
+    serde_json::from_str(text?).ok()?
 }

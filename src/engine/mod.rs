@@ -4,12 +4,16 @@
 //! the caller to carry out.
 
 pub(crate) mod access;
+pub(crate) mod alarm;
 pub(crate) mod bridge;
 pub(crate) mod budget;
 pub(crate) mod config;
 pub(crate) mod fault;
+pub(crate) mod index;
 pub(crate) mod json;
 pub(crate) mod log;
+pub(crate) mod mail;
+pub(crate) mod report;
 pub(crate) mod retry;
 pub(crate) mod run;
 pub(crate) mod store;

@@ -2,6 +2,8 @@
 
 use sha2::{Digest, Sha256};
 
+use crate::protocol::{RunError, limits};
+
 /// The longest start of `text` that fits in `bytes`.
 pub(crate) fn cut(text: &str, bytes: usize) -> &str {
     text.get(..text.floor_char_boundary(bytes))
@@ -10,9 +12,10 @@ pub(crate) fn cut(text: &str, bytes: usize) -> &str {
 
 /// Someone's text, quoted and short enough for a message.
 pub(crate) fn quote(text: &str) -> String {
-    crate::engine::json::to_string(cut(text, 128))
+    serde_json::to_string(cut(text, 128)).unwrap_or_default()
 }
 
+/// A number of bytes in the largest unit that divides it, such as `4 MiB`.
 pub(crate) fn size(bytes: u64) -> String {
     let (size, unit) = [(1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB")]
         .into_iter()
@@ -36,4 +39,17 @@ pub(crate) fn digest(parts: &[&str], bytes: usize) -> String {
         hash.update(part);
     }
     hex(hash.finalize().get(..bytes).unwrap_or_default())
+}
+
+/// The longest error message or reason that a run keeps.
+pub(crate) const LONGEST_MESSAGE: usize = 16 * 1024;
+
+impl RunError {
+    /// A copy that is small enough for the run's row.
+    pub(crate) fn bounded(&self) -> Self {
+        Self::new(
+            cut(&self.code, limits::NAME_BYTES),
+            cut(&self.message, LONGEST_MESSAGE),
+        )
+    }
 }

@@ -1,10 +1,8 @@
 //! What an agent's supervisor and the coordinator say to each other.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
-use super::{Json, Phase, Record, RunError, Seq, Status};
+use super::{Json, Phase, Record, RunError, Seq, Signal, Status};
 
 /// The header whose first value claims a run for one agent.
 pub const INSTANCE_HEADER: &str = "runwarden-instance";
@@ -43,6 +41,7 @@ pub struct Ack {
     /// The record's `status`.
     pub status: Status,
     /// The record's `phase`.
+    #[serde(deserialize_with = "super::or_other")]
     pub phase: Phase,
     /// Set when the agent should stop.
     pub stop: Option<Stop>,
@@ -79,26 +78,6 @@ pub struct Exit {
     /// How many events the agent sent. The exit is refused while any are missing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub offset: Option<u64>,
-}
-
-/// A signal, by name or by number.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(untagged, expecting = "expected a signal's name or number")]
-pub enum Signal {
-    /// Such as `"SIGKILL"`.
-    Name(String),
-    /// Such as `9`.
-    Number(i64),
-}
-
-impl fmt::Display for Signal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Name(name) => name.fmt(f),
-            Self::Number(number) => number.fmt(f),
-        }
-    }
 }
 
 /// The first line of a frame that the supervisor sends on the link.

@@ -209,6 +209,7 @@ pub struct Settings {
     /// The limits of a run that sets none.
     pub timeouts: super::Timeouts,
     /// The `onStall` of a run that sets none.
+    #[serde(deserialize_with = "super::or_other")]
     pub on_stall: OnStall,
     /// How long after its bridge closed a run is deleted.
     pub retention: super::Limit,

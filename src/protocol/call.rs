@@ -148,6 +148,10 @@ pub enum CallState {
     Done,
     /// It has an error.
     Failed,
+    /// In a reply: a value that a later release has added.
+    #[serde(skip_deserializing)]
+    #[cfg_attr(feature = "schema", schemars(skip))]
+    Other,
 }
 
 /// One call of a host tool.
@@ -163,6 +167,7 @@ pub struct Call {
     /// Its arguments: an object.
     pub args: Json,
     /// Where it is in its life.
+    #[serde(deserialize_with = "super::or_other")]
     pub state: CallState,
     /// When the agent made it.
     pub created_at: Timestamp,

@@ -15,6 +15,7 @@ pub struct Record {
     /// Its outcome so far.
     pub status: Status,
     /// Where it is in its life.
+    #[serde(deserialize_with = "super::or_other")]
     pub phase: Phase,
     /// When it was created.
     pub started_at: Timestamp,
@@ -39,6 +40,7 @@ pub struct Record {
     /// The effective limits.
     pub timeouts: Timeouts,
     /// What an expired `stall` or `tool` clock does.
+    #[serde(deserialize_with = "super::or_other")]
     pub on_stall: OnStall,
     /// How many events the agent sent after the end.
     pub late_events: u64,
@@ -79,6 +81,7 @@ pub struct Summary {
     /// Its outcome so far.
     pub status: Status,
     /// Where it is in its life.
+    #[serde(deserialize_with = "super::or_other")]
     pub phase: Phase,
     /// When it was created.
     pub started_at: Timestamp,
@@ -127,6 +130,10 @@ pub enum Phase {
     Stopping,
     /// It has its outcome.
     Ended,
+    /// In a reply: a value that a later release has added.
+    #[serde(skip_deserializing)]
+    #[cfg_attr(feature = "schema", schemars(skip))]
+    Other,
 }
 
 /// What is known of the agent's process.
@@ -136,6 +143,7 @@ pub enum Phase {
 #[non_exhaustive]
 pub struct Agent {
     /// Whether it is there.
+    #[serde(deserialize_with = "super::or_other")]
     pub state: AgentState,
     /// Its last contact of any kind.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -159,6 +167,10 @@ pub enum AgentState {
     Lost,
     /// It reported its exit.
     Exited,
+    /// In a reply: a value that a later release has added.
+    #[serde(skip_deserializing)]
+    #[cfg_attr(feature = "schema", schemars(skip))]
+    Other,
 }
 
 /// How the agent exited.
@@ -186,6 +198,7 @@ pub struct AgentExit {
 #[non_exhaustive]
 pub struct Bridge {
     /// Whether it is open.
+    #[serde(deserialize_with = "super::or_other")]
     pub state: BridgeState,
     /// When a lingering bridge closes, unless it is renewed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -204,6 +217,10 @@ pub enum BridgeState {
     Lingering,
     /// Tool calls fail, saying why.
     Closed,
+    /// In a reply: a value that a later release has added.
+    #[serde(skip_deserializing)]
+    #[cfg_attr(feature = "schema", schemars(skip))]
+    Other,
 }
 
 /// What the watchdog is waiting for.
@@ -212,6 +229,7 @@ pub enum BridgeState {
 #[non_exhaustive]
 pub struct Watch {
     /// The warned clock, else the one due first; `null` while none runs.
+    #[serde(deserialize_with = "super::or_other")]
     pub clock: Option<Clock>,
     /// When that clock runs out or, once warned, when the run will fail; `null` for never.
     pub deadline: Option<Timestamp>,
@@ -229,6 +247,7 @@ pub struct Watch {
 #[non_exhaustive]
 pub struct RunningClock {
     /// Which one.
+    #[serde(deserialize_with = "super::or_other")]
     pub clock: Clock,
     /// When it started counting.
     pub since: Timestamp,
@@ -254,6 +273,10 @@ pub enum Clock {
     Run,
     /// A rule of the app's own watchdog.
     Custom,
+    /// In a reply: a value that a later release has added.
+    #[serde(skip_deserializing)]
+    #[cfg_attr(feature = "schema", schemars(skip))]
+    Other,
 }
 
 /// A tool call or step that has started and not finished.
@@ -262,6 +285,7 @@ pub enum Clock {
 #[non_exhaustive]
 pub struct OpenWork {
     /// Whether it is a tool call or a step.
+    #[serde(deserialize_with = "super::or_other")]
     pub kind: WorkKind,
     /// The `toolCallId` or `stepName`, or a subagent's `subagentRunId`.
     pub id: String,
@@ -288,6 +312,10 @@ pub enum WorkKind {
     Tool,
     /// Open from `STEP_STARTED` until `STEP_FINISHED`. A subagent counts as a step too.
     Step,
+    /// In a reply: a value that a later release has added.
+    #[serde(skip_deserializing)]
+    #[cfg_attr(feature = "schema", schemars(skip))]
+    Other,
 }
 
 /// The value of a `runwarden.warning` event.
@@ -296,6 +324,7 @@ pub enum WorkKind {
 #[non_exhaustive]
 pub struct Warning {
     /// The clock that ran out.
+    #[serde(deserialize_with = "super::or_other")]
     pub clock: Clock,
     /// The code that the run would fail with.
     pub code: String,

@@ -188,4 +188,8 @@ pub enum OnStall {
     Detach,
     /// Warns once per silence and never fails the run.
     Warn,
+    /// In a reply: a value that a later release has added.
+    #[serde(skip_deserializing)]
+    #[cfg_attr(feature = "schema", schemars(skip))]
+    Other,
 }

@@ -8,15 +8,16 @@ use std::{
 
 use crate::{
     engine::{
-        bridge::StoredCall,
+        bridge::{CallNumber, StoredCall},
         fault::Result,
         json::to_string,
         log::Row,
-        run::{CallNumber, Progress, Run, RunKey},
-        store::{Document, Expiring, Store, Write},
-        thread::{Mail, MailId, Recipient},
+        mail::{Mail, MailId, Recipient},
+        store::{
+            Document, Expiring, RunKey, Settled, Store, StoredRun, Write, format::StoredProgress,
+        },
     },
-    protocol::{CallState, ErrorCode, RunId, Seq, Status, Timestamp},
+    protocol::{CallState, ErrorCode, RunId, Seq, Status},
 };
 
 #[derive(Clone, Default)]
@@ -34,13 +35,13 @@ pub struct Shared {
 
 #[derive(Default)]
 pub struct Data {
-    pub runs: BTreeMap<RunKey, StoredRun>,
+    pub runs: BTreeMap<RunKey, FakeRun>,
     pub mail: BTreeMap<MailId, Mail>,
 }
 
-pub struct StoredRun {
+pub struct FakeRun {
     pub id: Option<RunId>,
-    pub settled: Option<(Timestamp, Status)>,
+    pub settled: Option<Settled>,
     pub json: [String; 3],
     pub log: Vec<(Row, Option<String>)>,
     pub calls: BTreeMap<CallNumber, StoredCall>,
@@ -48,7 +49,7 @@ pub struct StoredRun {
 }
 
 impl FakeStore {
-    pub fn load(&self, key: RunKey) -> Run {
+    pub fn load(&self, key: RunKey) -> StoredRun {
         let data = self.0.data.borrow();
         let stored = &data.runs[&key];
         let [spec, state, progress] = &stored.json;
@@ -57,18 +58,18 @@ impl FakeStore {
             .last()
             .and_then(|(_, progress)| progress.as_ref())
             .map(|progress| serde_json::from_str(progress).unwrap());
-        let progress = serde_json::from_str::<Progress>(progress)
+        let progress = serde_json::from_str::<StoredProgress>(progress)
             .unwrap()
             .latest(from_log);
-        Run::restore(
+        StoredRun {
             key,
-            serde_json::from_str(spec).unwrap(),
-            serde_json::from_str(state).unwrap(),
+            spec: Rc::new(serde_json::from_str(spec).unwrap()),
+            state: serde_json::from_str(state).unwrap(),
             progress,
-        )
+        }
     }
 
-    pub fn keys(&self, chosen: impl Fn(&StoredRun) -> bool) -> Vec<RunKey> {
+    pub fn keys(&self, chosen: impl Fn(&FakeRun) -> bool) -> Vec<RunKey> {
         self.0
             .data
             .borrow()
@@ -79,11 +80,11 @@ impl FakeStore {
             .collect()
     }
 
-    pub fn with_run<T>(&self, key: RunKey, read: impl FnOnce(&StoredRun) -> T) -> T {
+    pub fn with_run<T>(&self, key: RunKey, read: impl FnOnce(&FakeRun) -> T) -> T {
         read(&self.0.data.borrow().runs[&key])
     }
 
-    fn read_runs(&self, chosen: impl Fn(&StoredRun) -> bool) -> Vec<Run> {
+    fn read_runs(&self, chosen: impl Fn(&FakeRun) -> bool) -> Vec<StoredRun> {
         let runs: Vec<_> = self
             .keys(chosen)
             .into_iter()
@@ -103,12 +104,12 @@ impl FakeStore {
 }
 
 impl Data {
-    fn run(&mut self, key: RunKey) -> &mut StoredRun {
+    fn run(&mut self, key: RunKey) -> &mut FakeRun {
         self.runs.get_mut(&key).unwrap()
     }
 
     fn write(&mut self, write: &Write<'_>) {
-        let json = |run: &Run| {
+        let json = |run: &StoredRun| {
             [
                 to_string(&*run.spec),
                 to_string(&run.state),
@@ -117,8 +118,8 @@ impl Data {
         };
         match *write {
             Write::InsertRun(run) => {
-                let stored = StoredRun {
-                    id: Some(run.id().clone()),
+                let stored = FakeRun {
+                    id: Some(run.spec.id.clone()),
                     settled: None,
                     json: json(run),
                     log: Vec::new(),
@@ -127,14 +128,14 @@ impl Data {
                 };
                 assert!(self.runs.insert(run.key, stored).is_none());
             }
-            Write::UpdateRun(run) => {
+            Write::UpdateRun(run, settled) => {
                 let stored = self.run(run.key);
                 assert!(
-                    stored.settled.is_none() || run.settled_at().is_some(),
+                    stored.settled.is_none() || settled.is_some(),
                     "a settled run stays settled"
                 );
                 stored.json = json(run);
-                stored.settled = run.settled_at().map(|at| (at, run.status()));
+                stored.settled = settled;
             }
             Write::ForgetRun(key) => self.run(key).id = None,
             Write::Document(key, name, text) => {
@@ -194,11 +195,11 @@ impl Store for FakeStore {
         Ok(self.keys(|_| true).pop())
     }
 
-    fn unsettled_runs(&self) -> Result<Vec<Run>> {
+    fn unsettled_runs(&self) -> Result<Vec<StoredRun>> {
         Ok(self.read_runs(|run| run.id.is_some() && run.settled.is_none()))
     }
 
-    fn run(&self, id: &RunId) -> Result<Option<Run>> {
+    fn run(&self, id: &RunId) -> Result<Option<StoredRun>> {
         Ok(self.read_runs(|run| run.id.as_ref() == Some(id)).pop())
     }
 
@@ -212,7 +213,7 @@ impl Store for FakeStore {
         let runs = data.runs.range(..before).rev().map(|(_, run)| run);
         let runs = runs.filter(|run| {
             run.settled
-                .is_some_and(|(_, own)| status.is_none_or(|status| status == own))
+                .is_some_and(|own| status.is_none_or(|status| status == own.status))
         });
         Ok(runs.filter_map(|run| run.id.clone()).take(limit).collect())
     }
@@ -225,7 +226,7 @@ impl Store for FakeStore {
         let first = data
             .runs
             .values()
-            .filter_map(|run| Some((run.settled?.0, run.id.clone()?)))
+            .filter_map(|run| Some((run.settled?.closed_at, run.id.clone()?)))
             .min();
         Ok(first.map(|(closed_at, id)| Expiring::Settled { id, closed_at }))
     }

@@ -8,14 +8,14 @@ use serde_json::json;
 use super::world::World;
 use crate::{
     engine::{
-        bridge::{Catalog, Outcome, mcp},
+        bridge::{Catalog, Decision, Outcome, mcp},
         json,
-        log::{LineReader, parse_batch},
-        run::Decision,
+        log::{StreamBuffer, parse_batch},
+        run::AgentRequest,
         tail::Presenter,
-        thread::NewRun,
+        thread::{Input, NewRun},
     },
-    protocol::{Answer, Exit, Limit, LinkRequest, PatchRun, Seq, Tool},
+    protocol::{Answer, Exit, Limit, PatchRun, RunId, Seq, Timestamp, Tool},
 };
 
 const SPLINTERS: [&[u8]; 22] = [
@@ -91,7 +91,13 @@ fn any_batch_is_refused_or_comes_back_as_json() {
         let mut world = World::new(&[]);
         let id = world.create(json!({}));
         world
-            .apply(&id, |run, step| run.handle_append(None, None, &batch, step))
+            .agent(
+                &id,
+                AgentRequest::Append {
+                    offset: None,
+                    body: input,
+                },
+            )
             .unwrap();
         world.reload();
         assert_json_line(&world.thread.event_page(&id, Seq::NONE, true, 1000).unwrap());
@@ -110,12 +116,10 @@ fn any_batch_is_refused_or_comes_back_as_json() {
 fn a_stream_gives_the_same_lines_however_it_is_cut_up() {
     fuzz(&EVENTS, |input, rng| {
         let read = |size: usize| {
-            let (mut reader, mut lines) = (LineReader::default(), Vec::new());
-            input
-                .chunks(size)
-                .for_each(|chunk| reader.feed(chunk, &mut lines));
-            reader.finish(&mut lines);
-            lines
+            let mut buffer = StreamBuffer::default();
+            input.chunks(size).for_each(|chunk| buffer.feed(chunk));
+            buffer.finish();
+            buffer.take(Timestamp(0))
         };
         assert_eq!(read(rng.usize(1..9)), read(usize::MAX));
     });
@@ -182,9 +186,12 @@ fn any_request_is_refused_with_a_4xx_or_makes_a_valid_launch() {
         assert_json_line(&json::to_string(&Outcome::of_reply(input)));
         let launch = |new| {
             let mut world = World::new(&[]);
-            let id = world.update(|thread, now| {
-                thread.handle_create(new, String::new(), &[[0; 24]; 4], now)
-            })?;
+            let create = Input::Create {
+                new: Box::new(new),
+                origin: String::new(),
+                entropy: [[0; 24]; 4],
+            };
+            let id: RunId = world.ask(create)?;
             world
                 .thread
                 .launch_body(&id)
@@ -198,7 +205,7 @@ fn any_request_is_refused_with_a_4xx_or_makes_a_valid_launch() {
                 .map(drop),
             json::request::<PatchRun>(input).map(drop),
             json::request::<Exit>(input).map(drop),
-            json::request::<LinkRequest>(input).map(drop),
+            AgentRequest::from_frame(input).map(drop),
         ];
         assert!(
             results

@@ -1,6 +1,12 @@
-//! A thread with what its Durable Object would give it: a clock, an alarm, and workers for tasks.
+//! A thread with what its Durable Object would give it: a clock, an alarm, links, and workers for
+//! its tasks. All that reaches the thread is an [`Input`], as on Cloudflare.
 
-use std::{collections::BTreeMap, rc::Rc, time::Duration};
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+    time::Duration,
+};
 
 use serde_json::{Value, json};
 
@@ -8,12 +14,14 @@ use super::fake_store::FakeStore;
 use crate::{
     DefaultWatchdog, Ruling, Watchdog,
     engine::{
-        bridge::Outcome,
-        config::{Config, Environment},
-        fault::Result,
-        log::parse_batch,
-        run::{CallNumber, Decision, Run, Step, Task},
-        thread::{App, Joined, Link, Mail, MailId, NewRun, Recipient, Signal, Thread},
+        alarm::AlarmPlan,
+        bridge::{CallNumber, Decision, Execution, Outcome},
+        config::{Config, Environment, RunnerMode},
+        fault::{Fault, Result},
+        log::{Line, StreamBuffer},
+        mail::{Mail, MailId, Recipient, Undelivered},
+        run::{AgentRequest, RunInput, RunnerAnswer, Task},
+        thread::{App, Effect, Input, Joined, LinkState, Links, NewRun, Reply, Thread},
     },
     protocol::{Ack, Json, Limit, Record, RunId, Seq, Timestamp, Tool},
 };
@@ -26,6 +34,11 @@ pub const WEBHOOKS: [(&str, &str); 2] = [
 pub const RUNNER: [(&str, &str); 2] = [
     ("RUNNER_URL", "http://127.0.0.1/run"),
     ("RUNNER_SECRET", SECRET),
+];
+
+pub const TOOLS: [(&str, &str); 2] = [
+    ("TOOLS_URL", "http://127.0.0.1/tool"),
+    ("TOOLS_SECRET", SECRET),
 ];
 
 pub struct Variables<'a>(pub &'a [(&'a str, &'a str)]);
@@ -47,11 +60,23 @@ pub fn duration(text: &str) -> Duration {
     text.parse::<Limit>().unwrap().duration().unwrap()
 }
 
+/// Each open link's last ping.
+#[derive(Default)]
+pub struct Sockets(pub RefCell<BTreeMap<RunId, Option<Timestamp>>>);
+
+impl Links for Sockets {
+    fn link(&self, id: &RunId) -> LinkState {
+        let ping = self.0.borrow().get(id).copied();
+        ping.map_or(LinkState::Gone, |pinged_at| LinkState::Open { pinged_at })
+    }
+}
+
 pub struct World {
     pub now: Timestamp,
     pub app: App,
     pub store: FakeStore,
     pub thread: Thread<FakeStore>,
+    plan: AlarmPlan,
     pub alarm: Option<Timestamp>,
     pub alarms_set: usize,
     /// Work that has started and not reported back.
@@ -61,8 +86,9 @@ pub struct World {
     pub started: Vec<(RunId, Task)>,
     pub delivered: Vec<Mail>,
     pub answers: BTreeMap<(RunId, CallNumber), Outcome>,
-    /// Each open link's last ping.
-    pub links: BTreeMap<RunId, Option<Timestamp>>,
+    pub links: Rc<Sockets>,
+    /// The runs whose runner's stream is open.
+    pub streams: BTreeSet<RunId>,
     pub times_emptied: usize,
     /// Whether the default `fail_stalled_run` and `on_run_settled` report back at once.
     pub hooks_return: bool,
@@ -86,12 +112,15 @@ impl World {
             judge: Rc::new(watchdog),
             rust_tools: tools.into(),
         };
-        let (now, store) = (Timestamp(1_800_000_000_000), FakeStore::default());
+        let now = Timestamp(1_800_000_000_000);
+        let store = FakeStore::default();
+        let links = Rc::<Sockets>::default();
         Self {
-            thread: Thread::open(app.clone(), store.clone(), now, &|_| Link::Gone).unwrap(),
+            thread: Thread::open(app.clone(), store.clone(), links.clone(), now).unwrap(),
             now,
             app,
             store,
+            plan: AlarmPlan::default(),
             alarm: None,
             alarms_set: 0,
             tasks: Vec::new(),
@@ -99,7 +128,8 @@ impl World {
             started: Vec::new(),
             delivered: Vec::new(),
             answers: BTreeMap::new(),
-            links: BTreeMap::new(),
+            links,
+            streams: BTreeSet::new(),
             times_emptied: 0,
             hooks_return: true,
             mail_flows: true,
@@ -107,24 +137,37 @@ impl World {
         }
     }
 
-    /// Gives the thread an input, then does what its object would.
-    pub fn update<T>(
-        &mut self,
-        input: impl FnOnce(&mut Thread<FakeStore>, Timestamp) -> Result<T>,
-    ) -> Result<T> {
-        let result = input(&mut self.thread, self.now);
-        self.ring_by(self.thread.deadline());
-        for signal in self.thread.take_signals() {
-            match signal {
-                Signal::Start(id, task) => {
+    /// Gives the thread an input, and carries out what follows from it.
+    pub fn handle(&mut self, input: Input<'_>) -> Result<Reply> {
+        let reply = self.thread.handle(input, self.now);
+        self.carry_out_effects();
+        reply
+    }
+
+    pub fn ask<T: TryFrom<Reply, Error = Fault>>(&mut self, input: Input<'_>) -> Result<T> {
+        self.handle(input)?.try_into()
+    }
+
+    pub fn notify(&mut self, id: &RunId, input: RunInput<'_>) {
+        let _ = self.handle(Input::Run(id, input));
+    }
+
+    pub fn carry_out_effects(&mut self) {
+        let at = self.plan.ring_by(self.thread.deadline(), self.now);
+        self.set_alarm(at);
+        let mut aborted = Vec::new();
+        for effect in self.thread.take_effects() {
+            match effect {
+                Effect::Start(id, task) => {
                     self.started.push((id.clone(), task.clone()));
                     self.tasks.push((id, task));
                 }
-                Signal::Deliver(recipient, mail) => self.deliveries.push((recipient, mail)),
-                Signal::Answered(id, number, outcome) => {
+                Effect::AbortStream(id) => aborted.extend(self.streams.take(&id)),
+                Effect::Deliver(recipient, mail) => self.deliveries.push((recipient, mail)),
+                Effect::Answered(id, number, outcome) => {
                     assert!(self.answers.insert((id, number), outcome).is_none())
                 }
-                Signal::Emptied => {
+                Effect::Emptied => {
                     let data = self.store.0.data.borrow();
                     assert!(
                         data.runs.is_empty() && data.mail.is_empty(),
@@ -132,26 +175,19 @@ impl World {
                     );
                     self.times_emptied += 1;
                 }
-                Signal::Logged(..) | Signal::Changed(_) | Signal::Report(_) => {}
+                Effect::Logged(..) | Effect::Changed(_) | Effect::Report(_) => {}
             }
         }
+        for id in aborted {
+            self.notify(
+                &id,
+                RunInput::StreamEnded {
+                    lines: Vec::new(),
+                    broken: Some("aborted".into()),
+                },
+            );
+        }
         self.work();
-        result
-    }
-
-    pub fn apply<T>(
-        &mut self,
-        id: &RunId,
-        input: impl FnOnce(&mut Run, &mut Step<'_>) -> Result<T>,
-    ) -> Result<T> {
-        self.update(|thread, now| thread.apply(id, now, input))
-    }
-
-    pub fn notify(&mut self, id: &RunId, input: impl FnOnce(&mut Run, &mut Step<'_>)) {
-        let _ = self.apply(id, |run, step| {
-            input(run, step);
-            Ok(())
-        });
     }
 
     /// Lets time pass, with alarms on time.
@@ -181,43 +217,35 @@ impl World {
     }
 
     pub fn ring(&mut self) {
-        // While it rings, nothing else sets it.
-        self.alarm = Some(self.now);
-        let handled = self
-            .hear_links()
-            .and_then(|()| self.update(Thread::handle_alarm));
         self.alarm = None;
-        self.ring_by(handled.map_or(Some(self.now + duration("1s")), |()| self.thread.deadline()));
+        self.plan.start_ringing();
+        let next = match self.handle(Input::Alarm) {
+            Ok(_) => self.plan.finish(self.thread.deadline(), self.now),
+            Err(_) => self.plan.fail(self.now),
+        };
+        self.set_alarm(next);
     }
 
     /// Loses memory, and with it the work in flight. Links survive, as in hibernation.
     pub fn reload(&mut self) {
         self.tasks.clear();
         self.deliveries.clear();
-        self.thread =
-            Thread::open(self.app.clone(), self.store.clone(), self.now, &self.link()).unwrap();
-        self.update(|_, _| Ok(())).unwrap();
+        self.streams.clear();
+        self.thread = Thread::open(
+            self.app.clone(),
+            self.store.clone(),
+            self.links.clone(),
+            self.now,
+        )
+        .unwrap();
+        self.carry_out_effects();
     }
 
     /// The process is killed and stays away. The alarm that was set still rings afterwards.
     pub fn outage(&mut self, time: &str) {
         self.now = self.now + duration(time);
-        self.links.clear();
+        self.links.0.borrow_mut().clear();
         self.reload();
-    }
-
-    fn hear_links(&mut self) -> Result<()> {
-        let link = self.link();
-        self.update(|thread, now| thread.handle_links(now, &link))
-    }
-
-    fn link(&self) -> impl Fn(&RunId) -> Link + use<> {
-        let links = self.links.clone();
-        move |id| {
-            links
-                .get(id)
-                .map_or(Link::Gone, |&pinged_at| Link::Open { pinged_at })
-        }
     }
 
     pub fn try_create(&mut self, mut body: Value, key: Option<&str>) -> Result<RunId> {
@@ -227,9 +255,11 @@ impl World {
         entropy
             .iter_mut()
             .for_each(|bytes| bytes[..8].copy_from_slice(&self.created.to_be_bytes()));
-        let new = NewRun::from_runs(body.to_string().as_bytes(), key)?;
-        self.update(|thread, now| {
-            thread.handle_create(new, "http://127.0.0.1".into(), &entropy, now)
+        let new = Box::new(NewRun::from_runs(body.to_string().as_bytes(), key)?);
+        self.ask(Input::Create {
+            new,
+            origin: "http://127.0.0.1".into(),
+            entropy,
         })
     }
 
@@ -244,13 +274,21 @@ impl World {
         id
     }
 
+    /// A request of the agent that has claimed the run, or will.
+    pub fn agent(&mut self, id: &RunId, request: AgentRequest<'_>) -> Result<Ack> {
+        let instance = Some("own");
+        self.ask(Input::Run(id, RunInput::Agent { instance, request }))
+    }
+
     pub fn append(&mut self, id: &RunId, offset: Option<u64>, events: &[Value]) -> Result<Ack> {
         let body = json!(events).to_string();
-        let batch = parse_batch(body.as_bytes())?;
-        self.apply(id, |run, step| {
-            run.handle_append(None, offset, &batch, step)
-                .map(|()| run.ack(step.config))
-        })
+        self.agent(
+            id,
+            AgentRequest::Append {
+                offset,
+                body: body.as_bytes(),
+            },
+        )
     }
 
     pub fn send(&mut self, id: &RunId, event: Value) -> Ack {
@@ -258,40 +296,76 @@ impl World {
     }
 
     pub fn heartbeat(&mut self, id: &RunId) -> Ack {
-        self.apply(id, |run, step| {
-            run.handle_heartbeat(None, step)
-                .map(|()| run.ack(step.config))
-        })
-        .unwrap()
+        self.agent(id, AgentRequest::Heartbeat { written: 0 })
+            .unwrap()
     }
 
     pub fn open_link(&mut self, id: &RunId) -> Result<()> {
-        self.apply(id, |run, step| run.handle_link_open(None, step))?;
-        self.links.insert(id.clone(), None);
+        self.agent(id, AgentRequest::OpenLink { written: 0 })?;
+        self.links.0.borrow_mut().insert(id.clone(), None);
         Ok(())
     }
 
+    /// The runtime answers a ping, and the thread is not told.
+    pub fn ping(&mut self, id: &RunId) {
+        self.links.0.borrow_mut().insert(id.clone(), Some(self.now));
+    }
+
     pub fn exit(&mut self, id: &RunId, exit: Value) -> Result<()> {
-        self.apply(id, |run, step| {
-            run.handle_exit(None, &serde_json::from_value(exit).unwrap(), step)
-        })
+        self.agent(
+            id,
+            AgentRequest::Exit(serde_json::from_value(exit).unwrap()),
+        )
+        .map(drop)
     }
 
     pub fn cancel(&mut self, id: &RunId, cancel: Value) -> Result<()> {
-        self.apply(id, |run, step| {
-            run.handle_cancel(&serde_json::from_value(cancel).unwrap(), step);
-            Ok(())
-        })
+        self.handle(Input::Run(
+            id,
+            RunInput::Cancel(serde_json::from_value(cancel).unwrap()),
+        ))
+        .map(drop)
     }
 
     pub fn patch(&mut self, id: &RunId, patch: Value) -> Result<()> {
-        self.apply(id, |run, step| {
-            run.handle_patch(&serde_json::from_value(patch).unwrap(), step)
-        })
+        self.handle(Input::Run(
+            id,
+            RunInput::Patch(serde_json::from_value(patch).unwrap()),
+        ))
+        .map(drop)
+    }
+
+    pub fn delete(&mut self, id: &RunId) -> Result<()> {
+        self.handle(Input::Delete(id)).map(drop)
+    }
+
+    pub fn answer_launch(&mut self, id: &RunId, attempt: u32, answer: RunnerAnswer) {
+        if answer == RunnerAnswer::Accepted && self.app.config.runner_mode == RunnerMode::Stream {
+            self.streams.insert(id.clone());
+        }
+        self.notify(id, RunInput::Launched { attempt, answer });
+    }
+
+    pub fn rule(&mut self, id: &RunId, due: Timestamp, ruling: Result<Ruling, String>) {
+        self.notify(id, RunInput::Ruled { due, ruling });
+    }
+
+    pub fn finish_clean_up(&mut self, id: &RunId, attempt: u32, result: Result<(), String>) {
+        self.notify(id, RunInput::CleanedUp { attempt, result });
+    }
+
+    /// An executing call's tool returns [`ok`].
+    pub fn finish_call(&mut self, id: &RunId, call: CallNumber) {
+        self.notify(id, RunInput::Executed(call, Execution::Answered(ok())));
     }
 
     pub fn try_call(&mut self, id: &RunId, name: &str, key: Option<&str>) -> Result<Joined> {
-        self.update(|thread, now| thread.handle_call(id, name, Json::of(&json!({})), key, now))
+        self.ask(Input::Call {
+            run: id,
+            name,
+            args: Json::of(&json!({})),
+            key,
+        })
     }
 
     pub fn call(&mut self, id: &RunId, name: &str) -> CallNumber {
@@ -304,12 +378,18 @@ impl World {
     /// Calls a Rust tool that returns at once, and gives its answer.
     pub fn call_and_return(&mut self, id: &RunId) -> Outcome {
         let number = self.call(id, "once");
-        self.notify(id, |run, step| run.handle_outcome(number, ok(), step));
+        self.finish_call(id, number);
         self.answers[&(id.clone(), number)].clone()
     }
 
     pub fn decide(&mut self, id: &RunId, number: CallNumber, decision: Decision) -> Result<()> {
-        self.apply(id, |run, step| run.handle_decision(number, decision, step))
+        let call_id = &self.thread.run(id)?.calls().id(number);
+        self.handle(Input::Decide {
+            run: id,
+            call_id,
+            decision,
+        })
+        .map(drop)
     }
 
     pub fn error_of(&self, id: &RunId, number: CallNumber) -> &str {
@@ -347,34 +427,27 @@ impl World {
             .collect()
     }
 
-    pub fn deliver(&mut self, index: usize, succeeds: bool) {
+    pub fn deliver(&mut self, index: usize, result: Result<(), Undelivered>) {
         let (recipient, mail) = self.deliveries.remove(index);
-        let result = if succeeds {
-            Ok(())
-        } else {
-            Err("refused".to_owned().into())
-        };
-        self.delivered.extend(
-            mail.iter()
-                .filter(|_| succeeds)
-                .map(|(_, mail)| mail.clone()),
-        );
-        let results = mail
-            .into_iter()
-            .map(|(id, mail)| (id, mail, result.clone()))
-            .collect();
-        let _ = self.update(|thread, now| thread.handle_delivered(recipient, results, now));
+        if result.is_ok() {
+            self.delivered
+                .extend(mail.iter().map(|(_, mail)| mail.clone()));
+        }
+        let _ = self.handle(Input::Delivered {
+            recipient,
+            mail,
+            result,
+        });
     }
 
-    fn ring_by(&mut self, deadline: Option<Timestamp>) {
-        if let Some(deadline) =
-            deadline.filter(|deadline| self.alarm.is_none_or(|at| (*deadline).max(self.now) < at))
-        {
-            self.alarm = Some(deadline.max(self.now + duration("1ms")));
+    fn set_alarm(&mut self, at: Option<Timestamp>) {
+        if at.is_some() {
+            self.alarm = at;
             self.alarms_set += 1;
         }
     }
 
+    /// Does at once the work that the test has not taken charge of.
     fn work(&mut self) {
         let is_hook =
             |(_, task): &(RunId, Task)| matches!(task, Task::Consult { .. } | Task::CleanUp { .. });
@@ -385,16 +458,14 @@ impl World {
             .filter(|_| self.hooks_return)
         {
             let (id, task) = self.tasks.remove(index);
-            self.notify(&id, |run, step| match task {
-                Task::Consult { error, due } => {
-                    run.handle_ruling(due, Ok(Ruling::Fail(error)), step)
-                }
-                Task::CleanUp { attempt, .. } => run.handle_cleaned_up(attempt, Ok(()), step),
+            match task {
+                Task::Consult { error, due } => self.rule(&id, due, Ok(Ruling::Fail(error))),
+                Task::CleanUp { attempt, .. } => self.finish_clean_up(&id, attempt, Ok(())),
                 _ => {}
-            });
+            }
         }
         if self.mail_flows && !self.deliveries.is_empty() && !self.store.0.failing.get() {
-            self.deliver(0, true);
+            self.deliver(0, Ok(()));
         }
     }
 }
@@ -417,4 +488,23 @@ pub fn text(delta: &str) -> Value {
 
 pub fn finished() -> Value {
     json!({"type": "RUN_FINISHED"})
+}
+
+pub fn refused() -> Result<(), Undelivered> {
+    Err("refused".to_owned().into())
+}
+
+pub fn declined(status: u16, body: &str) -> RunnerAnswer {
+    RunnerAnswer::Declined {
+        status,
+        retry_after: None,
+        body: body.to_owned(),
+    }
+}
+
+/// What a runner's stream holds after these bytes.
+pub fn lines(stream: &str) -> Vec<Line> {
+    let mut buffer = StreamBuffer::default();
+    buffer.feed(stream.as_bytes());
+    buffer.take(Timestamp(0))
 }

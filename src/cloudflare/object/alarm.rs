@@ -1,7 +1,6 @@
-//! The object's one alarm. Setting it costs a row, so it is moved only to an earlier time; one
-//! that then rings early does nothing and is set again.
+//! Sets the object's alarm when its [`AlarmPlan`] says so.
 
-use std::{cell::Cell, rc::Rc, time::Duration};
+use std::{cell::RefCell, rc::Rc};
 
 use wasm_bindgen::JsValue;
 use worker::wasm_bindgen_futures::spawn_local;
@@ -11,94 +10,81 @@ use crate::{
         js::{self, Storage},
         time::now,
     },
+    engine::alarm::AlarmPlan,
     protocol::Timestamp,
 };
 
-/// An alarm this overdue has been dropped by the runtime, and is set again.
-const OVERDUE: Duration = Duration::from_secs(60);
-
-#[derive(Clone, Copy, PartialEq)]
-enum Setting {
-    Unknown,
-    Unset,
-    At(Timestamp),
-    /// The handler is running, and sets the next alarm when it finishes.
-    Ringing,
-}
-
 pub struct Alarm {
     storage: Storage,
-    setting: Rc<Cell<Setting>>,
+    plan: Rc<RefCell<AlarmPlan>>,
 }
 
 impl Alarm {
     pub fn new(storage: Storage) -> Self {
         Self {
             storage,
-            setting: Rc::new(Cell::new(Setting::Unknown)),
+            plan: Rc::default(),
         }
     }
 
     /// An object without tables has no alarm, and need not ask.
     pub async fn load(&self, has_tables: bool) -> Result<(), JsValue> {
-        if self.setting.get() == Setting::Unknown {
+        if !self.plan.borrow().is_known() {
             let at = if has_tables {
                 js::settle(self.storage.get_alarm()).await?.as_f64()
             } else {
                 None
             };
-            self.setting
-                .set(at.map_or(Setting::Unset, |at| Setting::At(Timestamp(at as u64))));
+            self.plan
+                .borrow_mut()
+                .learn(at.map(|at| Timestamp(at as u64)));
         }
         Ok(())
     }
 
     /// Sets it in the same commit as the writes just made.
     pub fn ring_by(&self, deadline: Option<Timestamp>) {
-        let Some(deadline) = deadline else { return };
-        match self.setting.get() {
-            Setting::Ringing => {}
-            Setting::At(at) if at <= deadline.max(now()) && now().since(at) < OVERDUE => {}
-            _ => {
-                let set = self.set(deadline);
-                spawn_local(async {
-                    let _ = set.await;
-                });
-            }
+        if let Some(at) = self.plan.borrow_mut().ring_by(deadline, now()) {
+            let set = self.set(at);
+            spawn_local(async {
+                let _ = set.await;
+            });
         }
     }
 
-    pub fn fired(&self) {
-        self.setting.set(Setting::Ringing);
+    pub fn start_ringing(&self) {
+        self.plan.borrow_mut().start_ringing();
     }
 
-    pub async fn finish(&self, next: Option<Timestamp>) -> Result<(), JsValue> {
-        self.setting.set(Setting::Unset);
-        match next {
-            Some(deadline) => self.set(deadline).await,
+    /// Ends the handler, which has either done its work or failed.
+    pub async fn finish<E>(
+        &self,
+        next_deadline: Result<Option<Timestamp>, E>,
+    ) -> Result<(), JsValue> {
+        let at = match next_deadline {
+            Ok(deadline) => self.plan.borrow_mut().finish(deadline, now()),
+            Err(_) => self.plan.borrow_mut().fail(now()),
+        };
+        match at {
+            Some(at) => self.set(at).await,
             None => Ok(()),
         }
     }
 
     pub fn unset(&self) -> impl Future<Output = Result<JsValue, JsValue>> + use<> {
-        self.setting.set(Setting::Unset);
+        self.plan.borrow_mut().learn(None);
         js::settle(self.storage.delete_alarm())
     }
 
-    /// If it fails, the next input tries again.
-    fn set(&self, deadline: Timestamp) -> impl Future<Output = Result<(), JsValue>> + use<> {
-        // Never the time of the alarm that is ringing, which would count as that same alarm.
-        let at = deadline.max(now() + Duration::from_millis(1));
-        let (setting, promise) = (
-            Rc::clone(&self.setting),
-            self.storage.set_alarm(at.0 as f64),
-        );
-        setting.set(Setting::At(at));
+    /// If this fails, the next input tries again.
+    fn set(&self, at: Timestamp) -> impl Future<Output = Result<(), JsValue>> + use<> {
+        let plan = Rc::clone(&self.plan);
+        let promise = self.storage.set_alarm(at.0 as f64);
         async move {
             js::settle(promise)
                 .await
                 .map(drop)
-                .inspect_err(|_| setting.set(Setting::Unset))
+                .inspect_err(|_| plan.borrow_mut().learn(None))
         }
     }
 }

@@ -5,9 +5,10 @@ use std::{future::poll_fn, pin::pin, rc::Rc, task::Poll, time::Duration};
 use futures::FutureExt;
 use worker::Response;
 
-use super::{IDEMPOTENCY_KEY, Object, listeners::Listener};
+use super::{Object, listeners::Listener};
 use crate::{
     cloudflare::{
+        forwarding::IDEMPOTENCY_KEY,
         http::{Request, no_content, reply, reply_json},
         sse::{self, Broken, COMMENT, EventStream},
         time::{sleep, unless, within, yield_now},
@@ -17,12 +18,10 @@ use crate::{
             Outcome, check_args,
             mcp::{self, Action, Caller},
         },
-        config::origin_of,
         fault::{Fault, Result},
         json,
-        run::Run,
-        text::quote,
-        thread::Joined,
+        run::RunInput,
+        thread::{Input, Joined},
     },
     protocol::{ErrorCode, Json, RunId, ToolExec, ToolResult, limits},
 };
@@ -47,20 +46,18 @@ impl Object {
         let mcp::Exchange { actions, is_batch } =
             mcp::read(&body, &|name| request.header(name), &catalog);
         drop(body);
-        // A call counts by itself, in the transaction that stores it.
+        // The request counts as activity. A call notes that itself, in the transaction that stores it.
         if !actions
             .iter()
             .any(|action| matches!(action, Action::Call { .. }))
         {
             self.note_request(id)?;
         }
-        let (mut status, mut replies) = (
-            200,
-            Replies {
-                has_key: key.is_some(),
-                ..Replies::default()
-            },
-        );
+        let mut status = 200;
+        let mut replies = Replies {
+            has_key: key.is_some(),
+            ..Replies::default()
+        };
         for (index, action) in actions.into_iter().enumerate() {
             // One key covers a whole batch, so each call's place in it is added.
             let key = key.as_ref().map(|key| {
@@ -118,9 +115,12 @@ impl Object {
         };
         let (name, args) = read(&request.body().await?)
             .or_else(|fault: Fault| self.note_request(id).and(Err(fault)))?;
-        let outcome = match self
-            .update(|thread, now| thread.handle_call(id, &name, args, key.as_deref(), now))?
-        {
+        let outcome = match self.ask(Input::Call {
+            run: id,
+            name: &name,
+            args,
+            key: key.as_deref(),
+        })? {
             Joined::Answered(outcome) => outcome,
             Joined::Waiting(call) => {
                 let answer = unless(request.abandoned(), Listener::new(self, id, call, None)).await;
@@ -154,21 +154,24 @@ impl Object {
                 replies.ready.push(reply);
                 return Ok(status);
             }
-            Action::Cancel(request_id) => {
-                let call = match key {
-                    Some(key) => self
-                        .read(|thread, _| thread.call_with_key(id, key))
-                        .ok()
-                        .flatten()
-                        .map(|call| call.number),
-                    None => {
+            // A notification has no reply in which to report trouble.
+            Action::Cancel(request_id) => match key {
+                Some(key) => drop(self.handle(Input::CancelCall { run: id, key })),
+                None => {
+                    if let Some(call) =
                         request_id.and_then(|request_id| self.listeners.call_of(id, &request_id))
+                    {
+                        self.notify(id, RunInput::CallCancelled(call));
                     }
-                };
-                call.into_iter().for_each(|call| self.cancel_call(id, call));
-            }
+                }
+            },
             Action::Call { caller, name, args } => {
-                match self.update(|thread, now| thread.handle_call(id, &name, args, key, now)) {
+                match self.ask(Input::Call {
+                    run: id,
+                    name: &name,
+                    args,
+                    key,
+                }) {
                     Err(fault) => return Err((caller, fault)),
                     Ok(Joined::Answered(outcome)) => answer(&mut replies.ready, &caller, &outcome),
                     Ok(Joined::Waiting(call)) => {
@@ -183,27 +186,15 @@ impl Object {
     }
 
     fn note_request(self: &Rc<Self>, id: &RunId) -> Result<()> {
-        self.apply(id, |run, step| {
-            Run::handle_bridge_request(run, step);
-            Ok(())
-        })
+        self.handle(Input::Run(id, RunInput::BridgeRequest))
+            .map(drop)
     }
 
-    /// MCP's guard against DNS rebinding. The request's own host cannot vouch for its origin.
     fn check_origin(&self, request: &Request, id: &RunId) -> Result<()> {
-        let Some(origin) = request.header("origin") else {
-            return Ok(());
-        };
-        let config = &self.app.config;
-        let own = self.read(|thread, _| Ok(origin_of(&thread.run(id)?.url(config, "_bridge"))))?;
-        if config.allows_origin(&origin) || own.is_some_and(|own| own.eq_ignore_ascii_case(&origin))
-        {
-            return Ok(());
+        match request.header("origin") {
+            Some(origin) => self.read(|thread, _| thread.admit_origin(id, &origin)),
+            None => Ok(()),
         }
-        Err(ErrorCode::ForbiddenOrigin.because(format!(
-            "the origin {} is not in ALLOWED_ORIGINS",
-            quote(&origin)
-        )))
     }
 }
 
@@ -265,10 +256,10 @@ impl Replies {
         Ok(())
     }
 
-    /// Only in the stateless revision does leaving cancel a call, and never one with a key.
+    /// The client has gone.
     fn abandon(&mut self) {
         for (caller, listener) in self.waiting.drain(..) {
-            if caller.is_stateless && !self.has_key {
+            if caller.cancels_by_leaving(self.has_key) {
                 listener.cancel();
             }
         }

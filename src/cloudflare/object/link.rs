@@ -6,32 +6,44 @@ use worker::Response;
 
 use super::{
     Object,
-    sockets::{Link, NORMAL, Role, assign, link_tag},
+    sockets::{NORMAL, attach},
 };
 use crate::{
     cloudflare::{
         http::{Request, with_headers},
-        js::Socket,
+        js::{Socket, State},
     },
     engine::{
         fault::{Fault, Result},
         json,
-        run::Run,
-        thread,
+        run::{AgentRequest, Run, RunInput},
+        store::attachment::{Attachment, LinkAttachment, link_tag},
+        thread::{LinkState, Links},
     },
-    protocol::{Ack, ErrorCode, LINK_PROTOCOL, LinkReply, LinkRequest, RunId, Timestamp, limits},
+    protocol::{Ack, ErrorCode, LINK_PROTOCOL, LinkReply, RunId, Timestamp},
 };
 
+/// The close code of a link that a newer one has replaced.
 const REPLACED: u16 = 4000;
-const LONGEST_HEAD: usize = 1 << 20;
+
+impl Links for State {
+    /// A closing socket counts as open, since its close event is still to come.
+    fn link(&self, id: &RunId) -> LinkState {
+        match self.sockets(&link_tag(id)).as_slice() {
+            [] => LinkState::Gone,
+            sockets => LinkState::Open {
+                pinged_at: sockets
+                    .iter()
+                    .filter_map(|socket| pinged_at(self, socket))
+                    .max(),
+            },
+        }
+    }
+}
 
 impl Object {
-    pub(super) fn open_link(
-        self: &Rc<Self>,
-        request: &Request,
-        id: &RunId,
-        instance: Option<String>,
-    ) -> Result<Response> {
+    pub(super) fn open_link(self: &Rc<Self>, request: &Request, id: &RunId) -> Result<Response> {
+        let instance = request.instance()?;
         if !request.wants_socket() {
             return Err(ErrorCode::UpgradeRequired.because("the link is a WebSocket"));
         }
@@ -45,17 +57,14 @@ impl Object {
             )));
         }
         let written = request.written()?;
-        let ack = self.acknowledge(id, &|run, step| {
-            run.handle_written(instance.as_deref(), written);
-            run.handle_link_open(instance.as_deref(), step)
-        })?;
+        let ack = self.hear_agent(id, instance.as_deref(), AgentRequest::OpenLink { written })?;
         for older in self.open_sockets(&link_tag(id)) {
             let _ = older.close(REPLACED, "a newer link has opened");
         }
         let (socket, response) = self.accept(Some(&link_tag(id)))?;
-        assign(
+        attach(
             &socket,
-            &Role::Link(Link {
+            &Attachment::Link(LinkAttachment {
                 run: id.clone(),
                 instance,
             }),
@@ -67,56 +76,21 @@ impl Object {
         ))
     }
 
-    pub(super) fn link_frame(self: &Rc<Self>, link: &Link, frame: &[u8]) -> Result<Ack> {
-        let (head, batch) = frame.split_at(memchr::memchr(b'\n', frame).unwrap_or(frame.len()));
-        let batch = batch.get(1..).unwrap_or_default();
-        for (what, bytes, limit) in [
-            ("the frame's first line", head, LONGEST_HEAD),
-            ("the batch", batch, limits::BODY_BYTES),
-        ] {
-            if bytes.len() > limit {
-                return Err(Fault::too_large(what, limit));
-            }
-        }
-        let instance = link.instance.as_deref();
-        match json::request(head)? {
-            LinkRequest::Append { offset } => self.append(&link.run, instance, offset, batch),
-            LinkRequest::Heartbeat => self.heartbeat(&link.run, instance, 0),
-            LinkRequest::Exit(exit) => self.exit(&link.run, instance, &exit),
-        }
+    pub(super) fn link_frame(self: &Rc<Self>, link: &LinkAttachment, frame: &[u8]) -> Result<Ack> {
+        self.hear_agent(
+            &link.run,
+            link.instance.as_deref(),
+            AgentRequest::from_frame(frame)?,
+        )
     }
 
-    pub(super) fn link_closed(self: &Rc<Self>, link: &Link, socket: &Socket) -> Result<()> {
-        let is_last = self
-            .open_sockets(&link_tag(&link.run))
-            .iter()
-            .all(|other| other == socket);
-        let pinged_at = self.pinged_at(socket);
-        self.apply(&link.run, |run, _| {
-            pinged_at.into_iter().for_each(|at| run.handle_ping(at));
-            if is_last {
-                run.handle_link_gone(None);
-            }
-            Ok(())
-        })
-    }
-
-    /// Tells the thread of pings that the runtime has answered for it.
-    pub(super) fn hear_links(self: &Rc<Self>) -> Result<()> {
-        self.update(|thread, now| thread.handle_links(now, &|id| self.link_of(id)))
-    }
-
-    /// A closing socket counts, since its close event is still to come.
-    pub(super) fn link_of(&self, id: &RunId) -> thread::Link {
-        match self.state.sockets(&link_tag(id)).as_slice() {
-            [] => thread::Link::Gone,
-            sockets => thread::Link::Open {
-                pinged_at: sockets
-                    .iter()
-                    .filter_map(|socket| self.pinged_at(socket))
-                    .max(),
-            },
-        }
+    pub(super) fn link_closed(self: &Rc<Self>, link: &LinkAttachment, socket: &Socket) {
+        let others = self.open_sockets(&link_tag(&link.run));
+        let closed = RunInput::LinkClosed {
+            pinged_at: pinged_at(&self.state, socket),
+            is_last: others.iter().all(|other| other == socket),
+        };
+        self.notify(&link.run, closed);
     }
 
     /// `run` is `None` if it has been deleted.
@@ -128,13 +102,11 @@ impl Object {
             }
         }
     }
+}
 
-    fn pinged_at(&self, socket: &Socket) -> Option<Timestamp> {
-        self.state
-            .last_ping(socket)
-            .ok()?
-            .map(|date| Timestamp(date.get_time() as u64))
-    }
+fn pinged_at(state: &State, socket: &Socket) -> Option<Timestamp> {
+    let date = state.last_ping(socket).ok()??;
+    Some(Timestamp(date.get_time() as u64))
 }
 
 pub fn reply(socket: &Socket, result: Result<Ack>) {

@@ -11,8 +11,11 @@ use futures::{FutureExt, channel::oneshot};
 
 use super::Object;
 use crate::{
-    engine::{bridge::Outcome, run::CallNumber},
-    protocol::RunId,
+    engine::{
+        bridge::{CallNumber, Outcome},
+        run::RunInput,
+    },
+    protocol::{Json, RunId},
 };
 
 #[derive(Default)]
@@ -22,7 +25,7 @@ struct Waiting {
     run: RunId,
     call: CallNumber,
     /// The JSON-RPC id, if the call has no `Idempotency-Key` to be cancelled by.
-    request_id: Option<String>,
+    request_id: Option<Json>,
     answer: oneshot::Sender<Outcome>,
 }
 
@@ -39,10 +42,10 @@ impl Registry {
     }
 
     /// The call that a JSON-RPC id means. Ids repeat between clients, so it must be the only one.
-    pub fn call_of(&self, run: &RunId, request_id: &str) -> Option<CallNumber> {
+    pub fn call_of(&self, run: &RunId, request_id: &Json) -> Option<CallNumber> {
         let all = self.0.borrow();
         let mut found = all.iter().filter(|waiting| {
-            waiting.run == *run && waiting.request_id.as_deref() == Some(request_id)
+            waiting.run == *run && waiting.request_id.as_ref() == Some(request_id)
         });
         found
             .next()
@@ -65,7 +68,7 @@ impl Listener {
         object: &Rc<Object>,
         run: &RunId,
         call: CallNumber,
-        request_id: Option<String>,
+        request_id: Option<Json>,
     ) -> Self {
         let (answer, receiver) = oneshot::channel();
         let mut all = object.listeners.0.borrow_mut();
@@ -86,7 +89,8 @@ impl Listener {
     }
 
     pub fn cancel(&self) {
-        self.object.cancel_call(&self.run, self.call);
+        self.object
+            .notify(&self.run, RunInput::CallCancelled(self.call));
     }
 }
 
@@ -109,16 +113,8 @@ impl Future for Listener {
 impl Drop for Listener {
     fn drop(&mut self) {
         if self.answer.is_some() {
-            self.object.notify(&self.run, |run, step| {
-                run.handle_listener_left(self.call, step.now)
-            });
+            self.object
+                .notify(&self.run, RunInput::CallerLeft(self.call));
         }
-    }
-}
-
-impl Object {
-    pub(super) fn cancel_call(self: &Rc<Self>, id: &RunId, call: CallNumber) {
-        let outcome = Outcome::Error("the call was cancelled by its caller".to_owned());
-        self.notify(id, |run, step| run.handle_outcome(call, outcome, step));
     }
 }

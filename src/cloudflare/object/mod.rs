@@ -2,6 +2,7 @@
 
 mod alarm;
 mod bridge;
+mod effects;
 mod handlers;
 mod hooks;
 mod launch;
@@ -15,38 +16,30 @@ mod tasks;
 use std::{
     cell::{Cell, RefCell},
     rc::Rc,
-    time::Duration,
 };
 
-pub use handlers::{IDEMPOTENCY_KEY, THREAD_HEADER, new_run};
 use wasm_bindgen::JsCast;
-use worker::{
-    Response, WebSocket, WebSocketIncomingMessage, console_log, wasm_bindgen_futures::spawn_local,
-};
+use worker::{Response, WebSocket, WebSocketIncomingMessage};
 
 use super::{
     environment::Env,
     http::{Request, no_content},
     js::{Socket, State},
-    sql::{Database, THREAD_MIGRATIONS},
-    time::{NextTurn, now, sleep},
+    sql::{Database, DurableSql, THREAD_MIGRATIONS},
+    time::{NextTurn, now},
 };
 use crate::{
     HostTools, Watchdog,
     engine::{
         config::Config,
-        fault::Result,
-        json::Object as JsonObject,
-        run::{Run, Step},
-        thread::{App, Signal, Thread},
+        fault::{Fault, Result},
+        report::Report,
+        run::RunInput,
+        store::attachment::Attachment,
+        thread::{App, Input, Reply, Thread},
     },
     protocol::{ErrorCode, RunId, Timestamp},
 };
-
-/// The longest wait before the alarm tries again after storage has failed it.
-const LONGEST_ALARM_RETRY: Duration = Duration::from_secs(30);
-/// Under the 10 s after which an idle object hibernates.
-const STAY_AWAKE: Duration = Duration::from_secs(5);
 
 /// A thread's Durable Object.
 pub struct Coordinator(Rc<Object>);
@@ -61,7 +54,6 @@ struct Object {
     /// Loaded by the first event. Never borrowed across an await.
     thread: RefCell<Option<Thread<Database>>>,
     alarm: alarm::Alarm,
-    failed_alarms: Cell<u32>,
     is_staying_awake: Cell<bool>,
     socket_tails: socket_tails::Cache,
     sse_tails: sse_tails::Registry,
@@ -78,8 +70,10 @@ impl Coordinator {
         watchdog: impl FnOnce(&worker::Env) -> W,
         tools: impl FnOnce(&worker::Env) -> T,
     ) -> Self {
-        let (watchdog, tools) = (Rc::new(watchdog(&env)), tools(&env));
-        let (state, env) = (State::of(state), Env::new(env));
+        let watchdog = Rc::new(watchdog(&env));
+        let tools = tools(&env);
+        let state = State::of(state);
+        let env = Env::new(env);
         Self(Rc::new(Object {
             app: App {
                 config: Rc::new(Config::read(&env)),
@@ -88,10 +82,9 @@ impl Coordinator {
             },
             hooks: watchdog,
             tools: Box::new(tools),
-            database: Database::new(&state, THREAD_MIGRATIONS),
+            database: Database::new(DurableSql::new(&state), THREAD_MIGRATIONS),
             thread: RefCell::default(),
             alarm: alarm::Alarm::new(state.storage()),
-            failed_alarms: Cell::default(),
             is_staying_awake: Cell::default(),
             socket_tails: Default::default(),
             sse_tails: Default::default(),
@@ -108,46 +101,24 @@ impl Coordinator {
         let request = Request::new(request.inner());
         let result = async {
             self.0.wake().await?;
-            self.0.handle(&request).await
+            self.0.serve(&request).await
         };
         request.reply(result.await).await
     }
 
-    /// Fails only if the next alarm cannot be set: the runtime retries just six times.
+    /// Fails only if the next alarm cannot be set, which has the runtime retry this one.
     pub async fn alarm(&self) -> worker::Result<Response> {
         let object = &self.0;
-        object.alarm.fired();
-        let handled = object.wake().await.and_then(|()| {
-            object.hear_links()?;
-            object.update(|thread, now| thread.handle_alarm(now))
-        });
-        object.failed_alarms.set(if handled.is_ok() {
-            0
-        } else {
-            object.failed_alarms.get().saturating_add(1)
-        });
-        let next = match handled {
-            Ok(()) => object
-                .read(|thread, _| Ok(thread.deadline()))
-                .unwrap_or(Some(now())),
-            Err(fault) => {
-                console_log!(
-                    "{}",
-                    JsonObject::new()
-                        .with("event", "alarm.failed")
-                        .with("error", &fault.message)
-                        .finish()
-                );
-                Some(
-                    now()
-                        + crate::engine::retry::backoff(
-                            object.failed_alarms.get(),
-                            LONGEST_ALARM_RETRY,
-                        ),
-                )
-            }
-        };
-        object.alarm.finish(next).await?;
+        object.alarm.start_ringing();
+        let next_deadline = (object.wake().await)
+            .and_then(|()| object.handle(Input::Alarm))
+            .and_then(|_| object.read(|thread, _| Ok(thread.deadline())));
+        if let Err(fault) = &next_deadline {
+            effects::print(&Report::AlarmFailed {
+                error: fault.message.clone(),
+            });
+        }
+        object.alarm.finish(next_deadline).await?;
         Ok(no_content(204))
     }
 
@@ -158,7 +129,7 @@ impl Coordinator {
             WebSocketIncomingMessage::Binary(bytes) => bytes,
         };
         let socket: &Socket = socket.as_ref().unchecked_ref();
-        if let Some(sockets::Role::Link(link)) = sockets::Role::of(socket) {
+        if let Some(Attachment::Link(link)) = sockets::attachment(socket) {
             let woken = self.0.wake().await;
             link::reply(socket, woken.and_then(|()| self.0.link_frame(&link, frame)));
         }
@@ -167,16 +138,13 @@ impl Coordinator {
     /// Handles the end of any socket, clean or not.
     pub async fn socket_closed(&self, socket: WebSocket) {
         let socket: &Socket = socket.as_ref().unchecked_ref();
-        match sockets::Role::of(socket) {
+        match sockets::attachment(socket) {
             // If this cannot be stored, the link is later taken for one that a restart cut.
-            Some(sockets::Role::Link(link)) => drop(
-                self.0
-                    .wake()
-                    .await
-                    .and_then(|()| self.0.link_closed(&link, socket)),
-            ),
-            Some(sockets::Role::Tail(tail)) => self.0.socket_tails.forget(&tail.run),
-            None => {}
+            Some(Attachment::Link(link)) if self.0.wake().await.is_ok() => {
+                self.0.link_closed(&link, socket)
+            }
+            Some(Attachment::Tail(tail)) => self.0.socket_tails.forget(&tail.run),
+            _ => {}
         }
         let _ = socket.close(sockets::NORMAL, "");
     }
@@ -196,14 +164,19 @@ impl Object {
         if let Ok(mut thread) = self.thread.try_borrow_mut()
             && thread.is_none()
         {
-            let (app, store) = (self.app.clone(), self.database.clone());
-            *thread = Some(Thread::open(app, store, now(), &|id| self.link_of(id))?);
+            let links = Rc::new(self.state.clone());
+            *thread = Some(Thread::open(
+                self.app.clone(),
+                self.database.clone(),
+                links,
+                now(),
+            )?);
         }
-        self.flush();
+        self.carry_out_effects();
         Ok(())
     }
 
-    /// Uses the thread without acting on what it signals.
+    /// Uses the thread without giving it an input.
     fn read<T>(
         &self,
         read: impl FnOnce(&mut Thread<Database>, Timestamp) -> Result<T>,
@@ -216,96 +189,20 @@ impl Object {
         )
     }
 
-    /// Gives the thread an input, and carries out what follows from it.
-    fn update<T>(
-        self: &Rc<Self>,
-        input: impl FnOnce(&mut Thread<Database>, Timestamp) -> Result<T>,
-    ) -> Result<T> {
-        let result = self.read(input);
-        self.flush();
-        result
+    /// Gives the thread an input, and carries out what follows from it. Every change goes through here.
+    fn handle(self: &Rc<Self>, input: Input<'_>) -> Result<Reply> {
+        let reply = self.read(|thread, now| thread.handle(input, now));
+        self.carry_out_effects();
+        reply
     }
 
-    fn apply<T>(
-        self: &Rc<Self>,
-        id: &RunId,
-        input: impl FnOnce(&mut Run, &mut Step<'_>) -> Result<T>,
-    ) -> Result<T> {
-        self.update(|thread, now| thread.apply(id, now, input))
+    /// As [`handle`](Self::handle), for a sender that needs the reply.
+    fn ask<T: TryFrom<Reply, Error = Fault>>(self: &Rc<Self>, input: Input<'_>) -> Result<T> {
+        self.handle(input)?.try_into()
     }
 
-    /// Gives a run news that it cannot refuse. If storage fails, a deadline of the run's covers it.
-    fn notify(self: &Rc<Self>, id: &RunId, input: impl FnOnce(&mut Run, &mut Step<'_>)) {
-        let _ = self.apply(id, |run, step| {
-            input(run, step);
-            Ok(())
-        });
-    }
-
-    fn flush(self: &Rc<Self>) {
-        let taken = self.read(|thread, _| {
-            Ok((
-                thread.take_signals(),
-                thread.deadline(),
-                thread.must_stay_awake(),
-            ))
-        });
-        let Ok((signals, deadline, must_stay_awake)) = taken else {
-            return;
-        };
-        // Before any task starts, so that one which never returns is noticed.
-        self.alarm.ring_by(deadline);
-        let mut changed = Vec::new();
-        for signal in signals {
-            match signal {
-                Signal::Logged(id, rows) => {
-                    self.broadcast(&id, &rows);
-                    self.sse_tails.wake(&id);
-                }
-                Signal::Changed(id) => changed.push(id),
-                Signal::Answered(id, number, outcome) => {
-                    self.running.abort(&id, tasks::Kind::Call(number));
-                    self.listeners.answer(&id, number, &outcome);
-                }
-                Signal::Start(id, task) => self.start(id, task),
-                Signal::Deliver(recipient, mail) => self.deliver(recipient, mail),
-                Signal::Report(line) => console_log!("{line}"),
-                Signal::Emptied => self.erase(),
-            }
-        }
-        // Last, so that no tail is closed before it has had every event.
-        changed.iter().for_each(|id| self.changed(id));
-        if must_stay_awake && !self.is_staying_awake.replace(true) {
-            spawn_local(Rc::clone(self).stay_awake());
-        }
-    }
-
-    fn changed(&self, id: &RunId) {
-        let Ok(run) = self.read(|thread, _| Ok(thread.find(id)?.map(|run| run.into_owned())))
-        else {
-            return;
-        };
-        self.push_state(id, run.as_ref());
-        self.finish_tails(id, run.as_ref());
-        self.sse_tails.wake(id);
-        if !run.is_some_and(|run| run.wants_stream()) {
-            self.running.abort(id, tasks::Kind::Stream);
-        }
-    }
-
-    /// A pending timer keeps the object from hibernating.
-    async fn stay_awake(self: Rc<Self>) {
-        while self.read(|thread, _| Ok(thread.must_stay_awake())) == Ok(true) {
-            sleep(STAY_AWAKE).await;
-        }
-        self.is_staying_awake.set(false);
-    }
-
-    fn erase(&self) {
-        let (unset, erased) = (self.alarm.unset(), self.database.erase());
-        // If it fails, empty tables are all that is left.
-        spawn_local(async {
-            let _ = (unset.await, erased.await);
-        });
+    /// Gives a run news that has no sender to answer. If storage fails, one of its deadlines covers it.
+    fn notify(self: &Rc<Self>, id: &RunId, input: RunInput<'_>) {
+        let _ = self.handle(Input::Run(id, input));
     }
 }

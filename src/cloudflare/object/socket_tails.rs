@@ -1,13 +1,12 @@
-//! WebSocket tails. One is replayed in full as it opens, so from then on it only ever needs the
-//! events just stored, and nothing about it changes from one event to the next.
+//! Carries a run's log to its WebSocket tails.
 
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Duration};
 
-use worker::{Response, js_sys::Array, wasm_bindgen_futures::spawn_local};
+use worker::{Response, wasm_bindgen_futures::spawn_local};
 
 use super::{
     Object,
-    sockets::{NORMAL, Role, TRY_AGAIN, Tail, assign, tail_tag},
+    sockets::{NORMAL, TRY_AGAIN, attach, attachment},
 };
 use crate::{
     cloudflare::{
@@ -21,25 +20,19 @@ use crate::{
         budget::{Budget, LONGEST_LEASE},
         fault::Result,
         json,
-        log::{Entry, FRAME_BYTES, Row},
+        log::Row,
         run::Run,
+        store::attachment::{Attachment, TailAttachment, tail_tag},
+        tail::{self, Broadcast, Replay, Replayed},
     },
-    protocol::{ErrorCode, RunId, Seq, StatusFrame, limits},
+    protocol::{RunId, Seq, StatusFrame},
 };
 
-/// What one socket is sent before it must reconnect. The runtime does not say how much a client
-/// has taken, so everything sent counts as outstanding; reconnecting is the client's proof.
-const SOCKET_BYTES: u64 = 24 << 20;
-
-const REPLAY_STEP_BYTES: usize = 2 << 20;
-/// What any socket is replayed, whatever is left of the budget, so that each one gets on.
-const SMALL_BYTES: u64 = 64 << 10;
-/// How long a replay counts against the budget where nothing will say that it has been taken.
+/// How long a replay counts against the budget when the socket stays open, so that nothing will
+/// say that the client has taken it.
 const PRESUMED_TAKEN: Duration = Duration::from_secs(5);
-/// What one commit sends to all of a run's tails together.
-const BROADCAST_BYTES: usize = 32 << 20;
 
-type Tails = Rc<[(Socket, Tail)]>;
+type Tails = Rc<[(Socket, TailAttachment)]>;
 
 /// Each run's tails, so that an append need not ask the runtime for them.
 #[derive(Default)]
@@ -61,28 +54,20 @@ impl Object {
         let last_event = request
             .header("last-event-id")
             .map(|text| query::number("Last-Event-ID", &text, -1..=LARGEST));
-        let (last_event, late) = (
-            last_event.transpose()?.map(Seq),
-            query.flag("late")?.unwrap_or(false),
-        );
+        let last_event = last_event.transpose()?.map(Seq);
+        let late = query.flag("late")?.unwrap_or(false);
         let after = last_event.unwrap_or(query.last_seq()?);
-        let run = self.read(|thread, _| Ok(thread.run(id)?.into_owned()))?;
+        let run = &self.read(|thread, _| Ok(thread.run(id)?.into_owned()))?;
         self.check_tail_room(id)?;
         if request.wants_socket() {
-            self.socket_tail(&run, after, late)
+            self.socket_tail(&Replay { run, after, late })
         } else {
-            self.sse_tail(&run, after, late, last_event.is_some())
+            self.sse_tail(run, after, late, last_event.is_some())
         }
     }
 
     pub(super) fn check_tail_room(&self, id: &RunId) -> Result<()> {
-        if self.open_sockets(&tail_tag(id)).len() + self.sse_tails.count(id) < limits::TAILS {
-            return Ok(());
-        }
-        Err(ErrorCode::TooManyTails.because(format!(
-            "the run is at its limit of {} tails",
-            limits::TAILS
-        )))
+        tail::check_room(self.open_sockets(&tail_tag(id)).len() + self.sse_tails.count(id))
     }
 
     pub(super) fn broadcast(&self, id: &RunId, rows: &[Row]) {
@@ -90,35 +75,24 @@ impl Object {
         if tails.is_empty() {
             return;
         }
-        let extent = self.read(|thread, _| {
-            thread
-                .run(id)
-                .map(|run| (run.last_seq(false), run.last_seq(true), weight(&run)))
-        });
-        let bytes: usize = rows.iter().map(Row::framed_bytes).sum();
-        let (tails, behind) = tails.split_at(tails.len().min(BROADCAST_BYTES / bytes.max(1)));
-        for row in rows {
-            let frames = frames(row.entries());
-            for (socket, tail) in tails.iter() {
-                let Ok((last, last_late, _)) = extent else {
-                    continue;
-                };
-                let last = if tail.late { last_late } else { last };
-                let [start, end] = [tail.after, last]
-                    .map(|seq| (seq.0 + 1 - row.first.0).clamp(0, row.count as i64) as u32);
-                let _ = socket.send_each(&frames.slice(start, end));
-            }
-        }
-        let has_had_enough =
-            |tail: &Tail| !matches!(extent, Ok((.., weight)) if weight <= tail.allowance);
-        for (socket, _) in tails
-            .iter()
-            .filter(|(_, tail)| has_had_enough(tail))
-            .chain(behind)
-        {
+        let dismiss = |(socket, _): &(Socket, TailAttachment)| {
             ask_to_resume(socket);
             self.socket_tails.forget(id);
+        };
+        let Ok(broadcast) = self.read(|thread, _| Ok(Broadcast::new(&*thread.run(id)?, rows)))
+        else {
+            return tails.iter().for_each(dismiss);
+        };
+        let (served, others) = tails.split_at(tails.len().min(broadcast.room()));
+        for row in rows {
+            let frames = js::lines(&tail::frames(row.entries()));
+            for (socket, tail) in served {
+                let part = broadcast.part_for(tail, row);
+                let _ = socket.send_each(&frames.slice(part.start, part.end));
+            }
         }
+        let exhausted = served.iter().filter(|(_, tail)| broadcast.exhausts(tail));
+        exhausted.chain(others).for_each(dismiss);
     }
 
     /// Closes the tails that are over. `run` is `None` if it has been deleted.
@@ -133,35 +107,23 @@ impl Object {
         self.socket_tails.forget(id);
     }
 
-    pub(super) fn status_frame(&self, run: &Run) -> String {
-        json::to_string(&StatusFrame {
-            record: run.record(&self.app.config, now()),
-        })
-    }
-
-    fn socket_tail(&self, run: &Run, after: Seq, late: bool) -> Result<Response> {
-        let stays_open = !run.ends_tails(late) && !is_far_behind(run, after);
-        let tag = stays_open.then(|| tail_tag(run.id()));
+    fn socket_tail(&self, replay: &Replay<'_>) -> Result<Response> {
+        let id = replay.run.id();
+        let tag = replay.may_follow().then(|| tail_tag(id));
         let (socket, response) = self.accept(tag.as_deref())?;
         let mut share = Share::new(Budget::Outgoing, None);
-        match self.replay(&socket, run, after, late, &mut share) {
-            Ok(Some(_)) if run.ends_tails(late) => self.finish_tail(&socket, run),
-            Ok(Some(sent)) if stays_open => {
-                let allowance = weight(run) + SOCKET_BYTES.saturating_sub(sent);
-                assign(
-                    &socket,
-                    &Role::Tail(Tail {
-                        run: run.id().clone(),
-                        after,
-                        late,
-                        allowance,
-                    }),
-                )?;
-                self.socket_tails.forget(run.id());
+        let mut send = |frames: &str| Ok(socket.send_each(&js::lines(frames))?);
+        match self
+            .read(|thread, _| replay.send(thread, &mut |bytes| share.grow_to(bytes), &mut send))
+        {
+            Ok(Replayed::Finish) => self.finish_tail(&socket, replay.run),
+            Ok(Replayed::Follow(tail)) => {
+                attach(&socket, &Attachment::Tail(tail))?;
+                self.socket_tails.forget(id);
             }
-            _ => ask_to_resume(&socket),
+            Ok(Replayed::AskToResume) | Err(_) => ask_to_resume(&socket),
         }
-        if stays_open {
+        if tag.is_some() {
             share.lapse_in(PRESUMED_TAKEN);
         } else {
             // The client's own close comes after it has read all the rest.
@@ -174,41 +136,9 @@ impl Object {
         Ok(response)
     }
 
-    /// How many bytes it took to catch up, or `None` if the socket may not be sent that many.
-    fn replay(
-        &self,
-        socket: &Socket,
-        run: &Run,
-        mut after: Seq,
-        late: bool,
-        share: &mut Share,
-    ) -> Result<Option<u64>> {
-        let (mut sent, mut room) = (0, SMALL_BYTES);
-        while after < run.last_seq(late) {
-            if sent >= room {
-                room = sent + REPLAY_STEP_BYTES as u64;
-                if sent >= SOCKET_BYTES || !share.grow_to(room as usize) {
-                    return Ok(None);
-                }
-            }
-            let stretch = self.read(|thread, _| {
-                thread.stretch(run, after, run.last_seq(late), (room - sent) as usize)
-            })?;
-            let entries = stretch.entries().take_while(|entry| {
-                let has_room = sent < room;
-                if has_room {
-                    after = entry.seq;
-                    sent += entry.chunk.len() as u64 + FRAME_BYTES;
-                }
-                has_room
-            });
-            socket.send_each(&frames(entries))?;
-        }
-        Ok(Some(sent))
-    }
-
     fn finish_tail(&self, socket: &Socket, run: &Run) {
-        socket.send_text(&self.status_frame(run));
+        let record = run.record(&self.app.config, now());
+        socket.send_text(&json::to_string(&StatusFrame { record }));
         let _ = socket.close(NORMAL, "");
     }
 
@@ -217,38 +147,13 @@ impl Object {
         if let Some(tails) = cache.get(id) {
             return Rc::clone(tails);
         }
-        let tails =
-            self.open_sockets(&tail_tag(id))
-                .into_iter()
-                .filter_map(|socket| match Role::of(&socket)? {
-                    Role::Tail(tail) => Some((socket, tail)),
-                    Role::Link(_) => None,
-                });
+        let sockets = self.open_sockets(&tail_tag(id)).into_iter();
+        let tails = sockets.filter_map(|socket| match attachment(&socket)? {
+            Attachment::Tail(tail) => Some((socket, tail)),
+            Attachment::Link(_) => None,
+        });
         Rc::clone(cache.entry(id.clone()).or_insert(tails.collect()))
     }
-}
-
-/// The bytes that a tail of the whole log would be sent.
-fn weight(run: &Run) -> u64 {
-    run.progress.bytes + FRAME_BYTES * run.progress.last_seq.plus(1).0.unsigned_abs()
-}
-
-/// Whether catching up looks like more than one socket may be sent. A wrong guess costs one
-/// reconnection at most: a tail that has caught up is never far behind.
-fn is_far_behind(run: &Run, after: Seq) -> bool {
-    let [events, seen] = [run.progress.last_seq, after].map(|seq| seq.plus(1).0.unsigned_abs());
-    weight(run) / events.max(1) * events.saturating_sub(seen) > SOCKET_BYTES
-}
-
-fn frames<'a>(entries: impl Iterator<Item = Entry<'a>>) -> Array {
-    let mut text = String::new();
-    for entry in entries {
-        if !text.is_empty() {
-            text.push('\n');
-        }
-        entry.write_to(&mut text);
-    }
-    js::lines(&text)
 }
 
 fn ask_to_resume(socket: &Socket) {

@@ -1,54 +1,17 @@
 //! What tails and links have in common: hibernating WebSockets that remember their role.
 
-use serde::{Deserialize, Serialize};
 use wasm_bindgen::JsCast;
 use worker::{Response, ResponseBuilder, WebSocketPair, js_sys::Array};
 
 use super::Object;
 use crate::{
     cloudflare::js::{Socket, WebSocketRequestResponsePair},
-    engine::{fault::Result, json},
-    protocol::{ErrorCode, PING, PONG, RunId, Seq},
+    engine::{fault::Result, json, store::attachment::Attachment},
+    protocol::{ErrorCode, PING, PONG},
 };
 
 pub const NORMAL: u16 = 1000;
 pub const TRY_AGAIN: u16 = 1013;
-
-/// Kept with the socket, where it survives hibernation.
-#[derive(Serialize, Deserialize)]
-pub enum Role {
-    Link(Link),
-    Tail(Tail),
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Link {
-    pub run: RunId,
-    pub instance: Option<String>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Tail {
-    pub run: RunId,
-    pub after: Seq,
-    pub late: bool,
-    /// The weight of the log at which this socket will have been sent all that it may be.
-    pub allowance: u64,
-}
-
-impl Role {
-    pub fn of(socket: &Socket) -> Option<Self> {
-        serde_json::from_str(&socket.attachment().ok()??).ok()
-    }
-}
-
-pub fn link_tag(id: &RunId) -> String {
-    format!("link {id}")
-}
-
-pub fn tail_tag(id: &RunId) -> String {
-    format!("tail {id}")
-}
 
 impl Object {
     /// The object's end of a new socket, and the reply that hands the client the other.
@@ -82,6 +45,10 @@ impl Object {
     }
 }
 
-pub fn assign(socket: &Socket, role: &Role) -> Result<()> {
-    Ok(socket.attach(&json::to_string(role))?)
+pub fn attach(socket: &Socket, attachment: &Attachment) -> Result<()> {
+    Ok(socket.attach(&json::to_string(attachment))?)
+}
+
+pub fn attachment(socket: &Socket) -> Option<Attachment> {
+    serde_json::from_str(&socket.attachment().ok()??).ok()
 }

@@ -71,7 +71,7 @@ impl Object {
         is_reconnect: bool,
     ) -> Result<Response> {
         // 204 is what stops an EventSource from reconnecting for ever.
-        if is_reconnect && run.ends_tails(late) && after >= run.last_seq(late) {
+        if is_reconnect && SseTail::is_over(run, after, late) {
             return Ok(no_content(204));
         }
         let tail = SseTail::of_log(run.id().clone(), after, late, now());
@@ -84,7 +84,7 @@ impl Object {
         client_run_id: String,
     ) -> Result<Response> {
         self.check_tail_room(id)?;
-        let thread_id = self.read(|thread, _| Ok(thread.run(id)?.spec.thread_id.clone()))?;
+        let thread_id = self.read(|thread, _| Ok(thread.run(id)?.spec().thread_id.clone()))?;
         let (tail, opening) =
             SseTail::of_ag_ui(id.clone(), Presenter::new(thread_id, client_run_id));
         let response = Reader::new(self, tail).reply(opening);

@@ -2,7 +2,7 @@
 
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Duration};
 
-use futures::future::{AbortHandle, Abortable, join_all};
+use futures::future::{self, AbortHandle};
 use wasm_bindgen::JsCast;
 use worker::wasm_bindgen_futures::spawn_local;
 
@@ -14,11 +14,12 @@ use crate::{
         outgoing::{self, limited},
     },
     engine::{
-        bridge::{Executor, Outcome},
+        bridge::{CallNumber, Execution, Executor, Outcome},
         fault::Fault,
         json,
-        run::{CallNumber, Execution, Task},
-        thread::{DELIVERY_LIMIT, Mail, MailId, Recipient, Undelivered},
+        mail::{DELIVERY_LIMIT, Mail, MailId, Recipient, Undelivered},
+        run::{RunInput, Task},
+        thread::Input,
     },
     protocol::{Json, Record, RunId, ToolCall, limits},
 };
@@ -27,31 +28,31 @@ use crate::{
 const HTTP_TOOL_LIMIT: Duration = Duration::from_secs(100);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
+pub enum Abortable {
     Call(CallNumber),
     Stream,
 }
 
 /// The tasks that can be ended early.
 #[derive(Default)]
-pub struct Running(RefCell<BTreeMap<(RunId, Kind), AbortHandle>>);
+pub struct Running(RefCell<BTreeMap<(RunId, Abortable), AbortHandle>>);
 
 impl Running {
     /// The output of `work`, or `None` if it is aborted.
     pub async fn abortable<T>(
         &self,
         id: &RunId,
-        kind: Kind,
+        kind: Abortable,
         work: impl Future<Output = T>,
     ) -> Option<T> {
         let (handle, registration) = AbortHandle::new_pair();
         self.0.borrow_mut().insert((id.clone(), kind), handle);
-        let output = Abortable::new(work, registration).await.ok();
+        let output = future::Abortable::new(work, registration).await.ok();
         self.0.borrow_mut().remove(&(id.clone(), kind));
         output
     }
 
-    pub fn abort(&self, id: &RunId, kind: Kind) {
+    pub fn abort(&self, id: &RunId, kind: Abortable) {
         if let Some(handle) = self.0.borrow().get(&(id.clone(), kind)) {
             handle.abort();
         }
@@ -72,8 +73,7 @@ impl Object {
                 let ruling = this
                     .hook(&id, |this, record| this.hooks.consult(record, error))
                     .await;
-                let _ = this.hear_links();
-                this.notify(&id, |run, step| run.handle_ruling(due, ruling, step));
+                this.notify(&id, RunInput::Ruled { due, ruling });
             }),
             Task::CleanUp {
                 attempt,
@@ -82,9 +82,7 @@ impl Object {
                 let result = this
                     .hook(&id, |this, record| this.hooks.clean_up(record, thread_idle))
                     .await;
-                this.notify(&id, |run, step| {
-                    run.handle_cleaned_up(attempt, result, step)
-                });
+                this.notify(&id, RunInput::CleanedUp { attempt, result });
             }),
         }
     }
@@ -92,22 +90,18 @@ impl Object {
     pub(super) fn deliver(self: &Rc<Self>, recipient: Recipient, mail: Vec<(MailId, Mail)>) {
         let this = Rc::clone(self);
         spawn_local(async move {
-            let results = match recipient {
-                Recipient::Index => {
-                    let told = limited(DELIVERY_LIMIT, this.tell_index(&mail)).await;
-                    vec![told.map_err(Undelivered::from); mail.len()]
-                }
-                Recipient::Webhook => {
-                    join_all(mail.iter().map(|(_, mail)| this.send_webhook(mail))).await
-                }
+            let result = match recipient {
+                Recipient::Index => limited(DELIVERY_LIMIT, this.tell_index(&mail))
+                    .await
+                    .map_err(Undelivered::from),
+                Recipient::Webhook => this.send_webhooks(&mail).await,
             };
-            let results = mail
-                .into_iter()
-                .zip(results)
-                .map(|((id, mail), result)| (id, mail, result))
-                .collect();
             // If this cannot be stored, the mail is sent again.
-            let _ = this.update(|thread, now| thread.handle_delivered(recipient, results, now));
+            let _ = this.handle(Input::Delivered {
+                recipient,
+                mail,
+                result,
+            });
         });
     }
 
@@ -116,7 +110,8 @@ impl Object {
         id: &RunId,
         call: impl for<'a> FnOnce(&'a Self, &'a Record) -> Attempt<'a, T>,
     ) -> Result<T, String> {
-        // A panic hangs whatever is running, so the alarm or request behind this finishes first.
+        // A panic in the app's code would hang the alarm or request that caused this call, so that
+        // is allowed to finish first.
         self.next_turn.wait().await;
         let record = self
             .read(|thread, now| thread.record(id, now))
@@ -138,13 +133,13 @@ impl Object {
             Ok(None) => None,
             Ok(Some(call)) => {
                 self.running
-                    .abortable(id, Kind::Call(number), self.call_tool(&call, executor))
+                    .abortable(id, Abortable::Call(number), self.call_tool(&call, executor))
                     .await
             }
             Err(fault) => Some(Execution::Undelivered(fault.message)),
         };
         if let Some(execution) = execution {
-            self.notify(id, |run, step| run.handle_executed(number, execution, step));
+            self.notify(id, RunInput::Executed(number, execution));
         }
     }
 
@@ -162,31 +157,31 @@ impl Object {
             let target = self.app.config.tools.as_ref();
             let reply =
                 outgoing::post(&self.env, target, &call.call_id, json::to_string(call)).await?;
-            match reply.message.status() {
-                200 => {
-                    let body = reply
-                        .body(limits::BODY_BYTES)
-                        .await
-                        .map_err(|fault| fault.message)?;
-                    Ok(Execution::Answered(Outcome::of_reply(&body)))
-                }
-                202 => Ok(Execution::Deferred),
-                status => Err(format!("it answered HTTP {status}")),
+            if let Some(execution) = Execution::of_status(reply.message.status()) {
+                return Ok(execution);
             }
+            let body = reply
+                .body(limits::BODY_BYTES)
+                .await
+                .map_err(|fault| fault.message)?;
+            Ok(Execution::Answered(Outcome::of_reply(&body)))
         };
         limited(HTTP_TOOL_LIMIT, exchange)
             .await
             .unwrap_or_else(Execution::Undelivered)
     }
 
-    async fn send_webhook(&self, mail: &Mail) -> Result<(), Undelivered> {
-        let target = self.app.config.webhook.as_ref();
-        let post = outgoing::post(&self.env, target, &mail.name, mail.body.clone());
-        let reply = limited(DELIVERY_LIMIT, post).await?;
-        succeeded(&reply.message).map_err(|why| Undelivered {
-            why,
-            retry_after: reply.retry_after(),
-        })
+    async fn send_webhooks(&self, mail: &[(MailId, Mail)]) -> Result<(), Undelivered> {
+        for (_, mail) in mail {
+            let target = self.app.config.webhook.as_ref();
+            let post = outgoing::post(&self.env, target, &mail.name, mail.body.clone());
+            let reply = limited(DELIVERY_LIMIT, post).await?;
+            succeeded(&reply.message).map_err(|why| Undelivered {
+                why,
+                retry_after: reply.retry_after(),
+            })?;
+        }
+        Ok(())
     }
 
     async fn tell_index(&self, mail: &[(MailId, Mail)]) -> Result<(), String> {

@@ -3,8 +3,8 @@
 
 use super::Value;
 use crate::engine::{
-    run::{CallNumber, RunKey},
-    store::Document,
+    bridge::CallNumber,
+    store::{Document, RunKey},
 };
 
 /// Larger arguments and outcomes go to `documents`, so that a call's row holds both.
@@ -18,7 +18,7 @@ pub enum Slot {
     Outcome(CallNumber),
 }
 
-impl From<Slot> for Value {
+impl From<Slot> for Value<'_> {
     fn from(slot: Slot) -> Self {
         Self::from(match slot {
             Slot::Run(Document::Input) => 0,
@@ -29,18 +29,18 @@ impl From<Slot> for Value {
     }
 }
 
-impl From<RunKey> for Value {
+impl From<RunKey> for Value<'_> {
     fn from(key: RunKey) -> Self {
         u64::from(key.0).into()
     }
 }
 
-impl From<CallNumber> for Value {
+impl From<CallNumber> for Value<'_> {
     fn from(number: CallNumber) -> Self {
         u64::from(number.0).into()
     }
 }
 
-pub fn call_key(run: RunKey, key: &str) -> Value {
-    format!("{} {key}", run.0).as_str().into()
+pub fn call_key(run: RunKey, key: &str) -> Value<'static> {
+    Value::Text(format!("{} {key}", run.0).into())
 }

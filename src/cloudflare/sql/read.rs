@@ -1,19 +1,18 @@
 //! A thread's [`Store`] in SQLite.
 
-use std::ops::RangeInclusive;
+use std::{ops::RangeInclusive, rc::Rc};
 
 use super::{
-    Database, Record, Value,
+    Connection, Database, SqlRow, Value,
     keys::{Slot, call_key},
 };
 use crate::{
     engine::{
-        bridge::StoredCall,
+        bridge::{CallNumber, StoredCall},
         fault::{Fault, Result},
         log::{ROW_BYTES, Row},
-        run::{CallNumber, Progress, Run, RunKey},
-        store::{Document, Expiring, Store, Write},
-        thread::{Mail, MailId, Recipient},
+        mail::{Mail, MailId, Recipient},
+        store::{Document, Expiring, RunKey, Store, StoredRun, Write, format::StoredProgress},
     },
     protocol::{CallState, RunId, Seq, Status, Timestamp},
 };
@@ -30,7 +29,7 @@ macro_rules! select_runs {
     };
 }
 
-impl Store for Database {
+impl<C: Connection> Store for Database<C> {
     fn commit(&self, writes: &[Write<'_>]) -> Result<()> {
         match writes {
             // The usual append is one statement, and so a transaction by itself.
@@ -45,7 +44,7 @@ impl Store for Database {
 
     fn size(&self) -> Result<u64> {
         Ok(if self.exists()? {
-            self.sql.size()? as u64
+            self.connection.size()?
         } else {
             0
         })
@@ -58,17 +57,17 @@ impl Store for Database {
             .transpose()
     }
 
-    fn unsettled_runs(&self) -> Result<Vec<Run>> {
+    fn unsettled_runs(&self) -> Result<Vec<StoredRun>> {
         self.query(select_runs!("closed_at IS NULL"), &[])?
             .iter()
-            .map(run)
+            .map(stored_run)
             .collect()
     }
 
-    fn run(&self, id: &RunId) -> Result<Option<Run>> {
+    fn run(&self, id: &RunId) -> Result<Option<StoredRun>> {
         self.first(select_runs!("runs.id = ?"), &[id.as_str().into()])?
             .as_ref()
-            .map(run)
+            .map(stored_run)
             .transpose()
     }
 
@@ -207,7 +206,7 @@ impl Store for Database {
     }
 }
 
-impl Database {
+impl<C: Connection> Database<C> {
     /// The first `seq` of the first and of the last row to read. Sizes are looked up first, since
     /// a cursor that is left half read keeps its statement open.
     fn span(&self, run: RunKey, events: RangeInclusive<Seq>, bytes: usize) -> Result<(u64, u64)> {
@@ -226,7 +225,8 @@ impl Database {
                 run.into(),
                 events.start().0.unsigned_abs().into(),
                 ((bytes / SMALL_ROW_BYTES).clamp(1, MOST_ROWS) as u64).into(),
-                (bytes as u64).into(), events.end().0.unsigned_abs().into(),
+                (bytes as u64).into(),
+                events.end().0.unsigned_abs().into(),
             ],
         )?;
         let span = span.ok_or_else(|| Fault::unreadable("the log is missing"))?;
@@ -252,20 +252,20 @@ impl Database {
     }
 }
 
-fn run(row: &Record) -> Result<Run> {
+fn stored_run(row: &impl SqlRow) -> Result<StoredRun> {
     let from_log = (!row.is_null(4)).then(|| row.json(4)).transpose()?;
-    Ok(Run::restore(
-        run_key(row)?,
-        row.json(1)?,
-        row.json(2)?,
-        row.json::<Progress>(3)?.latest(from_log),
-    ))
+    Ok(StoredRun {
+        key: run_key(row)?,
+        spec: Rc::new(row.json(1)?),
+        state: row.json(2)?,
+        progress: row.json::<StoredProgress>(3)?.latest(from_log),
+    })
 }
 
-fn run_key(row: &Record) -> Result<RunKey> {
+fn run_key(row: &impl SqlRow) -> Result<RunKey> {
     row.number(0).map(|key| RunKey(key as u32))
 }
 
-fn call_number(row: &Record) -> Result<CallNumber> {
+fn call_number(row: &impl SqlRow) -> Result<CallNumber> {
     row.number(0).map(|number| CallNumber(number as u32))
 }

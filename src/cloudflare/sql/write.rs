@@ -1,33 +1,32 @@
 //! A thread's writes.
 
 use super::{
-    Database, Value,
+    Connection, Database, Value,
     keys::{INLINE_BYTES, Slot, call_key},
 };
 use crate::engine::{
     fault::Result,
     json,
     log::{ROW_BYTES, Row},
-    run::{Progress, Run, RunKey},
-    store::Write,
+    store::{RunKey, Settled, StoredRun, Write, format::StoredProgress},
 };
 
 /// The rows of each table that one step of a purge removes, and the bits below the run in its key.
 /// Log rows are usually small, and documents are large.
 const PURGES: [(&str, u8, u16); 3] = [("log", 36, 200), ("calls", 32, 200), ("documents", 36, 20)];
 
-impl Database {
+impl<C: Connection> Database<C> {
     pub(super) fn write(&self, write: &Write<'_>) -> Result<()> {
         match *write {
-            Write::InsertRun(run) => self.run(
+            Write::InsertRun(run) => self.execute(
                 "INSERT INTO runs (key, id, progress, state, spec) VALUES (?, ?, ?, ?, ?)",
-                &[run.key.into(), run.id().as_str().into(), Value::json(&run.progress), Value::json(&run.state), Value::json(&*run.spec)],
+                &[run.key.into(), run.spec.id.as_str().into(), Value::json(&run.progress), Value::json(&run.state), Value::json(&*run.spec)],
             ),
-            Write::UpdateRun(run) => self.update_run(run),
-            Write::ForgetRun(key) => self.run("UPDATE runs SET id = NULL, closed_at = 0 WHERE key = ?", &[key.into()]),
+            Write::UpdateRun(run, settled) => self.update_run(run, settled),
+            Write::ForgetRun(key) => self.execute("UPDATE runs SET id = NULL, closed_at = 0 WHERE key = ?", &[key.into()]),
             Write::Document(key, name, text) => self.write_document(key, Slot::Run(name), text),
             Write::Log(key, row, progress) => self.write_row(key, row, progress),
-            Write::InsertCall(key, call) => self.run(
+            Write::InsertCall(key, call) => self.execute(
                 "INSERT INTO calls (id, key, name, state, created_at, args) VALUES ((? << 32) | ?, ?, ?, ?, ?, ?)",
                 &[
                     key.into(),
@@ -40,13 +39,14 @@ impl Database {
                 ],
             ),
             Write::UpdateCall(key, number, state, outcome) => {
-                let outcome = outcome.map(|outcome| self.inline(key, Slot::Outcome(number), &json::to_string(outcome)));
-                self.run(
+                let text = outcome.map(json::to_string);
+                let outcome = text.as_deref().map(|text| self.inline(key, Slot::Outcome(number), text));
+                self.execute(
                     "UPDATE calls SET state = ?, outcome = ? WHERE id = (? << 32) | ?",
                     &[Value::word(&state), outcome.transpose()?.into(), key.into(), number.into()],
                 )
             }
-            Write::InsertMail(mail) => self.run(
+            Write::InsertMail(mail) => self.execute(
                 "INSERT INTO outbox (recipient, due, attempts, posted_at, run_id, name, body) VALUES (?, ?, 0, ?, ?, ?, ?)",
                 &[
                     mail.recipient.name().into(),
@@ -57,11 +57,11 @@ impl Database {
                     mail.body.as_str().into(),
                 ],
             ),
-            Write::RetryMail(id, mail) => self.run(
+            Write::RetryMail(id, mail) => self.execute(
                 "UPDATE outbox SET due = ?, attempts = ? WHERE id = ?",
                 &[mail.due.0.into(), u64::from(mail.attempts).into(), id.0.into()],
             ),
-            Write::DeleteMail(id) => self.run("DELETE FROM outbox WHERE id = ?", &[id.0.into()]),
+            Write::DeleteMail(id) => self.execute("DELETE FROM outbox WHERE id = ?", &[id.0.into()]),
         }
     }
 
@@ -70,7 +70,7 @@ impl Database {
             let rows = format!(
                 "SELECT id FROM {table} WHERE id >= (?1 << {bits}) AND id < ((?1 + 1) << {bits})"
             );
-            self.run(
+            self.execute(
                 &format!("DELETE FROM {table} WHERE id IN ({rows} LIMIT {limit})"),
                 &[run.into()],
             )?;
@@ -81,11 +81,11 @@ impl Database {
                 return Ok(());
             }
         }
-        self.run("DELETE FROM runs WHERE key = ?", &[run.into()])
+        self.execute("DELETE FROM runs WHERE key = ?", &[run.into()])
     }
 
-    fn update_run(&self, run: &Run) -> Result<()> {
-        self.run(
+    fn update_run(&self, run: &StoredRun, settled: Option<Settled>) -> Result<()> {
+        self.execute(
             "UPDATE runs SET progress = ?, state = ? WHERE key = ?",
             &[
                 Value::json(&run.progress),
@@ -93,26 +93,22 @@ impl Database {
                 run.key.into(),
             ],
         )?;
-        // Apart, because assigning to an indexed column costs a row even if its value stays.
-        let Some(closed_at) = run.settled_at() else {
+        // This is a statement of its own, because assigning to an indexed column costs a row even if its value stays.
+        let Some(Settled { closed_at, status }) = settled else {
             return Ok(());
         };
-        self.run(
+        self.execute(
             "UPDATE runs SET closed_at = ?, status = ? WHERE key = ? AND closed_at IS NULL",
-            &[
-                closed_at.0.into(),
-                Value::word(&run.status()),
-                run.key.into(),
-            ],
+            &[closed_at.0.into(), Value::word(&status), run.key.into()],
         )
     }
 
-    fn write_row(&self, run: RunKey, row: &Row, progress: Option<&Progress>) -> Result<()> {
+    fn write_row(&self, run: RunKey, row: &Row, progress: Option<&StoredProgress>) -> Result<()> {
         let mut parts = (0_u64..)
             .zip(row.lines.as_bytes().chunks(ROW_BYTES))
             .peekable();
         while let Some((part, lines)) = parts.next() {
-            self.run(
+            self.execute(
                 "INSERT INTO log VALUES ((? << 36) | (? << 4) | ?, ?, ?, ?, ?)",
                 &[
                     run.into(),
@@ -132,7 +128,7 @@ impl Database {
     }
 
     /// The value for a column of `calls`: the text, or NULL with the text put in `documents`.
-    fn inline(&self, run: RunKey, slot: Slot, text: &str) -> Result<Value> {
+    fn inline<'a>(&self, run: RunKey, slot: Slot, text: &'a str) -> Result<Value<'a>> {
         if text.len() > INLINE_BYTES {
             self.write_document(run, slot, text)?;
         }
@@ -145,7 +141,7 @@ impl Database {
         (0_u64..)
             .zip(text.as_bytes().chunks(ROW_BYTES))
             .try_for_each(|(part, bytes)| {
-                self.run(
+                self.execute(
                     "INSERT INTO documents VALUES ((? << 36) | (? << 4) | ?, ?)",
                     &[run.into(), slot.into(), part.into(), bytes.into()],
                 )

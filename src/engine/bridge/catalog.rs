@@ -6,10 +6,10 @@ use crate::{
     engine::{
         config::Config,
         fault::{Fault, Result},
-        json::{self, Object},
+        json,
         text::quote,
     },
-    protocol::{CallState, ErrorCode, Json, Tool, Via, limits},
+    protocol::{AgUiTool, CallState, ErrorCode, Json, McpTool, Tool, Via, limits},
 };
 
 const LONGEST_NAME: usize = 128;
@@ -63,46 +63,40 @@ impl Catalog {
             })
     }
 
-    /// The tools as a JSON array, in the form of MCP's `tools/list`.
-    pub fn for_mcp(&self) -> String {
-        json::array(self.0.iter().map(|(tool, _)| {
-            describe(tool, "inputSchema")
-                .with_some("title", tool.title.as_ref())
-                .with_some("outputSchema", tool.output_schema.as_ref())
-                .with_some("annotations", tool.annotations.as_ref())
-                .with_some("icons", tool.icons.as_ref())
-                .with_some("_meta", tool.meta.as_ref())
-                .finish()
-        }))
+    /// The tools in the form of MCP's `tools/list`.
+    pub fn for_mcp(&self) -> Vec<McpTool<'_>> {
+        let tools = self.0.iter().map(|(tool, _)| McpTool {
+            name: &tool.name,
+            description: tool.description.as_deref().unwrap_or_default(),
+            input_schema: input_schema(tool),
+            title: tool.title.as_deref(),
+            output_schema: tool.output_schema.as_ref(),
+            annotations: tool.annotations.as_ref(),
+            icons: tool.icons.as_ref(),
+            meta: tool.meta.as_ref(),
+        });
+        tools.collect()
     }
 
-    /// The tools as a JSON array, in the form of AG-UI's `RunAgentInput`.
-    pub fn for_ag_ui(&self) -> String {
-        json::array(
-            self.0
-                .iter()
-                .map(|(tool, _)| describe(tool, "parameters").finish()),
-        )
+    /// The tools in the form of AG-UI's `RunAgentInput`.
+    pub fn for_ag_ui(&self) -> Vec<AgUiTool<'_>> {
+        let tools = self.for_mcp().into_iter().map(|tool| AgUiTool {
+            name: tool.name,
+            description: tool.description,
+            parameters: tool.input_schema,
+        });
+        tools.collect()
     }
-}
-
-fn describe(tool: &Tool, schema_key: &str) -> Object {
-    let schema = tool.input_schema.as_ref().map_or("{}", Json::as_str);
-    Object::new()
-        .with("name", &tool.name)
-        .with(
-            "description",
-            tool.description.as_deref().unwrap_or_default(),
-        )
-        .with_json(schema_key, &typed_as_object(schema))
 }
 
 /// MCP clients refuse a whole list if one schema in it lacks `"type": "object"`.
-fn typed_as_object(schema: &str) -> String {
+fn input_schema(tool: &Tool) -> Json {
+    let schema = tool.input_schema.as_ref().map_or("{}", Json::as_str);
     match json::members(schema, ["type"]) {
-        [None] => json::with_member(schema, "type", r#""object""#),
-        [Some(_)] => schema.to_owned(),
+        [None] => json::given(Some(&json::with_member(schema, "type", r#""object""#))),
+        [Some(_)] => tool.input_schema.clone(),
     }
+    .unwrap_or_default()
 }
 
 /// Checks a new run's tools, and fixes each one's `via` for the run's whole life.

@@ -1,12 +1,13 @@
 //! Host tools: the [`HostTools`] trait, a run's catalog of tools, and MCP.
 
+mod call;
 mod catalog;
 pub(crate) mod mcp;
-
 mod outcome;
 
+pub(crate) use call::{CallNumber, Decision, Execution, StoredCall};
 pub(crate) use catalog::{Catalog, Executor, check_args, check_tools};
-pub(crate) use outcome::{Outcome, StoredCall};
+pub(crate) use outcome::Outcome;
 
 use crate::{
     BoxError,

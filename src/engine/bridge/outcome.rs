@@ -1,4 +1,4 @@
-//! Calls and their answers.
+//! A call's answer.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,22 +6,9 @@ use crate::{
     engine::{
         fault::{Fault, Result},
         json,
-        run::{CallNumber, Decision},
     },
-    protocol::{Answer, CallState, Json, Timestamp, limits},
+    protocol::{Json, limits},
 };
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct StoredCall {
-    pub number: CallNumber,
-    /// Its `Idempotency-Key`.
-    pub key: Option<String>,
-    pub name: String,
-    pub args: Json,
-    pub state: CallState,
-    pub created_at: Timestamp,
-    pub outcome: Option<Outcome>,
-}
 
 /// A call's answer. It is stored as JSON, so these names are a released format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -92,7 +79,7 @@ impl Outcome {
         .or_error()
     }
 
-    fn of_blocks(content: Option<Json>, structured: Option<Json>) -> Option<Self> {
+    pub(super) fn of_blocks(content: Option<Json>, structured: Option<Json>) -> Option<Self> {
         let Some(structured) = structured else {
             return content.map(Self::Content);
         };
@@ -105,7 +92,7 @@ impl Outcome {
     }
 
     /// MCP reports a failure as an ordinary result with `isError`. Its text becomes the error.
-    fn failed_if(self, is_error: bool) -> Self {
+    pub(super) fn failed_if(self, is_error: bool) -> Self {
         let text_of = |block: &str| {
             let [text] = json::members(block, ["text"]);
             json::plain(text.unwrap_or(block)).into_owned()
@@ -131,12 +118,12 @@ impl Outcome {
             .unwrap_or_else(|fault| Self::Error(fault.message))
     }
 
-    fn of_error(error: &Json) -> Self {
+    pub(super) fn of_error(error: &Json) -> Self {
         let [message] = json::members(error.as_str(), ["message"]);
         Self::Error(json::plain(message.unwrap_or(error.as_str())).into_owned())
     }
 
-    fn checked(self) -> Result<Self> {
+    pub(super) fn checked(self) -> Result<Self> {
         let [text, structured] = self.texts();
         if self.bytes() > limits::EVENT_BYTES {
             return Err(Fault::too_large("the tool's result", limits::EVENT_BYTES));
@@ -165,45 +152,4 @@ pub(super) fn text_blocks(text: &str) -> Json {
         text: &'a str,
     }
     Json::of(&[Text { text }])
-}
-
-impl TryFrom<Answer> for Decision {
-    type Error = Fault;
-
-    fn try_from(answer: Answer) -> Result<Self> {
-        let Answer {
-            approve,
-            reason,
-            result,
-            content,
-            structured_content,
-            is_error,
-            meta: _,
-            error,
-        } = answer;
-        let content = Outcome::of_blocks(content, structured_content);
-        if reason
-            .as_ref()
-            .is_some_and(|reason| reason.len() > limits::RESULT_BYTES)
-        {
-            return Err(Fault::too_large("reason", limits::RESULT_BYTES));
-        }
-        let outcome = match (approve, reason, result, content, error) {
-            (Some(true), _, None, None, None) => return Ok(Self::Approve),
-            (Some(false), reason, None, None, None) => return Ok(Self::Deny(reason)),
-            (None, None, Some(result), None, None) => Outcome::Result(result),
-            (None, None, None, Some(content), None) => content,
-            (None, None, None, None, Some(error)) => Outcome::of_error(&error),
-            _ => {
-                return Err(Fault::invalid(
-                    "give exactly one of `approve` (with an optional `reason`), `result`, `content` and `error`",
-                ));
-            }
-        };
-        outcome
-            .checked()?
-            .failed_if(is_error == Some(true))
-            .checked()
-            .map(Self::Answer)
-    }
 }

@@ -12,22 +12,44 @@ use crate::{
         text::quote,
     },
     protocol::{
-        ErrorCode,
+        ErrorCode, RunError,
         ag_ui::{self, Edge, Span},
-        limits,
+        agent_error, limits,
     },
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Event<'a> {
+pub(crate) struct AgentEvent<'a> {
     /// Valid JSON: an object with a string `type`.
     pub text: &'a str,
-    pub kind: Kind,
+    pub kind: EventKind,
+}
+
+impl AgentEvent<'_> {
+    /// The error of a `RUN_ERROR`, in AG-UI's shape or with the error nested as some runners send it.
+    pub fn error(&self) -> RunError {
+        let [message, code, nested] = json::members(self.text, ["message", "code", "error"]);
+        let [nested_message, nested_code] =
+            json::members(nested.unwrap_or_default(), ["message", "code"]);
+        let text = |candidates: &[Option<&str>]| {
+            let mut given = candidates
+                .iter()
+                .flatten()
+                .filter(|text| !matches!(**text, "null" | r#""""#));
+            given.next().map(|text| json::plain(text).into_owned())
+        };
+        RunError::new(
+            text(&[code, nested_code]).unwrap_or_else(agent_error),
+            text(&[message, nested_message, nested])
+                .unwrap_or_else(|| "the agent reported an error".into()),
+        )
+        .bounded()
+    }
 }
 
 /// What an event means to the coordinator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum EventKind {
     Output,
     /// From the supervisor rather than the agent: a heartbeat, not activity.
     Supervisor,
@@ -38,7 +60,7 @@ pub(crate) enum Kind {
 }
 
 /// Reads JSON objects one after another, or one array of them. Any bad event refuses them all.
-pub(crate) fn parse_batch(body: &[u8]) -> Result<Vec<Event<'_>>> {
+pub(crate) fn parse_batch(body: &[u8]) -> Result<Vec<AgentEvent<'_>>> {
     let body = json::utf8(body).map_err(|fault| ErrorCode::InvalidEvent.because(fault.message))?;
     let not_json = |error: serde_json::Error| {
         let cause = error.to_string();
@@ -51,7 +73,7 @@ pub(crate) fn parse_batch(body: &[u8]) -> Result<Vec<Event<'_>>> {
     let mut events = Vec::new();
     let mut push = |text, head: Option<Head<'_>>| -> Result<()> {
         let kind = classify(text, head).map_err(|fault| locate(fault, body, text, events.len()))?;
-        events.push(Event { text, kind });
+        events.push(AgentEvent { text, kind });
         Ok(())
     };
     if body.trim_ascii_start().starts_with('[') {
@@ -92,7 +114,7 @@ impl<'de> Deserialize<'de> for Head<'de> {
     }
 }
 
-fn classify(text: &str, head: Option<Head<'_>>) -> Result<Kind> {
+fn classify(text: &str, head: Option<Head<'_>>) -> Result<EventKind> {
     if text.len() > limits::EVENT_BYTES {
         return Err(Fault::too_large("the event", limits::EVENT_BYTES));
     }
@@ -104,8 +126,8 @@ fn classify(text: &str, head: Option<Head<'_>>) -> Result<Kind> {
         ErrorCode::InvalidEvent.because("an event must be a JSON object with a string `type`")
     })?;
     Ok(match &*kind {
-        "RUN_FINISHED" => Kind::RunFinished,
-        "RUN_ERROR" => Kind::RunError,
+        "RUN_FINISHED" => EventKind::RunFinished,
+        "RUN_ERROR" => EventKind::RunError,
         "CUSTOM" => match name.and_then(json::string) {
             Some(name) if name.starts_with("runwarden.") => {
                 return Err(ErrorCode::InvalidEvent.because(format!(
@@ -113,12 +135,12 @@ fn classify(text: &str, head: Option<Head<'_>>) -> Result<Kind> {
                     quote(&name)
                 )));
             }
-            Some(name) if name.starts_with("supervisor.") => Kind::Supervisor,
-            _ => Kind::Output,
+            Some(name) if name.starts_with("supervisor.") => EventKind::Supervisor,
+            _ => EventKind::Output,
         },
         other => ag_ui::edge(other)
-            .and_then(|(span, edge)| Some(Kind::Work(span.work(edge)?, edge)))
-            .unwrap_or(Kind::Output),
+            .and_then(|(span, edge)| Some(EventKind::Work(span.work(edge)?, edge)))
+            .unwrap_or(EventKind::Output),
     })
 }
 

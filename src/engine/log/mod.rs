@@ -3,7 +3,9 @@
 mod batch;
 mod lines;
 mod row;
+mod stream;
 
-pub(crate) use batch::{Event, Kind, parse_batch};
-pub(crate) use lines::{Line, LineReader};
-pub(crate) use row::{Entry, FRAME_BYTES, ROW_BYTES, Row};
+pub(crate) use batch::{AgentEvent, EventKind, parse_batch};
+pub(crate) use lines::Line;
+pub(crate) use row::{FRAME_BYTES, LogEntry, ROW_BYTES, Row};
+pub(crate) use stream::StreamBuffer;

@@ -20,7 +20,7 @@ pub(crate) struct Row {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Entry<'a> {
+pub(crate) struct LogEntry<'a> {
     pub seq: Seq,
     pub at: Timestamp,
     pub chunk: &'a str,
@@ -32,14 +32,14 @@ impl Row {
         self.lines.len() + self.count * FRAME_BYTES as usize
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
+    pub fn entries(&self) -> impl Iterator<Item = LogEntry<'_>> {
         let mut start = 0;
         memchr::memchr_iter(b'\n', self.lines.as_bytes())
             .enumerate()
             .map(move |(index, end)| {
                 let chunk = self.lines.get(start..end).unwrap_or_default();
                 start = end + 1;
-                Entry {
+                LogEntry {
                     seq: self.first.plus(index),
                     at: self.at,
                     chunk,
@@ -48,7 +48,7 @@ impl Row {
     }
 }
 
-impl Entry<'_> {
+impl LogEntry<'_> {
     /// Appends the entry as it goes to viewers: `{seq, at, chunk}`.
     pub fn write_to(&self, out: &mut String) {
         // Not `write!`, which would take most of a replay's time.

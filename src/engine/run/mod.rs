@@ -1,146 +1,217 @@
-//! One run's state machine. An input changes the run and adds its effects to a [`Step`].
+//! One run's state machine.
 //!
-//! An input that is refused leaves the run as it was, apart from what its own docs say.
+//! A [`Run`] is made of [`parts`], each with one concern. The files here hold the rules that join
+//! them: `handle.rs` takes each input to its parts, `agent.rs` and `runner.rs` do so for those two
+//! senders, `ending.rs` gives the run its outcome, and `record.rs` shows it.
 
 mod agent;
-mod call_limits;
-mod calls;
 mod ending;
-mod launch;
+mod handle;
+mod input;
+mod parts;
 mod record;
-mod settle;
-mod state;
+mod runner;
 mod step;
-mod watch;
-mod work;
+mod stored;
 
-use std::{rc::Rc, time::Duration};
+use std::rc::Rc;
 
-pub(crate) use calls::{Decision, Execution};
-pub(crate) use launch::{LAUNCH_LIMIT, LaunchResult};
-pub(crate) use state::*;
-pub(crate) use step::{Change, Effects, Step, Task};
+pub(crate) use input::{AgentRequest, RunInput, RunnerAnswer};
+use parts::{Calls, Launcher, Lifecycle, Lingering, Presence, RunLog, Settling, Watcher};
+pub(crate) use parts::{LAUNCH_LIMIT, NewCall};
+pub(crate) use step::{Change, Output, Step, Task};
 
 use crate::{
-    engine::config::Config,
-    protocol::{Limit, OnStall, Phase, RunId, Timeout, Timestamp},
+    engine::{
+        alarm::earliest,
+        config::{Config, OwnLimits},
+        store::{
+            RunKey, Settled,
+            format::{Ending, Spec},
+        },
+    },
+    protocol::{Phase, RunId, Seq, Timeout, Timestamp},
 };
 
 #[derive(Clone)]
 pub(crate) struct Run {
-    pub key: RunKey,
-    pub spec: Rc<Spec>,
-    pub state: State,
-    pub progress: Progress,
-    pub memory: Memory,
+    key: RunKey,
+    spec: Rc<Spec>,
+    limits: OwnLimits,
+    lifecycle: Lifecycle,
+    presence: Presence,
+    log: RunLog,
+    calls: Calls,
+    launcher: Launcher,
+    watcher: Watcher,
+    settling: Settling,
+    /// The `RUN_FINISHED` that a runner's stream sent last, if nothing has followed it.
+    streamed_finish: Option<(Seq, Rc<str>)>,
+    /// Orders what the index and webhooks are told. It only grows, and never lags the clock.
+    revision: u64,
+    /// The earliest of the parts' deadlines, as of the last input.
+    due: Option<Timestamp>,
 }
 
 impl Run {
-    /// A queued run.
-    pub fn new(key: RunKey, spec: Spec) -> Self {
-        let progress = Progress::new(spec.started_at);
-        Self::restore(key, spec, State::default(), progress)
-    }
-
-    pub fn restore(key: RunKey, spec: Spec, state: State, progress: Progress) -> Self {
-        Self {
-            key,
-            spec: Rc::new(spec),
-            state,
-            progress,
-            memory: Memory::default(),
-        }
+    pub fn key(&self) -> RunKey {
+        self.key
     }
 
     pub fn id(&self) -> &RunId {
         &self.spec.id
     }
 
+    pub fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    pub fn presence(&self) -> &Presence {
+        &self.presence
+    }
+
+    pub fn log(&self) -> &RunLog {
+        &self.log
+    }
+
+    pub fn calls(&self) -> &Calls {
+        &self.calls
+    }
+
+    pub fn launcher(&self) -> &Launcher {
+        &self.launcher
+    }
+
+    pub fn settling(&self) -> &Settling {
+        &self.settling
+    }
+
     pub fn phase(&self) -> Phase {
-        match self.state.stage {
-            Stage::Queued => Phase::Queued,
-            Stage::Starting { .. } => Phase::Starting,
-            Stage::Active { .. } => Phase::Active,
-            Stage::Stopping => Phase::Stopping,
-            Stage::Ended(_) => Phase::Ended,
-        }
+        self.lifecycle.phase()
     }
 
     pub fn ending(&self) -> Option<&Ending> {
-        match &self.state.stage {
-            Stage::Ended(ending) => Some(ending),
-            _ => None,
+        self.lifecycle.ending()
+    }
+
+    /// When the run next needs the alarm.
+    pub fn deadline(&self) -> Option<Timestamp> {
+        self.due
+    }
+
+    pub fn revision(&self) -> u64 {
+        self.revision
+    }
+
+    pub fn next_revision(&mut self, now: Timestamp) -> u64 {
+        self.revision = now.0.max(self.revision + 1);
+        self.revision
+    }
+
+    /// Whether the bridge has closed and its last call has an answer, so that the coordinator
+    /// will write no more events.
+    pub fn is_closed(&self) -> bool {
+        self.settling.closure().is_some() && self.calls.unanswered() == 0
+    }
+
+    /// Set once the run will never need the alarm again.
+    pub fn settled(&self) -> Option<Settled> {
+        let closed_at = self.settling.closure()?.at;
+        (self.settling.is_cleaned_up() && !self.holds_thread()).then(|| Settled {
+            closed_at,
+            status: self.status(),
+        })
+    }
+
+    /// Whether the thread's next run must wait for this one. After the end it must for as long as
+    /// an agent may still be using the workspace.
+    pub fn holds_thread(&self) -> bool {
+        match self.phase() {
+            Phase::Queued => false,
+            Phase::Ended => {
+                let had_agent = self.presence.last_seen_at().is_some()
+                    || self.launcher.may_have_started_agent();
+                let has_gone = self.lifecycle.is_released() || self.presence.is_lost();
+                // A stopped agent is released by its stop window, and any other by the bridge's closing.
+                let is_awaited =
+                    self.lifecycle.stop().is_some() || self.settling.closure().is_none();
+                had_agent && !has_gone && is_awaited
+            }
+            _ => true,
         }
     }
 
-    pub fn limit(&self, config: &Config, timeout: Timeout) -> Limit {
-        let own = self.state.timeouts.get(&timeout).copied();
-        own.unwrap_or_else(|| config.timeouts.get(timeout))
+    /// Whether its agent was given up for lost, and would be allowed to finish if it came back.
+    pub fn may_resume(&self) -> bool {
+        self.lifecycle.is_given_up()
+            && self.lifecycle.stop().is_none()
+            && self.presence.exit().is_none()
     }
 
-    pub fn on_stall(&self, config: &Config) -> OnStall {
-        self.state.on_stall.unwrap_or(config.on_stall)
+    /// Whether a request to a runner in stream mode should be kept open.
+    pub fn wants_stream(&self) -> bool {
+        self.lifecycle.stop().is_none() && self.settling.closure().is_none() && !self.log.is_shut()
     }
 
-    /// One of the limits that cannot be `"none"`.
-    fn duration(&self, config: &Config, timeout: Timeout) -> Duration {
-        self.limit(config, timeout).duration().unwrap_or_default()
-    }
-
-    /// Leaves the queue.
-    pub fn start(&mut self, step: &mut Step<'_>) {
-        self.state.stage = Stage::Starting { since: step.now };
-        self.plan_launch(step);
-    }
-
-    /// Does whatever has fallen due. It is harmless when nothing has.
-    pub fn handle_timeout(&mut self, step: &mut Step<'_>) {
-        self.expire_calls(step);
-        self.expire_launch(step);
-        self.watch(step);
-        self.expire_stop_window(step);
-        self.expire_linger(step);
-        self.expire_clean_up(step);
-    }
-
-    /// Accounts for what was in flight when the object's memory was lost.
-    pub fn handle_restart(&mut self, step: &mut Step<'_>) {
-        self.recover_calls(step);
-        self.recover_ruling();
-        self.recover_launch(step);
-        self.recover_clean_up(step);
-    }
-
-    /// Whether losing memory now would be taken for a restart, and so prolong a wait.
+    /// Whether the object must not hibernate, because waking up would start one of the run's waits afresh.
     ///
     /// An object that wakes cannot tell hibernation from a restart, unless the agent's link is
-    /// still open. So it does not hibernate while it listens for an agent that has no link.
+    /// still open. So it stays awake while it listens for an agent that has no link.
     pub fn must_stay_awake(&self, config: &Config, now: Timestamp) -> bool {
-        let is_listening = self.state.watch.warning.is_some()
-            || self
-                .last_chance_from(config, now)
-                .is_some_and(|from| from <= now);
-        self.has_unattended_call() || (is_listening && !self.state.agent.linked)
+        let is_listening = self.watcher.warned().is_some()
+            || (self.lingering(config, now))
+                .is_some_and(|lingering| self.settling.listens_from(lingering) <= now);
+        self.calls.has_unattended() || (is_listening && !self.presence.is_linked())
     }
 
-    /// Draws the consequences of an input, and works out when the run next needs the alarm.
-    pub fn review(&mut self, step: &mut Step<'_>) {
-        self.drain_calls(step);
-        self.review_launch();
-        let deadlines = [
-            self.review_watch(step),
-            self.calls_deadline(step.config),
-            self.launch_deadline(step.now),
-            self.stop_window_deadline(),
-            self.linger_deadline(step.config, step.now),
-            self.review_clean_up(step),
+    /// Set while the run has ended and its bridge is still open.
+    fn lingering(&self, config: &Config, now: Timestamp) -> Option<Lingering> {
+        let limits = self.limits.over(config);
+        let ended_at = self
+            .ending()
+            .filter(|_| self.settling.closure().is_none())?
+            .at;
+        let is_in_use = self.calls.unanswered() > 0 || self.launcher.is_streaming();
+        let renewals = [
+            is_in_use.then_some(now),
+            self.presence.unheard_since(),
+            self.calls.last_answer_at(),
         ];
-        self.memory.due = earliest(deadlines);
-        // Whatever is asked of a settled run later, it never holds its thread again.
-        self.state.agent.out_of_the_way |= self.settled_at().is_some();
+        Some(Lingering {
+            ended_at,
+            renewed_at: renewals
+                .into_iter()
+                .flatten()
+                .fold(ended_at, Timestamp::max),
+            audible_from: self.presence.audible_from(),
+            linger: limits.duration(Timeout::Linger),
+            warning: limits.duration(Timeout::Warning),
+        })
     }
-}
 
-pub(crate) fn earliest(times: impl IntoIterator<Item = Option<Timestamp>>) -> Option<Timestamp> {
-    times.into_iter().flatten().min()
+    fn earliest_deadline(&self, config: &Config, now: Timestamp) -> Option<Timestamp> {
+        let limits = self.limits.over(config);
+        let linger = self.lingering(config, now).map(|lingering| {
+            match self.settling.listens_from(lingering) {
+                from if from > now && !self.presence.is_linked() => from,
+                _ => self.settling.closes_at(lingering),
+            }
+        });
+        earliest([
+            self.watcher.deadline(limits),
+            self.calls.deadline(limits, self.settling.closure()),
+            self.launcher.deadline(now),
+            self.stop_window_deadline(),
+            self.settling.deadline(),
+            linger,
+        ])
+    }
+
+    /// The end of the stop window matters while it can still close the bridge or free the thread.
+    fn stop_window_deadline(&self) -> Option<Timestamp> {
+        let closes_bridge = self.lifecycle.is_cancelled() && self.settling.closure().is_none();
+        self.lifecycle
+            .deadline()
+            .filter(|_| closes_bridge || self.holds_thread())
+    }
 }

@@ -1,4 +1,4 @@
-//! A run as the wire shows it.
+//! A run as the wire and the watchdog see it.
 
 use super::Run;
 use crate::{
@@ -6,10 +6,11 @@ use crate::{
         bridge::{Outcome, StoredCall},
         config::Config,
         text::cut,
+        watchdog::{Facts, RunView},
     },
     protocol::{
-        Ack, Agent, AgentState, Bridge, BridgeState, Call, Created, Record, RunError, Seq, Status,
-        Summary, Timeout, Timeouts, Timestamp, Watch,
+        Ack, Bridge, BridgeState, Call, Created, Record, RunError, Seq, Status, Summary, Timeout,
+        Timestamp, Watch,
     },
 };
 
@@ -26,7 +27,7 @@ impl Run {
     pub fn last_seq(&self, late: bool) -> Seq {
         self.ending()
             .filter(|_| !late)
-            .map_or(self.progress.last_seq, |ending| ending.last_seq)
+            .map_or(self.log.last_seq(), |ending| ending.last_seq)
     }
 
     /// Whether a tail that has sent everything is over.
@@ -38,8 +39,16 @@ impl Run {
         }
     }
 
+    /// Whether the run has changed in a way that its link and its tails must be told of.
+    pub fn looks_different_from(&self, before: &Self) -> bool {
+        let shown = |run: &Self| (run.phase(), run.is_closed(), run.wants_stream());
+        shown(self) != shown(before)
+            || self.lifecycle.stop() != before.lifecycle.stop()
+            || self.limits.timeouts != before.limits.timeouts
+    }
+
     pub fn is_warned(&self) -> bool {
-        self.state.watch.warning.is_some() || self.state.watch.noted.is_some()
+        self.watcher.warned().or(self.watcher.noted()).is_some()
     }
 
     pub fn record(&self, config: &Config, now: Timestamp) -> Record {
@@ -50,23 +59,23 @@ impl Run {
             status: self.status(),
             phase: self.phase(),
             started_at: self.spec.started_at,
-            updated_at: self.progress.updated_at,
+            updated_at: self.lifecycle.updated_at(),
             finished_at: ending.map(|ending| ending.at),
             last_seq: self.last_seq(false),
             error: ending.and_then(|ending| ending.error.clone()),
             result: ending.and_then(|ending| ending.result.clone()),
             usage: ending.and_then(|ending| ending.usage.clone()),
             metadata: self.spec.metadata.clone(),
-            timeouts: Timeouts::new(
-                Timeout::ALL.map(|timeout| (timeout, self.limit(config, timeout))),
-            ),
-            on_stall: self.on_stall(config),
-            late_events: self.progress.late_events,
-            waiting_calls: self.waiting_calls(),
-            agent: self.agent(now),
+            timeouts: self.limits.over(config).all(),
+            on_stall: self.limits.over(config).on_stall(),
+            late_events: self.log.late_events(),
+            waiting_calls: self.calls.waiting(),
+            agent: self
+                .presence
+                .describe(self.launcher.is_streaming().then_some(now)),
             bridge: self.bridge(config, now),
             watchdog: self.watchdog(config),
-            launch: self.state.launch.trouble(),
+            launch: self.launcher.describe(),
         }
     }
 
@@ -78,24 +87,24 @@ impl Run {
             status: self.status(),
             phase: self.phase(),
             started_at: self.spec.started_at,
-            updated_at: self.progress.updated_at,
+            updated_at: self.lifecycle.updated_at(),
             finished_at: self.ending().map(|ending| ending.at),
             error: error.map(|error| {
                 RunError::new(&error.code, cut(&error.message, SUMMARY_MESSAGE_BYTES))
             }),
             warned: self.is_warned(),
-            waiting_calls: self.waiting_calls(),
+            waiting_calls: self.calls.waiting(),
         }
     }
 
     pub fn ack(&self, config: &Config) -> Ack {
-        let heartbeat = self.limit(config, Timeout::Heartbeat).duration();
+        let heartbeat = self.limits.over(config).get(Timeout::Heartbeat).duration();
         Ack {
-            offset: self.progress.offset,
+            offset: self.log.offset(),
             last_seq: self.last_seq(false),
             status: self.status(),
             phase: self.phase(),
-            stop: self.state.stop.as_ref().map(|order| order.stop.clone()),
+            stop: self.lifecycle.stop().cloned(),
             heartbeat_ms: heartbeat.map(|limit| limit.as_millis() as u64),
         }
     }
@@ -128,7 +137,7 @@ impl Run {
             None => (None, None, None),
         };
         Call {
-            call_id: self.call_id(call.number),
+            call_id: self.calls.id(call.number),
             name: call.name,
             args: call.args,
             state: call.state,
@@ -139,58 +148,60 @@ impl Run {
         }
     }
 
-    fn agent(&self, now: Timestamp) -> Agent {
-        let facts = &self.state.agent;
-        let last_seen_at = if self.is_streaming() {
-            Some(now)
-        } else {
-            self.last_seen_at()
+    /// The run as a watchdog sees it.
+    pub(super) fn view<'a>(&'a self, config: &'a Config) -> RunView<'a> {
+        // An open stream is contact in itself.
+        let expects_heartbeats = self.presence.sends_heartbeats() && !self.launcher.is_streaming();
+        let facts = Facts {
+            id: &self.spec.id,
+            thread_id: &self.spec.thread_id,
+            metadata: &self.spec.metadata,
+            limits: self.limits.over(config),
+            phase: self.phase(),
+            started_at: self.spec.started_at,
+            left_queue_at: self.lifecycle.left_queue_at(),
+            first_contact_at: self.lifecycle.first_contact_at(),
+            updated_at: self.lifecycle.updated_at(),
+            last_seen_at: self.presence.last_seen_at(),
+            heartbeat_missed_since: self.presence.unheard_since().filter(|_| expects_heartbeats),
+            last_seq: self.log.last_seq(),
+            open: self.log.work().listed(),
+            has_open_work: self.log.work().is_open(),
+            has_unheard_output: self.log.is_behind(),
+            unanswered_calls: self.calls.unanswered(),
+            launch_error: self.launcher.error(),
+            warned: self.watcher.warned(),
+            is_silence_noted: self.watcher.noted().is_some(),
+            extensions: self.watcher.extensions(),
         };
-        let state = match last_seen_at {
-            _ if facts.exit.is_some() => AgentState::Exited,
-            _ if facts.lost => AgentState::Lost,
-            Some(_) => AgentState::Alive,
-            None => AgentState::Unknown,
-        };
-        Agent {
-            state,
-            last_seen_at,
-            exit: facts.exit.clone(),
-        }
+        RunView { facts }
     }
 
     fn bridge(&self, config: &Config, now: Timestamp) -> Bridge {
-        let Some(closes_at) = self.closes_at(config, now) else {
-            let state = if self.state.closure.is_some() {
-                BridgeState::Closed
-            } else {
-                BridgeState::Open
-            };
-            return Bridge {
-                state,
-                closes_at: None,
-            };
+        let closes_at = self.lingering(config, now).map(|lingering| {
+            let closes_at = self.settling.closes_at(lingering);
+            let cancelled_at = self
+                .lifecycle
+                .deadline()
+                .filter(|_| self.lifecycle.is_cancelled());
+            cancelled_at.map_or(closes_at, |at| at.min(closes_at))
+        });
+        let state = match closes_at {
+            Some(_) => BridgeState::Lingering,
+            None if self.settling.closure().is_some() => BridgeState::Closed,
+            None => BridgeState::Open,
         };
-        let cancel = self.state.stop.as_ref().filter(|order| order.cancelled);
-        let closes_at = cancel.map_or(closes_at, |order| order.window_ends.min(closes_at));
-        Bridge {
-            state: BridgeState::Lingering,
-            closes_at: Some(closes_at),
-        }
+        Bridge { state, closes_at }
     }
 
     fn watchdog(&self, config: &Config) -> Watch {
         let view = self.view(config);
         let mut clocks: Vec<_> = view.clocks().collect();
         clocks.sort_by_key(|running| running.deadline);
-        let (clock, deadline) = match (&self.state.watch.warning, self.state.watch.noted) {
-            (Some(warning), _) => (
-                Some(warning.clock),
-                Some(self.warning_deadline(warning, config)),
-            ),
-            (None, Some(clock)) => (Some(clock), None),
-            (None, None) => view
-                .first_due(|_| true)
+        let (clock, deadline) = match self.watcher.warned().or(self.watcher.noted()) {
+            Some(clock) => (Some(clock), self.watcher.fails_at(self.limits.over(config))),
+            None => clocks
+                .first()
                 .map(|first| (first.clock, first.deadline))
                 .unzip(),
         };
@@ -198,7 +209,7 @@ impl Run {
             clock,
             deadline,
             warned: self.is_warned(),
-            open: self.progress.work.listed().to_vec(),
+            open: view.open().to_vec(),
             clocks,
         }
     }

@@ -1,12 +1,10 @@
 //! What a run is given with an input, and what it leaves for its thread to carry out.
 
-use super::{CallNumber, Run};
 use crate::{
     engine::{
-        bridge::{Executor, Outcome, StoredCall},
+        bridge::{CallNumber, Executor, Outcome, StoredCall},
         config::Config,
-        json::{Object, one_line},
-        log::{ROW_BYTES, Row},
+        log::Row,
         watchdog::Judge,
     },
     protocol::{CallState, Json, RunError, Timestamp, Warning},
@@ -16,15 +14,15 @@ pub(crate) struct Step<'a> {
     pub now: Timestamp,
     pub config: &'a Config,
     pub judge: &'a dyn Judge,
-    pub effects: &'a mut Effects,
+    pub output: &'a mut Output,
 }
 
 #[derive(Default)]
-pub(crate) struct Effects {
-    /// To store, with the run.
+pub(crate) struct Output {
+    /// New rows of the log, to store with the run.
     pub rows: Vec<Row>,
     pub changes: Vec<Change>,
-    /// To start, once it is stored.
+    /// Work to start, once the run is stored.
     pub tasks: Vec<Task>,
 }
 
@@ -49,50 +47,30 @@ pub(crate) enum Task {
         executor: Executor,
         args: Option<Json>,
     },
-    /// `due` tells this consultation from any other.
+    /// Calls `fail_stalled_run`. `due` is when it is given up, and tells it from any other call.
     Consult {
         error: RunError,
         due: Timestamp,
     },
+    /// Calls `on_run_settled`.
     CleanUp {
         attempt: u32,
         thread_idle: bool,
     },
 }
 
-impl Run {
-    /// Adds an event to the log. `upcoming` is the size of it and those that will follow at once.
-    pub(super) fn write(&mut self, event: &str, upcoming: usize, step: &mut Step<'_>) {
-        let event = one_line(event);
-        let seq = self.progress.last_seq.plus(1);
-        let rows = &mut step.effects.rows;
-        if rows
-            .last()
-            .is_none_or(|row| row.lines.len() + event.len() >= ROW_BYTES)
-        {
-            let lines = String::with_capacity(upcoming.min(ROW_BYTES).max(event.len() + 1));
-            rows.push(Row {
-                first: seq,
-                count: 0,
-                at: step.now,
-                lines,
-            });
-        }
-        if let Some(row) = rows.last_mut() {
-            row.lines.push_str(&event);
-            row.lines.push('\n');
-            row.count += 1;
-        }
-        self.progress.last_seq = seq;
-        self.progress.bytes += event.len() as u64;
+impl Step<'_> {
+    pub fn note(&mut self, change: Change) {
+        self.output.changes.push(change);
     }
 
-    /// Adds one of the coordinator's own `CUSTOM` events. `value` is JSON text.
-    pub(super) fn write_custom(&mut self, name: &str, value: &str, step: &mut Step<'_>) {
-        let event = Object::new()
-            .with("type", "CUSTOM")
-            .with("name", name)
-            .with_json("value", value);
-        self.write(&event.finish(), 0, step);
+    pub fn start(&mut self, task: Task) {
+        self.output.tasks.push(task);
+    }
+
+    /// When an override that is called now is given up. The extra second lets its own time limit
+    /// report first.
+    pub fn hook_deadline(&self) -> Timestamp {
+        self.now + self.judge.hook_limit() + std::time::Duration::from_secs(1)
     }
 }

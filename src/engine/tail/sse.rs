@@ -4,7 +4,7 @@ use std::{fmt::Write, time::Duration};
 
 use super::Presenter;
 use crate::{
-    engine::{fault::Result, json, log::Entry, store::Store, thread::Thread},
+    engine::{fault::Result, json, log::LogEntry, run::Run, store::Store, thread::Thread},
     protocol::{Record, RunId, Seq, StatusFrame, Timestamp},
 };
 
@@ -72,6 +72,11 @@ impl SseTail {
         )
     }
 
+    /// Whether a client that reconnects after `after` has had all that there will ever be.
+    pub fn is_over(run: &Run, after: Seq, late: bool) -> bool {
+        run.ends_tails(late) && after >= run.last_seq(late)
+    }
+
     pub fn id(&self) -> &RunId {
         &self.id
     }
@@ -118,7 +123,7 @@ impl SseTail {
     }
 
     /// The event is read again for each piece, so that no more than a piece waits for the client.
-    fn next_piece(&mut self, entry: &Entry<'_>) -> String {
+    fn next_piece(&mut self, entry: &LogEntry<'_>) -> String {
         let mut format = self.format.clone();
         let mut whole = String::new();
         format.write(entry, &mut whole);
@@ -135,7 +140,7 @@ impl SseTail {
 }
 
 impl Format {
-    fn write(&mut self, entry: &Entry<'_>, text: &mut String) {
+    fn write(&mut self, entry: &LogEntry<'_>, text: &mut String) {
         match self {
             Self::Log { .. } => {
                 // Writing to a string cannot fail.

@@ -2,14 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::{Mail, Signal, Thread, reports};
-use crate::{
-    engine::{
-        fault::Result,
-        run::{Change, Effects, Run, RunKey, Step},
-        store::{Document, Store, Write},
-    },
-    protocol::Timestamp,
+use super::{Effect, Thread, news::News};
+use crate::engine::{
+    fault::Result,
+    mail::Mail,
+    run::{Change, Output, Run, Step},
+    store::{Document, RunKey, Store, StoredRun, Write},
 };
 
 #[derive(Default)]
@@ -19,27 +17,23 @@ pub(super) struct Transaction {
     pub forgotten: Option<RunKey>,
 }
 
+#[derive(Default)]
 struct Touched {
     /// `None` for a new run.
     before: Option<Run>,
-    effects: Effects,
+    output: Output,
+}
+
+/// A touched run's row, as it was and as it is to be.
+struct Rows {
+    before: Option<StoredRun>,
+    after: StoredRun,
 }
 
 impl<S: Store> Thread<S> {
-    pub(super) fn begin(&mut self, now: Timestamp) -> Transaction {
-        self.now = self.now.max(now);
-        Transaction::default()
-    }
-
     pub(super) fn insert(&mut self, transaction: &mut Transaction, run: Run) {
-        transaction.touched.insert(
-            run.key,
-            Touched {
-                before: None,
-                effects: Effects::default(),
-            },
-        );
-        self.runs.insert(run.key, run);
+        transaction.touched.insert(run.key(), Touched::default());
+        self.runs.insert(run.key(), run);
     }
 
     /// The only way in which a run changes.
@@ -47,14 +41,15 @@ impl<S: Store> Thread<S> {
         &mut self,
         transaction: &mut Transaction,
         key: RunKey,
-        input: impl FnOnce(&mut Run, &mut Step<'_>) -> T,
+        change: impl FnOnce(&mut Run, &mut Step<'_>) -> T,
     ) -> Option<T> {
         let (run, mut step) = self.prepare(transaction, key)?;
-        let result = input(run, &mut step);
+        let result = change(run, &mut step);
         run.review(&mut step);
         Some(result)
     }
 
+    /// This is apart from `touch` so that it is compiled once, and not for each closure.
     fn prepare<'a>(
         &'a mut self,
         transaction: &'a mut Transaction,
@@ -63,44 +58,40 @@ impl<S: Store> Thread<S> {
         let run = self.runs.get_mut(&key)?;
         let touched = transaction.touched.entry(key).or_insert_with(|| Touched {
             before: Some(run.clone()),
-            effects: Effects::default(),
+            output: Output::default(),
         });
         let step = Step {
             now: self.now,
             config: &self.app.config,
             judge: &*self.app.judge,
-            effects: &mut touched.effects,
+            output: &mut touched.output,
         };
         Some((run, step))
     }
 
     pub(super) fn commit(&mut self, mut transaction: Transaction) -> Result<()> {
         let forgotten = transaction.forgotten.and_then(|key| self.runs.remove(&key));
-        self.advance(&mut transaction);
+        self.advance_queue(&mut transaction);
         self.start_requests(&mut transaction);
-        let mut news = reports::News::new(&self.app.config, self.now);
-        let stored = self.gather(&transaction, &mut news).and_then(|()| {
-            forgotten.iter().for_each(|run| news.deleted(run));
-            self.write(&transaction, &news.mail)
-        });
-        let reports::News { mail, lines, .. } = news;
+        let mut news = News::new(&self.app.config, self.now);
+        if let Some(run) = &forgotten {
+            news.note_deleted(run.clone());
+        }
+        let stored = (self.gather(&transaction, &mut news))
+            .and_then(|rows| self.write(&transaction, &rows, &news.mail));
         if stored.is_ok() {
-            self.outbox.posted(&mail);
-            self.signals.extend(lines.into_iter().map(Signal::Report));
-            self.signals
-                .extend(forgotten.map(|run| Signal::Changed(run.id().clone())));
+            news.mail
+                .iter()
+                .for_each(|mail| self.outbox.note_posted(mail));
+            self.effects
+                .extend(news.reports.into_iter().map(Effect::Report));
+            self.effects
+                .extend(forgotten.map(|run| Effect::Changed(run.id().clone())));
             for (key, touched) in transaction.touched {
                 self.announce(key, touched);
             }
         } else {
-            self.runs.extend(forgotten.map(|run| (run.key, run)));
-            for (key, touched) in transaction.touched {
-                self.runs.remove(&key);
-                if let Some(mut run) = touched.before {
-                    run.handle_deafness(self.now);
-                    self.runs.insert(key, run);
-                }
-            }
+            self.roll_back(transaction, forgotten);
         }
         self.evict_settled();
         stored?;
@@ -109,46 +100,60 @@ impl<S: Store> Thread<S> {
         Ok(())
     }
 
-    fn gather(&mut self, transaction: &Transaction, news: &mut reports::News) -> Result<()> {
+    /// Compares each touched run with how it was.
+    fn gather(&mut self, transaction: &Transaction, news: &mut News) -> Result<Vec<Rows>> {
+        let mut rows = Vec::new();
         for (key, touched) in &transaction.touched {
-            if let Some(run) = self.runs.get_mut(key) {
-                if touched
-                    .before
-                    .as_ref()
-                    .is_some_and(|before| before.state != run.state)
-                {
-                    run.keep_last_ping();
-                }
-                news.gather(touched.before.as_ref(), run, &touched.effects, &self.store)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn write(&self, transaction: &Transaction, mail: &[Mail]) -> Result<()> {
-        let mut writes = Vec::new();
-        for (&key, Touched { before, effects }) in &transaction.touched {
-            let Some(run) = self.runs.get(&key) else {
+            let Some(run) = self.runs.get_mut(key) else {
                 continue;
             };
-            let rides = effects
+            news.gather(touched.before.as_ref(), run, &touched.output, &self.store)?;
+            let before = touched.before.as_ref().map(Run::stored);
+            let mut after = run.stored();
+            if before
+                .as_ref()
+                .is_some_and(|before| before.state != after.state)
+            {
+                run.keep_last_ping();
+                after = run.stored();
+            }
+            rows.push(Rows { before, after });
+        }
+        Ok(rows)
+    }
+
+    fn write(&self, transaction: &Transaction, rows: &[Rows], mail: &[Mail]) -> Result<()> {
+        let mut writes = Vec::new();
+        for Rows { before, after } in rows {
+            let key = after.key;
+            let Some((run, Touched { output, .. })) =
+                self.runs.get(&key).zip(transaction.touched.get(&key))
+            else {
+                continue;
+            };
+            let log_has_progress = output
                 .rows
                 .last()
-                .is_some_and(|row| run.progress.fits_on(row));
+                .is_some_and(|row| after.progress.fits_on(row));
             match before {
-                None => writes.push(Write::InsertRun(run)),
-                Some(before) if before.state != run.state => writes.push(Write::UpdateRun(run)),
-                Some(before) if !rides && before.progress != run.progress => {
-                    writes.push(Write::UpdateRun(run));
+                None => writes.push(Write::InsertRun(after)),
+                Some(before)
+                    if before.state != after.state
+                        || (!log_has_progress && before.progress != after.progress) =>
+                {
+                    writes.push(Write::UpdateRun(after, run.settled()));
                 }
                 Some(_) => {}
             }
-            let last = effects.rows.len().saturating_sub(1);
-            let rows = effects.rows.iter().enumerate();
-            writes.extend(rows.map(|(index, row)| {
-                Write::Log(key, row, (rides && index == last).then_some(&run.progress))
-            }));
-            writes.extend(effects.changes.iter().filter_map(|change| match change {
+            for (index, row) in output.rows.iter().enumerate() {
+                let has_progress = log_has_progress && index + 1 == output.rows.len();
+                writes.push(Write::Log(
+                    key,
+                    row,
+                    has_progress.then_some(&after.progress),
+                ));
+            }
+            writes.extend(output.changes.iter().filter_map(|change| match change {
                 Change::CallMade(call) => Some(Write::InsertCall(key, call)),
                 Change::CallMoved(number, state, outcome) => {
                     Some(Write::UpdateCall(key, *number, *state, outcome.as_ref()))
@@ -156,12 +161,8 @@ impl<S: Store> Thread<S> {
                 Change::Warned(_) | Change::Trouble(..) => None,
             }));
         }
-        writes.extend(
-            transaction
-                .documents
-                .iter()
-                .map(|(key, name, text)| Write::Document(*key, *name, text)),
-        );
+        let documents = transaction.documents.iter();
+        writes.extend(documents.map(|(key, name, text)| Write::Document(*key, *name, text)));
         writes.extend(transaction.forgotten.map(Write::ForgetRun));
         writes.extend(mail.iter().map(Write::InsertMail));
         if writes.is_empty() {
@@ -171,38 +172,45 @@ impl<S: Store> Thread<S> {
         }
     }
 
-    fn announce(&mut self, key: RunKey, Touched { before, effects }: Touched) {
+    fn roll_back(&mut self, transaction: Transaction, forgotten: Option<Run>) {
+        self.runs.extend(forgotten.map(|run| (run.key(), run)));
+        for (key, touched) in transaction.touched {
+            self.runs.remove(&key);
+            if let Some(mut run) = touched.before {
+                run.handle_storage_failure(self.now);
+                self.runs.insert(key, run);
+            }
+        }
+    }
+
+    fn announce(&mut self, key: RunKey, Touched { before, output }: Touched) {
         let Some(run) = self.runs.get(&key) else {
             return;
         };
         let id = || run.id().clone();
-        if !effects.rows.is_empty() {
-            self.signals.push(Signal::Logged(id(), effects.rows));
+        if !output.rows.is_empty() {
+            self.effects.push(Effect::Logged(id(), output.rows));
         }
-        for change in effects.changes {
+        for change in output.changes {
             if let Change::CallMoved(number, _, Some(outcome)) = change {
-                self.signals.push(Signal::Answered(id(), number, outcome));
+                self.effects.push(Effect::Answered(id(), number, outcome));
             }
         }
-        let shown = |run: &Run| (run.phase(), run.is_closed(), run.wants_stream());
-        let has_changed = before.is_some_and(|before| {
-            shown(&before) != shown(run)
-                || before.state.stop != run.state.stop
-                || before.state.timeouts != run.state.timeouts
-        });
-        if has_changed {
-            self.signals.push(Signal::Changed(id()));
+        if before.is_some_and(|before| run.looks_different_from(&before)) {
+            self.effects.push(Effect::Changed(id()));
+            self.effects
+                .extend((!run.wants_stream()).then(|| Effect::AbortStream(id())));
         }
-        self.signals.extend(
-            effects
+        self.effects.extend(
+            output
                 .tasks
                 .into_iter()
-                .map(|task| Signal::Start(id(), task)),
+                .map(|task| Effect::Start(id(), task)),
         );
     }
 
     fn evict_settled(&mut self) {
-        for key in self.keys(&|run| run.settled_at().is_some()) {
+        for key in self.keys(&|run| run.settled().is_some()) {
             self.catalogs.remove(&key);
             if let Some(run) = self.runs.remove(&key) {
                 self.note_settled(&run);

@@ -1,41 +1,50 @@
 //! Everything that one Durable Object does, without its I/O or its clock.
 //!
-//! The caller passes `now` with each input. An input is stored in one transaction, or leaves no
-//! trace. Afterwards the caller takes the [`Signal`]s and sets the alarm for [`Thread::deadline`].
+//! The caller's order is always the same:
+//!
+//! 1. Give [`Thread::handle`] one [`Input`] and the time. The input is stored in one transaction,
+//!    or leaves no trace.
+//! 2. Make sure that the alarm rings by [`Thread::deadline`]. This comes before any work starts, so
+//!    that work which never reports back is noticed.
+//! 3. Carry out [`Thread::take_effects`].
+//!
+//! The other public methods only read.
 
 mod calls;
 mod commit;
 mod create;
+mod input;
 mod launch;
 mod list;
+mod new_run;
+mod news;
 mod outbox;
 mod queue;
 mod read;
-mod reports;
 mod requests;
 mod retention;
 
 use std::{collections::BTreeMap, mem, rc::Rc, time::Duration};
 
-pub(crate) use calls::Joined;
-pub(crate) use create::{NewRun, Origin, check_name};
-pub(crate) use list::{Filter, IndexEntry};
-pub(crate) use outbox::{DELIVERY_LIMIT, Mail, MailId, Recipient, Undelivered};
+use commit::Transaction;
+pub(crate) use input::{Effect, Input, Joined, LinkState, Links, Reply};
+pub(crate) use new_run::{NewRun, check_name};
 
 use crate::{
     engine::{
-        bridge::{Catalog, Outcome},
+        alarm::earliest,
+        bridge::Catalog,
         config::Config,
         fault::{Fault, Result},
-        log::Row,
-        run::{CallNumber, Run, RunKey, Step, Task, earliest},
-        store::{Expiring, Store},
+        mail::Outbox,
+        run::{Run, Step},
+        store::{Expiring, RunKey, Store},
         watchdog::Judge,
     },
     protocol::{RunId, Timestamp, Tool},
 };
 
-/// How often the alarm ticks while memory holds work. Cloudflare evicts an object that has had no
+/// How often the alarm rings while memory holds work. Cloudflare evicts an object that has had no
 /// event for 70 s or more, and pending I/O alone holds it for only 15 minutes.
 const TICK: Duration = Duration::from_secs(60);
 
@@ -50,117 +59,97 @@ pub(crate) struct App {
 pub(crate) struct Thread<S> {
     app: App,
     store: S,
+    links: Rc<dyn Links>,
+    /// The time of the latest input. It never goes back.
     now: Timestamp,
     /// The unsettled runs, and a settled one while an input is being applied to it.
     runs: BTreeMap<RunKey, Run>,
     catalogs: BTreeMap<RunKey, Rc<Catalog>>,
-    outbox: outbox::Outbox,
+    outbox: Outbox,
+    /// The next run that retention will remove.
     expiring: Option<Expiring>,
-    signals: Vec<Signal>,
-}
-
-/// What the caller must do, now that an input is stored.
-pub(crate) enum Signal {
-    /// Send these to the run's tails.
-    Logged(RunId, Vec<Row>),
-    /// Its phase, stop, heartbeat limit or bridge changed, or it was deleted.
-    Changed(RunId),
-    Answered(RunId, CallNumber, Outcome),
-    Start(RunId, Task),
-    /// Send these, and report with [`Thread::handle_delivered`].
-    Deliver(Recipient, Vec<(MailId, Mail)>),
-    /// One line of JSON for the operator's log.
-    Report(String),
-    /// Nothing is left, so the object's storage can go.
-    Emptied,
-}
-
-/// What became of a run's link.
-pub(crate) enum Link {
-    Gone,
-    Open { pinged_at: Option<Timestamp> },
+    effects: Vec<Effect>,
 }
 
 impl<S: Store> Thread<S> {
     /// Loads the thread, and accounts for whatever was in flight when its memory was lost.
-    pub fn open(app: App, store: S, now: Timestamp, link: &dyn Fn(&RunId) -> Link) -> Result<Self> {
+    pub fn open(app: App, store: S, links: Rc<dyn Links>, now: Timestamp) -> Result<Self> {
         let mut thread = Self {
             runs: BTreeMap::new(),
             catalogs: BTreeMap::new(),
-            outbox: outbox::Outbox::load(&store)?,
+            outbox: Outbox::default(),
             expiring: store.next_to_expire()?,
-            signals: Vec::new(),
+            effects: Vec::new(),
+            links: Rc::clone(&links),
             app,
             store,
             now,
         };
-        thread.runs.extend(
-            thread
-                .store
-                .unsettled_runs()?
-                .into_iter()
-                .map(|run| (run.key, run)),
-        );
-        thread.apply_to_each(now, &|_| true, &|run, step| {
-            // First, or the run would be judged as if its agent had not been heard from.
-            hear(run, link, step.now);
-            if !run.state.agent.linked {
-                run.handle_deafness(step.now);
-            }
-            run.handle_restart(step);
+        thread.load_outbox()?;
+        for run in thread.store.unsettled_runs()? {
+            thread.runs.insert(run.key, Run::restore(run));
+        }
+        thread.apply_to_each(&|_| true, &|run, step| {
+            // This comes first, or the run would be judged as if its agent had not been heard from.
+            hear_link(run, &*links, step.now);
+            run.handle_wake(step);
         })?;
         Ok(thread)
     }
 
-    /// Gives one input to one run. What it changes is stored even if it then returns an error.
-    pub fn apply<T>(
-        &mut self,
-        id: &RunId,
-        now: Timestamp,
-        input: impl FnOnce(&mut Run, &mut Step<'_>) -> Result<T>,
-    ) -> Result<T> {
-        let mut transaction = self.begin(now);
-        let key = self.load(id, &mut transaction)?;
-        let result = self.touch(&mut transaction, key, input);
-        self.commit(transaction)?;
-        result.unwrap_or_else(|| Err(Fault::no_run()))
-    }
-
-    /// Does whatever has fallen due. It is harmless when nothing has.
-    pub fn handle_alarm(&mut self, now: Timestamp) -> Result<()> {
-        let now = now.max(self.now);
-        let is_due = |run: &Run| run.memory.due.is_some_and(|due| due <= now);
-        self.apply_to_each(now, &is_due, &|run, step| run.handle_timeout(step))?;
-        self.expire()?;
-        self.dispatch()
-    }
-
-    /// Catches up with pings, which are answered without the object's knowledge.
-    pub fn handle_links(&mut self, now: Timestamp, link: &dyn Fn(&RunId) -> Link) -> Result<()> {
-        if !self.runs.values().any(|run| run.state.agent.linked) {
-            return Ok(());
+    pub fn handle(&mut self, input: Input<'_>, now: Timestamp) -> Result<Reply> {
+        self.now = self.now.max(now);
+        if input.needs_pings() {
+            self.hear_links()?;
         }
-        self.apply_to_each(now, &|run| run.state.agent.linked, &|run, step| {
-            hear(run, link, step.now)
-        })
+        let done = |()| Reply::Done;
+        match input {
+            Input::Create {
+                new,
+                origin,
+                entropy,
+            } => self.create(*new, origin, &entropy).map(Reply::Created),
+            Input::Run(id, input) => self.apply(id, |run, step| {
+                run.handle(input, step)
+                    .map(|()| Reply::Ack(run.ack(step.config)))
+            }),
+            Input::Call {
+                run,
+                name,
+                args,
+                key,
+            } => self.call(run, name, args, key).map(Reply::Joined),
+            Input::CancelCall { run, key } => self.cancel_call(run, key).map(done),
+            Input::Decide {
+                run,
+                call_id,
+                decision,
+            } => self.decide(run, call_id, decision).map(Reply::Call),
+            Input::Delete(id) => self.delete(id).map(done),
+            Input::Delivered {
+                recipient,
+                mail,
+                result,
+            } => self.note_delivery(recipient, mail, result).map(done),
+            Input::Alarm => self.ring().map(done),
+            Input::Look => Ok(Reply::Done),
+        }
     }
 
-    pub fn take_signals(&mut self) -> Vec<Signal> {
-        mem::take(&mut self.signals)
+    pub fn take_effects(&mut self) -> Vec<Effect> {
+        mem::take(&mut self.effects)
     }
 
     /// When the alarm is next needed.
     pub fn deadline(&self) -> Option<Timestamp> {
-        let holds_work = |run: &Run| {
-            !run.progress.calls.is_empty()
-                || run.is_streaming()
-                || run.must_stay_awake(&self.app.config, self.now)
-        };
-        let runs = self
-            .runs
-            .values()
-            .flat_map(|run| [run.memory.due, holds_work(run).then(|| self.now + TICK)]);
-        earliest(runs.chain([self.outbox.deadline(self.now), self.expiry()]))
+        let holds_work = |run: &Run| run.calls().unanswered() > 0 || run.launcher().is_streaming();
+        let ticks = self.runs.values().any(holds_work) || self.must_stay_awake();
+        let own = [
+            ticks.then(|| self.now + TICK),
+            self.outbox.deadline(self.now),
+            self.expiry(),
+        ];
+        earliest(self.runs.values().map(Run::deadline).chain(own))
     }
 
     /// Whether hibernating now would lose something.
@@ -169,15 +158,44 @@ impl<S: Store> Thread<S> {
         runs.any(|run| run.must_stay_awake(&self.app.config, self.now))
     }
 
+    fn ring(&mut self) -> Result<()> {
+        let now = self.now;
+        let is_due = |run: &Run| run.deadline().is_some_and(|due| due <= now);
+        self.apply_to_each(&is_due, &Run::handle_alarm)?;
+        self.expire()?;
+        self.dispatch()
+    }
+
+    fn hear_links(&mut self) -> Result<()> {
+        let is_linked = |run: &Run| run.presence().is_linked();
+        if !self.runs.values().any(is_linked) {
+            return Ok(());
+        }
+        let links = Rc::clone(&self.links);
+        self.apply_to_each(&is_linked, &|run, step| hear_link(run, &*links, step.now))
+    }
+
+    /// Changes one run in a transaction. The change is stored even if it then returns an error.
+    fn apply<T>(
+        &mut self,
+        id: &RunId,
+        change: impl FnOnce(&mut Run, &mut Step<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let mut transaction = Transaction::default();
+        let key = self.load(id, &mut transaction)?;
+        let result = self.touch(&mut transaction, key, change);
+        self.commit(transaction)?;
+        result.unwrap_or_else(|| Err(Fault::no_run()))
+    }
+
     fn apply_to_each(
         &mut self,
-        now: Timestamp,
         chosen: &dyn Fn(&Run) -> bool,
-        input: &dyn Fn(&mut Run, &mut Step<'_>),
+        change: &dyn Fn(&mut Run, &mut Step<'_>),
     ) -> Result<()> {
-        let mut transaction = self.begin(now);
+        let mut transaction = Transaction::default();
         for key in self.keys(chosen) {
-            self.touch(&mut transaction, key, input);
+            self.touch(&mut transaction, key, change);
         }
         self.commit(transaction)
     }
@@ -187,7 +205,7 @@ impl<S: Store> Thread<S> {
         self.runs
             .values()
             .filter(|run| chosen(run))
-            .map(|run| run.key)
+            .map(Run::key)
             .collect()
     }
 
@@ -196,12 +214,12 @@ impl<S: Store> Thread<S> {
     }
 
     /// Brings a run into memory for one transaction, if it is not there.
-    fn load(&mut self, id: &RunId, transaction: &mut commit::Transaction) -> Result<RunKey> {
+    fn load(&mut self, id: &RunId, transaction: &mut Transaction) -> Result<RunKey> {
         if let Some(run) = self.in_memory(id) {
-            return Ok(run.key);
+            return Ok(run.key());
         }
-        let run = self.store.run(id)?.ok_or_else(Fault::no_run)?;
-        let key = run.key;
+        let run = Run::restore(self.store.run(id)?.ok_or_else(Fault::no_run)?);
+        let key = run.key();
         // A settled run is not told when another starts, so it finds out here.
         let is_superseded = run.may_resume() && self.store.last_key()? > Some(key);
         self.runs.insert(key, run);
@@ -212,15 +230,15 @@ impl<S: Store> Thread<S> {
     }
 }
 
-fn hear(run: &mut Run, link: &dyn Fn(&RunId) -> Link, now: Timestamp) {
-    if !run.state.agent.linked {
+fn hear_link(run: &mut Run, links: &dyn Links, now: Timestamp) {
+    if !run.presence().is_linked() {
         return;
     }
-    match link(run.id()) {
-        Link::Gone => run.handle_link_gone(Some(now)),
-        Link::Open {
+    match links.link(run.id()) {
+        LinkState::Gone => run.handle_link_cut(now),
+        LinkState::Open {
             pinged_at: Some(at),
         } => run.handle_ping(at),
-        Link::Open { pinged_at: None } => {}
+        LinkState::Open { pinged_at: None } => {}
     }
 }

@@ -8,27 +8,31 @@ use crate::{
 
 impl<S: Store> Thread<S> {
     /// Clean-ups go first: one may remove the very sandbox that the next run would start in.
-    pub(super) fn advance(&mut self, transaction: &mut Transaction) {
+    pub(super) fn advance_queue(&mut self, transaction: &mut Transaction) {
         let now = self.now;
-        for key in self.keys(&|run| run.wants_clean_up(now)) {
+        for key in self.keys(&|run| run.settling().wants_clean_up(now)) {
             let is_idle = self
                 .runs
                 .values()
-                .all(|run| run.key == key || run.is_closed());
+                .all(|run| run.key() == key || run.is_closed());
             self.touch(transaction, key, |run, step| {
-                run.begin_clean_up(is_idle, step)
+                run.handle_room_to_clean_up(is_idle, step)
             });
         }
-        if self.runs.values().any(Run::is_cleaning_up) {
+        if self
+            .runs
+            .values()
+            .any(|run| run.settling().is_cleaning_up())
+        {
             return;
         }
         let mut is_held = self.runs.values().any(Run::holds_thread);
         for key in self.keys(&is_queued) {
-            if is_held && !self.runs.get(&key).is_some_and(|run| run.spec.parallel) {
+            if is_held && !self.runs.get(&key).is_some_and(|run| run.spec().parallel) {
                 continue;
             }
             is_held = true;
-            self.touch(transaction, key, Run::start);
+            self.touch(transaction, key, Run::handle_turn);
             for lost in self.keys(&Run::may_resume) {
                 self.touch(transaction, lost, Run::handle_superseded);
             }

@@ -5,13 +5,15 @@ use std::borrow::Cow;
 use super::Thread;
 use crate::{
     engine::{
+        access::{Audience, Credentials, admit},
+        config::origin_of,
         fault::{Fault, Result},
-        json,
-        log::{Entry, Row},
+        log::{LogEntry, Row},
         run::Run,
-        store::{Document, Store},
+        store::{Document, Store, format::StoredInput},
+        text::quote,
     },
-    protocol::{Assignment, Record, RunId, Seq, Timestamp},
+    protocol::{Assignment, ErrorCode, Json, Record, RunId, Seq, Timestamp},
 };
 
 /// A stretch of a run's log.
@@ -23,7 +25,7 @@ pub(crate) struct Stretch {
 }
 
 impl Stretch {
-    pub fn entries(&self) -> impl Iterator<Item = Entry<'_>> {
+    pub fn entries(&self) -> impl Iterator<Item = LogEntry<'_>> {
         let entries = self.rows.iter().flat_map(Row::entries);
         entries
             .skip_while(|entry| entry.seq <= self.after)
@@ -35,12 +37,37 @@ impl<S: Store> Thread<S> {
     pub fn find(&self, id: &RunId) -> Result<Option<Cow<'_, Run>>> {
         match self.in_memory(id) {
             Some(run) => Ok(Some(Cow::Borrowed(run))),
-            None => Ok(self.store.run(id)?.map(Cow::Owned)),
+            None => Ok(self.store.run(id)?.map(Run::restore).map(Cow::Owned)),
         }
     }
 
     pub fn run(&self, id: &RunId) -> Result<Cow<'_, Run>> {
         self.find(id)?.ok_or_else(Fault::no_run)
+    }
+
+    /// Admits a request about a run, or says why not.
+    pub fn admit(&self, id: &RunId, audience: Audience, given: &Credentials) -> Result<()> {
+        let run = self.find(id)?;
+        let tokens = run.as_ref().map(|run| &run.spec().tokens);
+        admit(audience, given, &self.app.config.auth, tokens)?;
+        tokens.map(drop).ok_or_else(Fault::no_run)
+    }
+
+    /// MCP's guard against DNS rebinding. It compares a browser's `Origin` with the bridge's
+    /// address as the agent was given it, since the request's own host could be the attacker's.
+    pub fn admit_origin(&self, id: &RunId, origin: &str) -> Result<()> {
+        let config = &self.app.config;
+        let own = origin_of(&self.run(id)?.url(config, "_bridge"));
+        if config.allows_origin(origin) || own.is_some_and(|own| own.eq_ignore_ascii_case(origin)) {
+            return Ok(());
+        }
+        let message = format!("the origin {} is not in ALLOWED_ORIGINS", quote(origin));
+        Err(ErrorCode::ForbiddenOrigin.because(message))
+    }
+
+    pub(super) fn input(&self, run: &Run) -> Result<StoredInput> {
+        let text = self.store.document(run.key(), Document::Input)?;
+        serde_json::from_str(text.as_deref().unwrap_or("{}")).map_err(Fault::unreadable)
     }
 
     pub fn record(&self, id: &RunId, now: Timestamp) -> Result<Record> {
@@ -49,12 +76,10 @@ impl<S: Store> Thread<S> {
 
     pub fn assignment(&self, id: &RunId, now: Timestamp) -> Result<Assignment> {
         let run = self.run(id)?;
-        let input = self
-            .store
-            .document(run.key, Document::Input)?
-            .unwrap_or_default();
-        let [messages] = json::members(&input, ["messages"]);
-        let messages = serde_json::from_str(messages.unwrap_or("[]")).map_err(Fault::unreadable)?;
+        let messages = self
+            .input(&run)?
+            .messages
+            .unwrap_or_else(|| Json::of(&[(); 0]));
         Ok(Assignment {
             run: run.record(&self.app.config, now),
             messages,
@@ -64,7 +89,7 @@ impl<S: Store> Thread<S> {
     /// The events after `after` until `end`, up to about `bytes`, and at least one if there is any.
     pub fn stretch(&self, run: &Run, after: Seq, end: Seq, bytes: usize) -> Result<Stretch> {
         let rows = if after < end {
-            self.store.rows(run.key, after.plus(1)..=end, bytes)?
+            self.store.rows(run.key(), after.plus(1)..=end, bytes)?
         } else {
             Vec::new()
         };
@@ -77,7 +102,7 @@ impl<S: Store> Thread<S> {
         Ok(stretch)
     }
 
-    /// The JSON text of an `EventPage`.
+    /// The JSON text of an `EventPage`. Events are copied into it without being parsed.
     pub fn event_page(
         &self,
         id: &RunId,

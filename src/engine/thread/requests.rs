@@ -15,15 +15,15 @@ const TOOL_REQUESTS: usize = 4;
 impl<S: Store> Thread<S> {
     pub(super) fn start_requests(&mut self, transaction: &mut Transaction) {
         let now = self.now;
-        for key in self.keys(&|run| run.wants_launch(now)) {
+        for key in self.keys(&|run| run.launcher().is_ready(now)) {
             let (launches, tools) = self.open_requests();
             if !is_url(&self.app.config.runner) || launches + tools < SHARED_REQUESTS {
-                self.touch(transaction, key, Run::begin_launch);
+                self.touch(transaction, key, Run::handle_room_to_launch);
             }
         }
         // The call that has waited longest goes first, whichever run made it.
         while let Some((_, key)) = (self.runs.values())
-            .filter_map(|run| Some((run.queued_call()?.since, run.key)))
+            .filter_map(|run| Some((run.calls().queued_since()?, run.key())))
             .min()
         {
             let (launches, tools) = self.open_requests();
@@ -32,7 +32,7 @@ impl<S: Store> Thread<S> {
             {
                 return;
             }
-            self.touch(transaction, key, Run::begin_queued_call);
+            self.touch(transaction, key, Run::handle_room_to_call);
         }
     }
 
@@ -42,10 +42,10 @@ impl<S: Store> Thread<S> {
         let runs = self.runs.values();
         let launches = runs
             .clone()
-            .filter(|run| is_url(&config.runner) && run.is_launching());
+            .filter(|run| is_url(&config.runner) && run.launcher().in_flight().is_some());
         let tools = runs
             .filter(|_| is_url(&config.tools))
-            .map(Run::executing_http_calls);
+            .map(|run| run.calls().executing_http());
         (launches.count(), tools.sum())
     }
 }

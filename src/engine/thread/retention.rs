@@ -1,33 +1,32 @@
-//! Deleting runs, on request or by age, in steps that keep the object responsive.
+//! Deletes runs, on request or by age, in steps that keep the object responsive.
 
-use super::{Signal, Thread};
+use super::{Effect, Thread, commit::Transaction};
 use crate::{
     engine::{
         fault::Result,
-        run::{CleanUp, Run},
-        store::{Expiring, Store},
+        run::Run,
+        store::{Expiring, Settled, Store},
     },
     protocol::{ErrorCode, RunId, Timestamp},
 };
 
-/// Each forgets one run, or removes a bounded part of one.
+/// Each step forgets one run, or removes a bounded part of one.
 const STEPS_AT_ONCE: usize = 8;
 
 impl<S: Store> Thread<S> {
-    pub fn handle_delete(&mut self, id: &RunId, now: Timestamp) -> Result<()> {
+    pub(super) fn delete(&mut self, id: &RunId) -> Result<()> {
         let run = self.run(id)?;
-        let unfinished = match &run.state {
-            _ if run.ending().is_none() => "the run has not ended; cancel it first",
-            state if state.closure.is_none() => {
-                "the run's bridge is still open; cancel the run to close it"
-            }
-            state if state.clean_up != CleanUp::Done => "the run's clean-up has not succeeded yet",
-            _ => {
-                self.forget(id, now)?;
-                // The run is gone for every reader. What this leaves undone is the alarm's.
-                let _ = self.expire();
-                return Ok(());
-            }
+        let unfinished = if run.ending().is_none() {
+            "the run has not ended; cancel it first"
+        } else if run.settling().closure().is_none() {
+            "the run's bridge is still open; cancel the run to close it"
+        } else if !run.settling().is_cleaned_up() {
+            "the run's clean-up has not succeeded yet"
+        } else {
+            self.forget(id)?;
+            // The run is gone for every reader. The alarm removes whatever this leaves of it.
+            let _ = self.expire();
+            return Ok(());
         };
         Err(ErrorCode::NotSettled.because(unfinished))
     }
@@ -47,7 +46,7 @@ impl<S: Store> Thread<S> {
                 .filter(|_| self.expiry().is_some_and(|at| at <= self.now))
             {
                 None => break,
-                Some(Expiring::Settled { id, .. }) => self.forget(&id, self.now)?,
+                Some(Expiring::Settled { id, .. }) => self.forget(&id)?,
                 Some(Expiring::Forgotten(key)) => {
                     self.store.purge(key)?;
                     self.expiring = self.store.next_to_expire()?;
@@ -59,7 +58,7 @@ impl<S: Store> Thread<S> {
     }
 
     pub(super) fn note_settled(&mut self, run: &Run) {
-        let Some(closed_at) = run.settled_at() else {
+        let Some(Settled { closed_at, .. }) = run.settled() else {
             return;
         };
         let is_first = match &self.expiring {
@@ -82,12 +81,12 @@ impl<S: Store> Thread<S> {
             && self.expiring.is_none()
             && self.outbox.deadline(self.now).is_none()
         {
-            self.signals.push(Signal::Emptied);
+            self.effects.push(Effect::Emptied);
         }
     }
 
-    fn forget(&mut self, id: &RunId, now: Timestamp) -> Result<()> {
-        let mut transaction = self.begin(now);
+    fn forget(&mut self, id: &RunId) -> Result<()> {
+        let mut transaction = Transaction::default();
         let key = self.load(id, &mut transaction)?;
         transaction.forgotten = Some(key);
         self.commit(transaction)?;

@@ -1,9 +1,12 @@
 //! The [`Watchdog`] trait, through which an app changes when and how runs are failed.
 
+mod policy;
 mod view;
 
 use std::time::Duration;
 
+pub(crate) use policy::is_silence;
+pub(crate) use view::Facts;
 pub use view::RunView;
 
 use crate::protocol::{Clock, Record, RunError, Timestamp};

@@ -6,10 +6,12 @@ use super::{Known, Model};
 use crate::{
     Ruling,
     engine::{
+        bridge::{CallNumber, Decision, Execution},
         fault::Result,
-        run::{CallNumber, Decision, LaunchResult, Task},
+        run::{AgentRequest, RunInput, RunnerAnswer, Task},
+        thread::Input,
     },
-    protocol::{BridgeState, ErrorCode, RunId, Timestamp},
+    protocol::{Ack, BridgeState, ErrorCode, RunId, Timestamp},
     tests::world::*,
 };
 
@@ -36,10 +38,9 @@ impl Model {
             26..30 => self.world.ring(),
             30..45 => self.finish_task(),
             45..52 if !self.world.deliveries.is_empty() => {
-                self.world.deliver(
-                    self.rng.usize(..self.world.deliveries.len()),
-                    self.rng.bool(),
-                );
+                let result = self.pick(&[Ok(()), refused()]);
+                self.world
+                    .deliver(self.rng.usize(..self.world.deliveries.len()), result);
             }
             _ => {
                 self.world.store.0.failing.set(self.rng.u8(..12) == 0);
@@ -50,7 +51,11 @@ impl Model {
     }
 
     fn outage(&mut self, time: &str) {
-        self.world.outage(time);
+        if self.notices_outages {
+            self.world.outage(time);
+        } else {
+            self.world.now = self.world.now + duration(time);
+        }
         for known in self.runs.values_mut() {
             // A link that was cut gets a fresh window, and so a fresh warning.
             known.warned_absence = None;
@@ -109,21 +114,15 @@ impl Model {
             "ifBusy": if_busy,
             "timeouts": self.timeouts(),
             "onStall": self.pick(&["stop", "detach", "warn"]),
-            "tools": [{"name": "ask"}, {"name": "gate", "approval": true}],
+            "tools": [{"name": "ask", "via": "app"}, {"name": "gate", "approval": true}, {"name": "web"}],
         });
-        let was_stopped = |world: &World, id| {
-            world
-                .thread
-                .run(id)
-                .unwrap()
-                .state
-                .stop
-                .as_ref()
-                .is_some_and(|order| order.cancelled)
+        let was_told_to_stop = |world: &World, id| {
+            let stop = world.thread.run(id).unwrap().ack(&world.app.config).stop;
+            stop.is_some_and(|stop| stop.reason == "interrupted")
         };
         if let Ok(id) = self.world.try_create(body, None) {
             for (other, known) in self.runs.iter_mut().filter(|_| if_busy == "interrupt") {
-                known.cancelled |= was_stopped(&self.world, other);
+                known.cancelled |= was_told_to_stop(&self.world, other);
             }
             self.runs.insert(
                 id,
@@ -138,17 +137,14 @@ impl Model {
     fn request(&mut self, id: &RunId) {
         let call = CallNumber(self.rng.u32(1..5));
         match self.rng.u8(..100) {
+            0..35 if self.world.streams.contains(id) => self.stream(id),
             0..35 => self.append(id),
-            35..47 => {
-                let beat = self
-                    .world
-                    .apply(id, |run, step| run.handle_heartbeat(None, step));
-                self.note(id, &beat, false);
-            }
+            35..44 => self.heartbeat(id),
+            44..47 => self.rival(id),
             47..52 => self.link(id),
             52..70 => {
                 let (name, key) = (
-                    self.pick(&["once", "again", "ask", "gate"]),
+                    self.pick(&["once", "again", "ask", "gate", "web", "web"]),
                     self.pick(&[None, Some("a"), Some("b")]),
                 );
                 let is_closed = self.world.record(id).bridge.state == BridgeState::Closed;
@@ -174,9 +170,7 @@ impl Model {
                 ]);
                 let _ = self.world.decide(id, call, decision);
             }
-            78..84 => self
-                .world
-                .notify(id, |run, step| run.handle_listener_left(call, step.now)),
+            78..84 => self.world.notify(id, RunInput::CallerLeft(call)),
             84..90 => {
                 let patch = json!({"timeouts": self.timeouts(), "onStall": self.pick(&["stop", "detach", "warn"])});
                 self.known(id).allow_another_warning();
@@ -194,26 +188,114 @@ impl Model {
                     self.world.exit(id, json!({"code": code})).is_ok()
                 }
             }
-            _ => drop(
-                self.world
-                    .update(|thread, now| thread.handle_delete(id, now)),
-            ),
+            _ => drop(self.world.delete(id)),
         }
     }
 
-    fn link(&mut self, id: &RunId) {
-        if self.world.links.contains_key(id) {
-            // Pings are not stored, so the model does not count on them.
-            self.world.links.insert(id.clone(), Some(self.world.now));
+    /// Now and then it says that the agent has more events than have arrived.
+    fn heartbeat(&mut self, id: &RunId) {
+        let written = self.known(id).acknowledged.len() + usize::from(self.rng.u8(..4) == 0);
+        let beat = self.world.agent(
+            id,
+            AgentRequest::Heartbeat {
+                written: written as u64,
+            },
+        );
+        self.note(id, &beat, false);
+        if beat.is_ok() {
+            let known = self.known(id);
+            known.is_claimed = true;
+            known.written = known.written.max(written);
+            // A silence that turns out to be the network's gets a warning with another code.
+            known
+                .warned_silence
+                .take_if(|_| written > known.acknowledged.len());
+        }
+    }
+
+    /// A second supervisor, or an agent with no instance, tries to report for a run that is claimed.
+    fn rival(&mut self, id: &RunId) {
+        if !self.known(id).is_claimed {
             return;
         }
-        let opened = self
+        let request = match self.rng.u8(..4) {
+            0 => AgentRequest::Append {
+                offset: None,
+                body: br#"{"type":"RUN_FINISHED"}"#,
+            },
+            1 => AgentRequest::OpenLink { written: 99 },
+            2 => AgentRequest::Exit(Default::default()),
+            _ => AgentRequest::Heartbeat { written: 99 },
+        };
+        let instance = self.pick(&[None, Some("rival")]);
+        let reply = self
             .world
-            .apply(id, |run, step| run.handle_link_open(None, step));
-        self.world
-            .links
-            .extend(opened.is_ok().then(|| (id.clone(), None)));
-        self.note(id, &opened, false);
+            .ask::<Ack>(Input::Run(id, RunInput::Agent { instance, request }));
+        let code = reply.expect_err("a run has one agent").code;
+        assert!(
+            matches!(code, ErrorCode::Claimed | ErrorCode::Unavailable),
+            "{code:?}"
+        );
+    }
+
+    fn link(&mut self, id: &RunId) {
+        let pinged_at = self.world.links.0.borrow().get(id).copied();
+        match pinged_at {
+            None => {
+                let opened = self.world.open_link(id);
+                self.note(id, &opened, false);
+            }
+            Some(pinged_at) if self.rng.u8(..30) == 0 => {
+                self.world.notify(
+                    id,
+                    RunInput::LinkClosed {
+                        pinged_at,
+                        is_last: true,
+                    },
+                );
+                self.world.links.0.borrow_mut().remove(id);
+                self.known(id).warned_absence = None;
+            }
+            // Pings are not stored, so the model does not count on them.
+            Some(_) => self.world.ping(id),
+        }
+    }
+
+    /// The runner's stream brings more events, ends after its `RUN_FINISHED`, or breaks.
+    fn stream(&mut self, id: &RunId) {
+        let mut events: Vec<_> = (0..self.rng.usize(1..4)).map(|_| self.event()).collect();
+        events.retain(|event| *event != finished());
+        let luck = self.rng.u8(..10);
+        events.extend((luck == 0).then(finished));
+        let lines = lines(
+            &events
+                .iter()
+                .map(|event| format!("{event}\n"))
+                .collect::<String>(),
+        );
+        let input = match luck {
+            0 | 1 => RunInput::StreamEnded {
+                lines,
+                broken: None,
+            },
+            2 => RunInput::StreamEnded {
+                lines,
+                broken: Some("reset".into()),
+            },
+            _ => RunInput::Streamed(lines),
+        };
+        let reply = self.world.ask::<Ack>(Input::Run(id, input));
+        // The object stops reading a stream that it cannot store.
+        if luck <= 2 || reply.is_err() {
+            self.world.streams.remove(id);
+        }
+        let Ok(ack) = reply else { return };
+        self.known(id).exited |= luck <= 1;
+        // A log that is shut takes none of them, and nobody is told.
+        if ack.offset > self.known(id).acknowledged.len() as u64 {
+            self.note(id, &Ok(()), true);
+            self.acknowledge(id, events, &ack);
+        }
     }
 
     /// Sends new events after some that were sent before, as an agent does whose reply was lost.
@@ -227,7 +309,12 @@ impl Model {
             &[&acknowledged[offset..], &fresh[..]].concat(),
         );
         self.note(id, &ack, !fresh.is_empty());
-        let Ok(ack) = ack else { return };
+        if let Ok(ack) = ack {
+            self.acknowledge(id, fresh, &ack);
+        }
+    }
+
+    fn acknowledge(&mut self, id: &RunId, fresh: Vec<Value>, ack: &Ack) {
         let known = self.known(id);
         for event in fresh {
             let call = event["toolCallId"].as_str().unwrap_or_default().to_owned();
@@ -269,25 +356,28 @@ impl Model {
         }
         let why = || "trouble".to_owned();
         let launch = [
-            LaunchResult::Accepted,
-            LaunchResult::Busy(why(), None),
-            LaunchResult::Unclear(why()),
-            LaunchResult::Refused(why()),
+            RunnerAnswer::Accepted,
+            RunnerAnswer::Accepted,
+            RunnerAnswer::NoAnswer(why()),
+            declined(503, ""),
+            declined(400, ""),
         ];
-        let (launch, luck) = (self.pick(&launch), self.rng.u8(..4));
-        self.world.notify(&id, |run, step| match (task, luck) {
-            (Task::Launch { attempt }, _) => run.handle_launched(attempt, launch, step),
-            (Task::Execute { call, .. }, _) => run.handle_outcome(call, ok(), step),
-            (Task::Consult { due, .. }, 0) => run.handle_ruling(due, Err(why()), step),
+        let launch = self.pick(&launch);
+        let world = &mut self.world;
+        match (task, self.rng.u8(..4)) {
+            (Task::Launch { attempt }, _) => world.answer_launch(&id, attempt, launch),
+            (Task::Execute { call, .. }, 0) => {
+                world.notify(&id, RunInput::Executed(call, Execution::Undelivered(why())))
+            }
+            (Task::Execute { call, .. }, _) => world.finish_call(&id, call),
+            (Task::Consult { due, .. }, 0) => world.rule(&id, due, Err(why())),
             (Task::Consult { due, .. }, 1) => {
-                run.handle_ruling(due, Ok(Ruling::Extend(duration("3m"))), step)
+                world.rule(&id, due, Ok(Ruling::Extend(duration("3m"))))
             }
-            (Task::Consult { due, error }, _) => {
-                run.handle_ruling(due, Ok(Ruling::Fail(error)), step)
-            }
-            (Task::CleanUp { attempt, .. }, 0) => run.handle_cleaned_up(attempt, Err(why()), step),
-            (Task::CleanUp { attempt, .. }, _) => run.handle_cleaned_up(attempt, Ok(()), step),
-        });
+            (Task::Consult { due, error }, _) => world.rule(&id, due, Ok(Ruling::Fail(error))),
+            (Task::CleanUp { attempt, .. }, 0) => world.finish_clean_up(&id, attempt, Err(why())),
+            (Task::CleanUp { attempt, .. }, _) => world.finish_clean_up(&id, attempt, Ok(())),
+        }
     }
 
     fn known(&mut self, id: &RunId) -> &mut Known {

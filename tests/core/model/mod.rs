@@ -12,11 +12,11 @@ use std::{
 use fastrand::Rng;
 use serde_json::Value;
 
-use super::world::{RUNNER, WEBHOOKS, World};
+use super::world::{RUNNER, TOOLS, WEBHOOKS, World};
 use crate::{
     RunView, Verdict, Watchdog,
-    engine::run::Closure,
-    protocol::{Clock, Phase, Record, RunError, RunId, Timestamp},
+    engine::run::RunInput,
+    protocol::{Cancel, Clock, Phase, Record, RunError, RunId, Timestamp},
 };
 
 const STEPS: usize = 150;
@@ -26,6 +26,9 @@ const STEPS: usize = 150;
 struct Known {
     /// The agent's events that were acknowledged.
     acknowledged: Vec<Value>,
+    /// How many events the agent has said that it has.
+    written: usize,
+    is_claimed: bool,
     open: BTreeSet<String>,
     left_queue_at: Option<Timestamp>,
     last_activity: Option<Timestamp>,
@@ -62,6 +65,8 @@ struct Model {
     writes_checked: usize,
     /// Applied after every step, to show that the checks can fail.
     bug: fn(&mut Model),
+    /// Turned off to plant a bug: the coordinator then takes an outage for time in which it listened.
+    notices_outages: bool,
 }
 
 impl Model {
@@ -71,6 +76,8 @@ impl Model {
         let has_webhooks = rng.bool();
         variables.extend(WEBHOOKS.iter().filter(|_| has_webhooks));
         variables.extend(if rng.bool() { &RUNNER[..] } else { &[] });
+        variables.extend(if rng.bool() { &TOOLS[..] } else { &[] });
+        variables.extend(rng.bool().then_some(("RUNNER_MODE", "stream")));
         variables.extend(rng.bool().then_some(("RETENTION", "2h")));
         let mut world = World::with_watchdog(&variables, watchdog);
         (world.hooks_return, world.mail_flows) = (false, false);
@@ -81,6 +88,7 @@ impl Model {
             has_webhooks,
             writes_checked: 0,
             bug: |_| {},
+            notices_outages: true,
         }
     }
 
@@ -127,15 +135,20 @@ fn the_promises_hold() {
 #[test]
 fn failing_a_run_that_takes_its_bridge_along_is_caught() {
     let bug = |model: &mut Model| {
-        for id in model.runs.keys() {
-            model.world.notify(id, |run, step| {
-                if run.ending().is_some() {
-                    run.state.closure.get_or_insert(Closure {
-                        at: step.now,
-                        reason: "ended".into(),
-                    });
-                }
-            });
+        for (id, known) in &model.runs {
+            if known
+                .seen
+                .as_ref()
+                .is_some_and(|seen| seen.phase == Phase::Ended)
+            {
+                model.world.notify(
+                    id,
+                    RunInput::Cancel(Cancel {
+                        reason: None,
+                        force: Some(true),
+                    }),
+                );
+            }
         }
     };
     let message = caught(|seed| Model {
@@ -147,20 +160,8 @@ fn failing_a_run_that_takes_its_bridge_along_is_caught() {
 
 #[test]
 fn counting_an_outage_as_part_of_the_warning_is_caught() {
-    let bug = |model: &mut Model| {
-        for (id, known) in &model.runs {
-            let is_warning = |(_, event): &&(_, Value)| event["name"] == "runwarden.warning";
-            let warned_at = known.log.iter().rfind(is_warning).map(|(at, _)| *at);
-            model.world.notify(id, |run, _| {
-                run.memory.audible_from = Timestamp(0);
-                if let Some((warning, at)) = run.state.watch.warning.as_mut().zip(warned_at) {
-                    warning.listening.since = at;
-                }
-            });
-        }
-    };
     let message = caught(|seed| Model {
-        bug,
+        notices_outages: false,
         ..Model::new(seed, crate::DefaultWatchdog)
     });
     assert!(message.contains("could have been heard"), "{message}");

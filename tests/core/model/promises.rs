@@ -7,8 +7,9 @@ use serde_json::Value;
 use super::{Known, Model};
 use crate::{
     engine::{
-        run::Task,
-        thread::{IndexEntry, Recipient},
+        index::IndexEntry,
+        mail::Recipient,
+        run::{Run, Task},
     },
     protocol::{BridgeState, Phase, Record, RunId, Status, Timeout, Timestamp},
     tests::world::{World, duration},
@@ -68,7 +69,7 @@ impl Model {
                 .patch(id, serde_json::json!({"onStall": "detach"}));
         }
         (self.world.hooks_return, self.world.mail_flows) = (true, true);
-        self.world.update(|_, _| Ok(())).unwrap();
+        self.world.carry_out_effects();
         self.check();
         let known: Vec<_> = self.runs.keys().cloned().collect();
         self.pass_until(self.world.now + duration("30days"));
@@ -89,7 +90,7 @@ impl Model {
 
     /// A run that is not `parallel` starts only when it is the oldest that has not ended.
     fn check_queue(&self, records: &[Record]) {
-        let key = |record: &Record| self.world.thread.run(&record.run_id).unwrap().key;
+        let key = |record: &Record| self.world.thread.run(&record.run_id).unwrap().key();
         for (known, record) in self.runs.values().zip(records) {
             let has_just_started = known.left_queue_at.is_none()
                 && matches!(record.phase, Phase::Starting | Phase::Active);
@@ -113,7 +114,7 @@ impl Model {
             if let Task::Execute { call, .. } = task
                 && !executed.insert((id, call))
             {
-                let key = self.world.thread.run(id).unwrap().key;
+                let key = self.world.thread.run(id).unwrap().key();
                 assert_eq!(
                     self.world
                         .store
@@ -171,7 +172,7 @@ fn stored_log(world: &World, known: &mut Known, id: &RunId) -> Vec<(Timestamp, V
     let mut log = std::mem::take(&mut known.log);
     world
         .store
-        .with_run(world.thread.run(id).unwrap().key, |run| {
+        .with_run(world.thread.run(id).unwrap().key(), |run| {
             for entry in run.log[known.rows_seen..]
                 .iter()
                 .flat_map(|(row, _)| row.entries())
@@ -191,20 +192,25 @@ fn quiet_is_not_dead(
     log: &[(Timestamp, Value)],
 ) {
     let limit = |timeout| record.timeouts.get(timeout);
-    let has_run_out = |code: &str| {
+    let has_run_out = |code: &str, clock: &Value| {
         let silent_since = known.last_activity.max(known.left_queue_at);
+        let is_unheard = known.written > known.acknowledged.len();
+        let silence = if known.open.is_empty() {
+            limit(Timeout::Stall)
+        } else {
+            limit(Timeout::Tool).max(limit(Timeout::Stall))
+        };
         let (limit, origin) = match code {
+            "stalled" | "tool_timeout" if is_unheard => return false,
+            "agent_lost" if is_unheard && clock != "heartbeat" => (silence, silent_since),
             "connect_timeout" => (limit(Timeout::Connect), known.left_queue_at),
             "run_timeout" => (limit(Timeout::Run), known.left_queue_at),
             "agent_lost" => (
                 limit(Timeout::Heartbeat),
                 known.last_contact.max(known.left_queue_at),
             ),
-            "stalled" if known.open.is_empty() => (limit(Timeout::Stall), silent_since),
-            "tool_timeout" if !known.open.is_empty() => (
-                limit(Timeout::Tool).max(limit(Timeout::Stall)),
-                silent_since,
-            ),
+            "stalled" if known.open.is_empty() => (silence, silent_since),
+            "tool_timeout" if !known.open.is_empty() => (silence, silent_since),
             _ => return false,
         };
         origin
@@ -217,7 +223,10 @@ fn quiet_is_not_dead(
         .collect();
     for (_, warning) in &warnings[known.warnings_seen..] {
         assert!(
-            has_run_out(warning["value"]["code"].as_str().unwrap()),
+            has_run_out(
+                warning["value"]["code"].as_str().unwrap(),
+                &warning["value"]["clock"]
+            ),
             "quiet is not dead: {warning}"
         );
         let (warned, origin) = match warning["value"]["clock"].as_str() {
@@ -240,10 +249,13 @@ fn quiet_is_not_dead(
         .as_ref()
         .filter(|error| has_just_ended && CLOCK_CODES.contains(&error.code.as_str()))
     {
-        assert!(has_run_out(&error.code), "quiet is not dead: {error:?}");
         let (warned_at, warning) = warnings
             .last()
             .expect("quiet is not dead: a warning comes first");
+        assert!(
+            has_run_out(&error.code, &warning["value"]["clock"]),
+            "quiet is not dead: {error:?}"
+        );
         assert_eq!(
             warning["value"]["code"], error.code,
             "quiet is not dead: the warning names the cause"
@@ -303,9 +315,8 @@ fn nothing_acknowledged_is_lost(
         "nothing acknowledged is lost or repeated"
     );
     let run = world.thread.run(&record.run_id).unwrap();
-    let reloaded = world.store.load(run.key);
     assert!(
-        reloaded.state == run.state && reloaded.progress == run.progress,
+        Run::restore(world.store.load(run.key())).stored() == run.stored(),
         "memory is only a cache of storage"
     );
 }

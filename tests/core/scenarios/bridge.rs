@@ -2,7 +2,8 @@ use serde_json::json;
 
 use crate::{
     engine::{
-        run::{Decision, Task},
+        bridge::Decision,
+        run::{RunInput, Task},
         thread::Joined,
     },
     protocol::{BridgeState, ErrorCode, Status},
@@ -15,7 +16,7 @@ fn a_slow_host_tool_gives_its_result_and_pauses_the_stall_clock() {
     let id = world.active(json!({}));
     let call = world.call(&id, "once");
     world.pass("75s");
-    world.notify(&id, |run, step| run.handle_outcome(call, ok(), step));
+    world.finish_call(&id, call);
     assert_eq!(world.answers[&(id.clone(), call)], ok());
     assert!(world.warnings(&id).is_empty());
 }
@@ -84,7 +85,7 @@ fn a_waiting_call_that_nobody_is_connected_to_is_cancelled_counting_afresh_after
     let mut world = World::new(&[]);
     let id = world.active(json!({"tools": [{"name": "ask"}]}));
     let call = world.call(&id, "ask");
-    world.notify(&id, |run, step| run.handle_listener_left(call, step.now));
+    world.notify(&id, RunInput::CallerLeft(call));
     assert!(world.thread.must_stay_awake());
     world.pass("4m");
     world.outage("10m");
@@ -153,7 +154,7 @@ fn closing_gives_executing_calls_two_seconds() {
     let [quick, slow, waiting] = ["once", "once", "ask"].map(|name| world.call(&id, name));
     world.exit(&id, json!({"code": 0})).unwrap();
     world.pass("1999ms");
-    world.notify(&id, |run, step| run.handle_outcome(quick, ok(), step));
+    world.finish_call(&id, quick);
     world.pass("1ms");
     assert_eq!(world.answers[&(id.clone(), quick)], ok());
     for call in [slow, waiting] {
@@ -178,7 +179,12 @@ fn a_late_alarm_does_not_lift_the_days_limit_on_lingering() {
 fn a_runs_calls_cannot_fill_its_threads_storage() {
     let mut world = World::new(&[]);
     let id = world.active(json!({}));
-    world.notify(&id, |run, _| run.progress.call_bytes = (1 << 30) - 1);
+    world.heartbeat(&id);
+    for run in world.store.0.data.borrow_mut().runs.values_mut() {
+        let [.., progress] = &mut run.json;
+        *progress = progress.replace(r#""call_bytes":0"#, r#""call_bytes":1073741823"#);
+    }
+    world.reload();
     assert_eq!(world.call_and_return(&id), ok());
     assert_eq!(
         world.try_call(&id, "once", None).unwrap_err().code,

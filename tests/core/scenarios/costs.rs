@@ -32,12 +32,10 @@ fn a_silent_hour_on_the_link_writes_only_its_alarms() {
     let mut world = World::new(&[("TOOL_TIMEOUT", "2h")]);
     let id = world.active(json!({}));
     world.send(&id, json!({"type": "STEP_STARTED", "stepName": "tests"}));
-    world
-        .apply(&id, |run, step| run.handle_link_open(None, step))
-        .unwrap();
+    world.open_link(&id).unwrap();
     let rows = cost(&mut world, |world| {
         for _ in 0..360 {
-            world.links.insert(id.clone(), Some(world.now));
+            world.ping(&id);
             world.pass("10s");
             world.reload();
         }
@@ -72,7 +70,7 @@ fn a_long_list_of_open_work_is_not_stored_again_with_every_append() {
         world.send(&id, text("x"));
     }
     let before = world.record(&id);
-    let key = world.thread.run(&id).unwrap().key;
+    let key = world.thread.run(&id).unwrap().key();
     let largest = world.store.with_run(key, |run| {
         run.log
             .iter()

@@ -1,28 +1,28 @@
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use crate::{
     engine::{
-        log::LineReader,
-        run::{LaunchResult, Task},
+        log::StreamBuffer,
+        run::{RunInput, RunnerAnswer, Task},
     },
-    protocol::{BridgeState, RunId, Status},
+    protocol::{BridgeState, RunId, Status, Timestamp},
     tests::world::*,
 };
 
-fn report(world: &mut World, result: LaunchResult) {
+fn report(world: &mut World, result: RunnerAnswer) {
     let Some((id, Task::Launch { attempt })) = world.tasks.pop() else {
         panic!("no launch")
     };
-    world.notify(&id, |run, step| run.handle_launched(attempt, result, step));
+    world.answer_launch(&id, attempt, result);
 }
 
 fn streaming(stream: &str) -> (World, RunId) {
     let mut world = World::new(&[RUNNER[0], RUNNER[1], ("RUNNER_MODE", "stream")]);
     let id = world.create(json!({}));
-    report(&mut world, LaunchResult::Accepted);
-    let mut lines = Vec::new();
-    LineReader::default().feed(stream.as_bytes(), &mut lines);
-    world.notify(&id, |run, step| run.handle_lines(&lines, step));
+    report(&mut world, RunnerAnswer::Accepted);
+    world.notify(&id, RunInput::Streamed(lines(stream)));
     (world, id)
 }
 
@@ -32,7 +32,7 @@ fn a_push_launch_that_a_restart_left_unclear_is_repeated_until_first_contact() {
     let id = world.create(json!({}));
     world.outage("1s");
     world.pass("1s");
-    report(&mut world, LaunchResult::Unclear("reset".into()));
+    report(&mut world, RunnerAnswer::NoAnswer("reset".into()));
     world.heartbeat(&id);
     world.pass("1m");
     assert_eq!(world.started.len(), 2);
@@ -55,8 +55,11 @@ fn a_busy_runner_is_retried_within_connect_and_named_in_the_error() {
     let mut world = World::new(&RUNNER);
     let id = world.create(json!({}));
     while world.record(&id).status == Status::Running {
-        report(&mut world, LaunchResult::Busy("HTTP 503".into(), None));
-        assert_eq!(world.wire(&id)["launch"]["error"], "HTTP 503");
+        report(&mut world, declined(503, ""));
+        assert_eq!(
+            world.wire(&id)["launch"]["error"],
+            "the runner answered HTTP 503"
+        );
         world.pass("10s");
     }
     let error = world.record(&id).error.unwrap();
@@ -73,7 +76,7 @@ fn a_refused_launch_fails_the_run_and_frees_the_thread() {
         world.create(json!({})),
         world.create(json!({"launch": false})),
     );
-    report(&mut world, LaunchResult::Refused("HTTP 400".into()));
+    report(&mut world, declined(400, ""));
     assert_eq!(world.wire(&refused)["error"]["code"], "launch_failed");
     assert_eq!(
         (&world.wire(&next)["phase"], world.tasks.len()),
@@ -118,7 +121,13 @@ fn a_stream_completes_its_run_only_by_ending_right_after_run_finished() {
     ] {
         let (mut world, id) = streaming(&stream);
         assert_eq!(world.record(&id).status, Status::Running);
-        world.notify(&id, |run, step| run.handle_stream_end(broken, step));
+        world.notify(
+            &id,
+            RunInput::StreamEnded {
+                lines: Vec::new(),
+                broken,
+            },
+        );
         assert_eq!(
             (
                 &world.wire(&id)["error"]["code"],
@@ -134,7 +143,13 @@ fn a_stream_completes_its_run_only_by_ending_right_after_run_finished() {
 fn the_terminal_event_is_last_even_if_a_warning_came_before_the_streams_end() {
     let (mut world, id) = streaming("{\"type\":\"RUN_FINISHED\",\"result\":7}\n");
     world.pass("6m");
-    world.notify(&id, |run, step| run.handle_stream_end(None, step));
+    world.notify(
+        &id,
+        RunInput::StreamEnded {
+            lines: Vec::new(),
+            broken: None,
+        },
+    );
     assert_eq!(
         world.events(&id, false).last().unwrap()["type"],
         "RUN_FINISHED"
@@ -161,6 +176,62 @@ fn a_clean_up_waits_for_a_launch_that_is_under_way() {
     let id = world.create(json!({}));
     world.cancel(&id, json!({"force": true})).unwrap();
     assert_eq!(world.started.len(), 1);
-    report(&mut world, LaunchResult::Accepted);
+    report(&mut world, RunnerAnswer::Accepted);
     assert!(matches!(world.started[1], (_, Task::CleanUp { .. })));
+}
+
+#[test]
+fn a_runners_status_decides_whether_the_launch_is_repeated() {
+    for (status, in_push_mode, in_stream_mode) in [
+        (429, true, true),
+        (503, true, true),
+        (500, true, false),
+        (302, false, false),
+        (404, false, false),
+    ] {
+        for (mode, is_repeated) in [("push", in_push_mode), ("stream", in_stream_mode)] {
+            let mut world = World::new(&[RUNNER[0], RUNNER[1], ("RUNNER_MODE", mode)]);
+            let id = world.create(json!({}));
+            report(&mut world, declined(status, ""));
+            world.pass("1s");
+            let has_failed = world.wire(&id)["error"]["code"] == "launch_failed";
+            assert_eq!(
+                (world.tasks.len() == 1, has_failed),
+                (is_repeated, !is_repeated),
+                "{status} in {mode}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_refusal_is_quoted_without_the_secrets_that_it_echoes() {
+    let mut world = World::new(&[
+        RUNNER[0],
+        RUNNER[1],
+        ("RUNNER_PARAMS", r#"{"key":"model-key-1234"}"#),
+    ]);
+    let id = world.create(json!({}));
+    let token = world.thread.run(&id).unwrap().spec().tokens.agent.clone();
+    report(
+        &mut world,
+        declined(400, &format!(" bad {token} and model-key-1234\n")),
+    );
+    assert_eq!(
+        world.wire(&id)["error"]["message"],
+        "the launch failed: the runner answered HTTP 400: bad [hidden] and [hidden]"
+    );
+}
+
+#[test]
+fn a_streams_first_line_is_stored_at_once_and_later_ones_together() {
+    let mut buffer = StreamBuffer::default();
+    assert_eq!(buffer.patience(Timestamp(1000)), None);
+    buffer.feed(b"a\n");
+    assert_eq!(buffer.patience(Timestamp(1000)), Some(Duration::ZERO));
+    assert_eq!(buffer.take(Timestamp(1000)).len(), 1);
+    buffer.feed(b"b\nc\n");
+    assert_eq!(buffer.patience(Timestamp(1020)), Some(duration("30ms")));
+    buffer.feed(&[b'x'; 1 << 20]);
+    assert_eq!(buffer.patience(Timestamp(1020)), Some(Duration::ZERO));
 }

@@ -122,7 +122,7 @@ fn no_row_of_several_events_is_over_the_platforms_size() {
     let id = world.create(json!({}));
     let events = [900_000, 899_000, 10, 2_500_000, 10].map(|size| text(&"x".repeat(size)));
     world.append(&id, None, &events).unwrap();
-    let key = world.thread.run(&id).unwrap().key;
+    let key = world.thread.run(&id).unwrap().key();
     let counts = world.store.with_run(key, |run| {
         run.log.iter().map(|(row, _)| row.count).collect::<Vec<_>>()
     });

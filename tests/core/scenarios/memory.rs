@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::{
     engine::{
         budget::{Budget, Holder, Leases},
-        tail::{Next, Presenter, SseTail},
+        tail::{Next, Presenter, Replay, Replayed, SseTail},
     },
     protocol::{Seq, Timestamp},
     tests::world::*,
@@ -60,4 +60,36 @@ fn an_sse_tail_sends_the_same_text_whatever_is_left_of_the_budget() {
         let mut rng = fastrand::Rng::with_seed(1);
         assert!(follow(&mut |_| rng.u8(..4) == 0).concat() == whole);
     }
+}
+
+#[test]
+fn a_socket_tail_makes_progress_with_no_budget_and_follows_once_it_has_caught_up() {
+    let mut world = World::new(&[]);
+    let id = world.create(json!({}));
+    world
+        .append(&id, None, &vec![text(&"x".repeat(10_000)); 100])
+        .unwrap();
+    let run = &world.thread.run(&id).unwrap();
+    let mut seqs = Vec::new();
+    for connection in 1.. {
+        let after = Seq(seqs.last().copied().unwrap_or(-1));
+        let mut send = |frames: &str| {
+            let seq = |frame: &str| frame.parse::<serde_json::Value>().unwrap()["seq"].as_i64();
+            seqs.extend(frames.lines().filter_map(seq));
+            Ok(())
+        };
+        match (Replay {
+            run,
+            after,
+            late: false,
+        })
+        .send(&world.thread, &mut |_| false, &mut send)
+        .unwrap()
+        {
+            Replayed::AskToResume => assert!(connection < 20),
+            Replayed::Follow(_) => break,
+            Replayed::Finish => panic!("the run is live"),
+        }
+    }
+    assert_eq!(seqs, Vec::from_iter(0..100));
 }

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::{
+    engine::run::AgentRequest,
     protocol::{BridgeState, RunId, Status},
     tests::world::*,
 };
@@ -103,10 +104,11 @@ fn a_silence_with_output_on_its_way_is_agent_lost_and_lets_the_agent_finish() {
     for upload_broke in [false, true] {
         let mut world = World::new(&[]);
         let id = world.active(json!({}));
-        world.notify(&id, |run, _| match upload_broke {
-            true => run.handle_append_missed(None, Some(1)),
-            false => run.handle_written(None, 2),
-        });
+        let request = match upload_broke {
+            true => AgentRequest::AppendMissed { offset: Some(1) },
+            false => AgentRequest::Heartbeat { written: 2 },
+        };
+        world.agent(&id, request).unwrap();
         world.pass_beating(&id, "7m");
         assert_eq!(world.warnings(&id), ["agent_lost"]);
         assert_eq!(world.wire(&id)["error"]["code"], "agent_lost");
@@ -118,10 +120,14 @@ fn a_silence_with_output_on_its_way_is_agent_lost_and_lets_the_agent_finish() {
 fn output_that_has_arrived_excuses_no_later_silence() {
     let mut world = World::new(&[]);
     let id = world.active(json!({}));
-    world.notify(&id, |run, _| run.handle_written(None, 2));
+    world
+        .agent(&id, AgentRequest::Heartbeat { written: 2 })
+        .unwrap();
     world.send(&id, text("here"));
     // A copy of that upload, which a proxy made and then cut off.
-    world.notify(&id, |run, _| run.handle_append_missed(None, Some(1)));
+    world
+        .agent(&id, AgentRequest::AppendMissed { offset: Some(1) })
+        .unwrap();
     world.pass_beating(&id, "7m");
     assert_eq!(world.wire(&id)["error"]["code"], "stalled");
 }

@@ -22,9 +22,7 @@ fn consulting() -> (World, RunId, Timestamp) {
 #[test]
 fn the_default_applies_when_an_override_errs() {
     let (mut world, id, due) = consulting();
-    world.notify(&id, |run, step| {
-        run.handle_ruling(due, Err("no sandbox".into()), step)
-    });
+    world.rule(&id, due, Err("no sandbox".into()));
     assert_eq!(world.wire(&id)["error"]["code"], "stalled");
 }
 
@@ -39,9 +37,7 @@ fn the_default_applies_with_no_traffic_when_an_override_never_returns() {
 fn activity_during_an_override_wins() {
     let (mut world, id, due) = consulting();
     world.send(&id, text("alive"));
-    world.notify(&id, |run, step| {
-        run.handle_ruling(due, Ok(Ruling::Fail(RunError::new("x", "y"))), step)
-    });
+    world.rule(&id, due, Ok(Ruling::Fail(RunError::new("x", "y"))));
     assert_eq!(world.record(&id).status, Status::Running);
 }
 
@@ -49,9 +45,7 @@ fn activity_during_an_override_wins() {
 fn an_extension_holds_one_clock_and_is_followed_by_a_new_warning() {
     let (mut world, id, due) = consulting();
     world.hooks_return = true;
-    world.notify(&id, |run, step| {
-        run.handle_ruling(due, Ok(Ruling::Extend(duration("1h"))), step)
-    });
+    world.rule(&id, due, Ok(Ruling::Extend(duration("1h"))));
     world.pass("61m");
     assert_eq!(
         (world.warnings(&id).len(), world.record(&id).status),
@@ -60,9 +54,7 @@ fn an_extension_holds_one_clock_and_is_followed_by_a_new_warning() {
 
     let (mut world, id, due) = consulting();
     world.hooks_return = true;
-    world.notify(&id, |run, step| {
-        run.handle_ruling(due, Ok(Ruling::Extend(duration("1h"))), step)
-    });
+    world.rule(&id, due, Ok(Ruling::Extend(duration("1h"))));
     world.heartbeat(&id);
     world.pass("210s");
     assert_eq!(world.wire(&id)["error"]["code"], "agent_lost");
@@ -110,13 +102,7 @@ fn a_clean_up_that_fails_six_times_across_a_restart_is_retried_until_it_succeeds
     world.exit(&id, json!({"code": 0})).unwrap();
     let ended = world.record(&id);
     for failure in 1..=7 {
-        assert_eq!(
-            world
-                .update(|thread, now| thread.handle_delete(&id, now))
-                .unwrap_err()
-                .code,
-            ErrorCode::NotSettled
-        );
+        assert_eq!(world.delete(&id).unwrap_err().code, ErrorCode::NotSettled);
         let (_, task) = world.tasks.pop().unwrap();
         assert_eq!(
             task,
@@ -127,10 +113,8 @@ fn a_clean_up_that_fails_six_times_across_a_restart_is_retried_until_it_succeeds
         );
         match failure {
             3 => world.outage("5s"),
-            7 => world.notify(&id, |run, step| run.handle_cleaned_up(7, Ok(()), step)),
-            _ => world.notify(&id, |run, step| {
-                run.handle_cleaned_up(failure, Err("busy".into()), step)
-            }),
+            7 => world.finish_clean_up(&id, 7, Ok(())),
+            _ => world.finish_clean_up(&id, failure, Err("busy".into())),
         }
         world.pass("9s");
     }
@@ -171,7 +155,7 @@ fn no_run_starts_while_a_clean_up_executes() {
         [&second, &third].map(|id| world.record(id).phase),
         [Phase::Queued; 2]
     );
-    world.notify(&first, |run, step| run.handle_cleaned_up(1, Ok(()), step));
+    world.finish_clean_up(&first, 1, Ok(()));
     assert_eq!(
         [&second, &third].map(|id| world.record(id).phase),
         [Phase::Starting; 2]
@@ -241,9 +225,7 @@ fn extending_a_custom_rule_brings_back_no_silence_clock_but_still_notices_a_lost
     let Some((_, Task::Consult { due, .. })) = world.tasks.pop() else {
         panic!("not consulted")
     };
-    world.notify(&id, |run, step| {
-        run.handle_ruling(due, Ok(Ruling::Extend(duration("1h"))), step)
-    });
+    world.rule(&id, due, Ok(Ruling::Extend(duration("1h"))));
     world.pass_beating(&id, "50m");
     assert_eq!(world.warnings(&id), ["old"]);
     world.pass("90s");

@@ -3,18 +3,10 @@
 use serde_json::json;
 
 use crate::{
-    engine::{
-        run::{CallNumber, Task},
-        thread::Undelivered,
-    },
+    engine::{bridge::CallNumber, mail::Undelivered, run::Task},
     protocol::RunId,
     tests::world::*,
 };
-
-const TOOLS: [(&str, &str); 2] = [
-    ("TOOLS_URL", "http://127.0.0.1/tool"),
-    ("TOOLS_SECRET", SECRET),
-];
 
 fn six_calls(variables: &[(&str, &str)]) -> (World, RunId, [CallNumber; 6]) {
     let mut world = World::new(&[&TOOLS, variables].concat());
@@ -28,7 +20,7 @@ fn http_tools_take_turns_and_no_limit_runs_while_one_waits() {
     let (mut world, id, calls) = six_calls(&[]);
     assert_eq!(world.started.len(), 4);
     world.pass("9m");
-    world.notify(&id, |run, step| run.handle_outcome(calls[0], ok(), step));
+    world.finish_call(&id, calls[0]);
     assert!(matches!(world.started[4..], [(_, Task::Execute { call, .. })] if call == calls[4]));
     world.pass("599s");
     assert_eq!(world.answers.len(), 4);
@@ -73,18 +65,12 @@ fn retry_after_holds_back_every_webhook() {
     let id = world.active(json!({}));
     world.mail_flows = false;
     world.exit(&id, json!({"code": 0})).unwrap();
-    let (recipient, mail) = world.deliveries.remove(0);
+    let (recipient, _) = world.deliveries[0];
     let busy = Undelivered {
         why: "HTTP 429".into(),
         retry_after: Some(duration("90s")),
     };
-    let results = mail
-        .into_iter()
-        .map(|(id, mail)| (id, mail, Err(busy.clone())))
-        .collect();
-    world
-        .update(|thread, now| thread.handle_delivered(recipient, results, now))
-        .unwrap();
+    world.deliver(0, Err(busy));
     let is_sending = |world: &World| world.deliveries.iter().any(|(to, _)| *to == recipient);
     world.pass("89s");
     assert!(!is_sending(&world));

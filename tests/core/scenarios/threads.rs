@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use crate::{
-    engine::thread::{Filter, Recipient},
+    engine::{index::Filter, mail::Recipient},
     protocol::{ErrorCode, Phase, Status},
     tests::world::*,
 };
@@ -128,7 +128,7 @@ fn a_dead_receiver_delays_no_failure_and_gets_its_webhooks_when_it_is_back() {
     world.exit(&id, json!({"code": 0})).unwrap();
     world.outage("1h");
     world.mail_flows = true;
-    world.pass("1s");
+    world.carry_out_effects();
     let hooks = world
         .delivered
         .iter()
@@ -160,7 +160,7 @@ fn webhooks_are_given_up_after_a_day_and_the_index_never() {
     };
     for hour in 1..=26 {
         while !world.deliveries.is_empty() {
-            world.deliver(0, false);
+            world.deliver(0, refused());
         }
         assert_eq!(waiting(&world, Recipient::Webhook), hour <= 24);
         world.pass("1h");
@@ -190,7 +190,7 @@ fn mail_whose_delivery_cannot_be_recorded_is_not_sent_again_at_once() {
     world.mail_flows = false;
     world.create(json!({}));
     world.store.0.failing.set(true);
-    world.deliver(0, true);
+    world.deliver(0, Ok(()));
     world.pass("4s");
     assert!(world.deliveries.is_empty());
     world.pass("1s");

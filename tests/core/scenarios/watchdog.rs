@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use crate::{
-    engine::run::Decision,
+    engine::bridge::Decision,
     protocol::{AgentState, Clock, Status},
     tests::world::*,
 };
@@ -251,13 +251,10 @@ fn extending_a_warned_run_withdraws_the_warning_and_keeps_the_clocks_origin() {
 fn one_ping_during_a_warning_withdraws_it_though_another_long_silence_follows() {
     let mut world = World::new(&[]);
     let id = world.active(json!({"timeouts": {"stall": "none"}}));
-    world.links.insert(id.clone(), None);
-    world
-        .apply(&id, |run, step| run.handle_link_open(None, step))
-        .unwrap();
+    world.open_link(&id).unwrap();
     world.pass("91s");
     assert_eq!(world.record(&id).agent.state, AgentState::Lost);
-    world.links.insert(id.clone(), Some(world.now));
+    world.ping(&id);
     world.pass("2m");
     assert_eq!(
         (world.warnings(&id).len(), world.record(&id).status),
@@ -269,11 +266,9 @@ fn one_ping_during_a_warning_withdraws_it_though_another_long_silence_follows() 
 fn a_link_that_a_restart_cut_gets_a_fresh_heartbeat_window_once() {
     let mut world = World::new(&[]);
     let id = world.active(json!({"timeouts": {"stall": "none"}}));
-    world
-        .apply(&id, |run, step| run.handle_link_open(None, step))
-        .unwrap();
+    world.open_link(&id).unwrap();
     for _ in 0..60 {
-        world.links.insert(id.clone(), Some(world.now));
+        world.ping(&id);
         world.pass("10s");
     }
     world.outage("1s");
@@ -288,11 +283,9 @@ fn a_link_that_a_restart_cut_gets_a_fresh_heartbeat_window_once() {
 fn a_wedged_agent_that_only_pings_stalls_though_the_object_hibernates() {
     let mut world = World::new(&[]);
     let id = world.active(json!({}));
-    world
-        .apply(&id, |run, step| run.handle_link_open(None, step))
-        .unwrap();
+    world.open_link(&id).unwrap();
     for _ in 0..42 {
-        world.links.insert(id.clone(), Some(world.now));
+        world.ping(&id);
         world.reload();
         world.pass("10s");
     }
@@ -338,11 +331,9 @@ fn the_record_shows_each_running_clock_from_its_own_origin() {
 fn an_old_ping_is_not_news_each_time_the_object_wakes() {
     let mut world = World::new(&[]);
     let id = world.active(json!({}));
-    world
-        .apply(&id, |run, step| run.handle_link_open(None, step))
-        .unwrap();
+    world.open_link(&id).unwrap();
     world.pass("10s");
-    world.links.insert(id.clone(), Some(world.now));
+    world.ping(&id);
     for _ in 0..21 {
         world.pass("10s");
         world.reload();

@@ -1,28 +1,39 @@
 //! The JSON-RPC messages that go back to one request's caller.
 
-use super::{Action, INTERNAL_ERROR, INVALID_PARAMS, SERVER_INFO};
+use super::{
+    Action, INTERNAL_ERROR, INVALID_PARAMS,
+    messages::{
+        Body, Failure, JSON_RPC, Progress, ProgressNotification, Response, STATELESS_KEYS, Success,
+        VersionMismatch,
+    },
+};
 use crate::{
     engine::{
         bridge::{Outcome, outcome::text_blocks},
         fault::Fault,
-        json::{self, Object},
+        json,
     },
-    protocol::ErrorCode,
+    protocol::{ErrorCode, Json},
 };
 
 /// What a request's replies need.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Caller {
-    /// JSON text.
-    pub id: String,
-    /// In the stateless revision, closing the reply's stream cancels the call.
-    pub is_stateless: bool,
+    /// The request's JSON-RPC id.
+    pub id: Json,
+    pub(super) is_stateless: bool,
     /// The tool has an `outputSchema`, so clients refuse a result without `structuredContent`.
     pub(super) wants_structure: bool,
-    pub(super) progress_token: Option<String>,
+    pub(super) progress_token: Option<Json>,
 }
 
 impl Caller {
+    /// Only in the stateless revision does hanging up cancel a call, and never one that has an
+    /// `Idempotency-Key`, since that can be rejoined.
+    pub fn cancels_by_leaving(&self, has_key: bool) -> bool {
+        self.is_stateless && !has_key
+    }
+
     /// The reply that carries a call's answer.
     pub fn answer(&self, outcome: &Outcome) -> String {
         let (content, structured) = match outcome {
@@ -39,12 +50,11 @@ impl Caller {
             } => (content.clone(), Some(structured)),
             Outcome::Error(error) => (text_blocks(error), None),
         };
-        self.result(
-            Object::new()
-                .with("content", &content)
-                .with_some("structuredContent", structured)
-                .with_some("isError", outcome.error().map(|_| &true)),
-        )
+        self.result(Body::Answer {
+            content,
+            structured_content: structured,
+            is_error: outcome.error().is_some(),
+        })
     }
 
     /// The reply to a call that could not be made.
@@ -58,43 +68,47 @@ impl Caller {
 
     /// The `count`th progress notification, if the request asked for them.
     pub fn progress(&self, count: u32) -> Option<String> {
-        let params = Object::new()
-            .with_json("progressToken", self.progress_token.as_ref()?)
-            .with("progress", &count);
-        let message = Object::new()
-            .with("jsonrpc", "2.0")
-            .with("method", "notifications/progress");
-        Some(message.with_json("params", &params.finish()).finish())
+        let params = Progress {
+            progress_token: self.progress_token.as_ref()?,
+            progress: count,
+        };
+        Some(json::to_string(&ProgressNotification {
+            jsonrpc: JSON_RPC,
+            params,
+        }))
     }
 
-    pub(super) fn result(&self, mut result: Object) -> String {
-        if self.is_stateless {
-            let meta = Object::new().with_json("io.modelcontextprotocol/serverInfo", SERVER_INFO);
-            result = result
-                .with("resultType", "complete")
-                .with_json("_meta", &meta.finish());
-        }
-        self.envelope("result", result)
+    pub(super) fn result(&self, body: Body<'_>) -> String {
+        let stateless = self.is_stateless.then_some(STATELESS_KEYS);
+        self.respond(Some(Success { body, stateless }), None)
     }
 
     pub(super) fn refuse(&self, status: u16, code: i32, message: &str) -> Action {
         Action::Reply(status, self.error(code, message, None))
     }
 
-    pub(super) fn error(&self, code: i32, message: &str, data: Option<&str>) -> String {
-        let error = Object::new().with("code", &code).with("message", message);
-        self.envelope(
-            "error",
-            data.into_iter()
-                .fold(error, |error, data| error.with_json("data", data)),
+    pub(super) fn error(
+        &self,
+        code: i32,
+        message: &str,
+        data: Option<VersionMismatch<'_>>,
+    ) -> String {
+        self.respond(
+            None,
+            Some(Failure {
+                code,
+                message,
+                data,
+            }),
         )
     }
 
-    fn envelope(&self, key: &str, value: Object) -> String {
-        Object::new()
-            .with("jsonrpc", "2.0")
-            .with_json("id", &self.id)
-            .with_json(key, &value.finish())
-            .finish()
+    fn respond(&self, result: Option<Success<'_>>, error: Option<Failure<'_>>) -> String {
+        json::to_string(&Response {
+            jsonrpc: JSON_RPC,
+            id: &self.id,
+            result,
+            error,
+        })
     }
 }

@@ -3,18 +3,16 @@
 
 mod caller;
 mod headers;
+mod messages;
 
 pub(crate) use caller::Caller;
+use messages::{Body, CACHING, Capabilities, SERVER_INFO, VersionMismatch};
 
 use std::time::Duration;
 
 use super::{Catalog, check_args};
 use crate::{
-    engine::{
-        fault::Fault,
-        json::{self, Object},
-        text::quote,
-    },
+    engine::{fault::Fault, json, text::quote},
     protocol::{Json, limits},
 };
 
@@ -22,14 +20,6 @@ const STATELESS: &str = "2026-07-28";
 const WITH_HANDSHAKE: [&str; 3] = ["2025-11-25", "2025-06-18", "2025-03-26"];
 const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
 const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";
-const CAPABILITIES: &str = r#"{"tools":{}}"#;
-const SERVER_INFO: &str = concat!(
-    r#"{"name":"runwarden","version":""#,
-    env!("CARGO_PKG_VERSION"),
-    r#""}"#
-);
-/// A run's tools change only with a deploy, and each run has its own.
-const LIST_TTL_MS: u32 = 60_000;
 const LONGEST_BATCH: usize = 128;
 
 const PARSE_ERROR: i32 = -32700;
@@ -58,20 +48,15 @@ pub(crate) enum Action {
         name: String,
         args: Json,
     },
-    /// `notifications/cancelled`, with the JSON text of the request's id.
-    Cancel(Option<String>),
+    /// `notifications/cancelled`, with the id of the request to cancel.
+    Cancel(Option<Json>),
     Ignore,
     /// Trouble that has an HTTP status of its own.
     Refuse(Caller, Fault),
 }
 
 pub(crate) fn read(body: &[u8], headers: Headers<'_>, catalog: &Catalog) -> Exchange {
-    let nobody = Caller {
-        id: "null".to_owned(),
-        is_stateless: false,
-        wants_structure: false,
-        progress_token: None,
-    };
+    let nobody = Caller::default();
     let refuse = |code, message: &str| Exchange {
         actions: vec![nobody.refuse(400, code, message)],
         is_batch: false,
@@ -137,13 +122,13 @@ fn read_message(text: &str, headers: Headers<'_>, catalog: &Catalog, room: usize
     let meta_version = meta_version.map(json::plain);
     let header_version = headers("mcp-protocol-version");
     let caller = Caller {
-        id: id.filter(is_id).unwrap_or("null").to_owned(),
+        id: json::given(id.filter(is_id)).unwrap_or_default(),
         is_stateless: header_version.as_deref() == Some(STATELESS)
             || meta_version
                 .as_deref()
                 .is_some_and(|version| !WITH_HANDSHAKE.contains(&version)),
         wants_structure: false,
-        progress_token: progress_token.filter(is_id).map(str::to_owned),
+        progress_token: json::given(progress_token.filter(is_id)),
     };
     let is_version_2 = jsonrpc.and_then(json::string).as_deref() == Some("2.0");
     let method = match method.and_then(json::string) {
@@ -169,20 +154,17 @@ fn read_message(text: &str, headers: Headers<'_>, catalog: &Catalog, room: usize
     }
     if let Some(version) = header_version.filter(|version| !versions().contains(&version.as_str()))
     {
-        let data = Object::new()
-            .with("supported", &versions())
-            .with("requested", &version)
-            .finish();
+        let data = VersionMismatch {
+            supported: versions(),
+            requested: &version,
+        };
         let message = format!("unsupported protocol version {}", quote(&version));
-        return Action::Reply(
-            400,
-            caller.error(UNSUPPORTED_VERSION, &message, Some(&data)),
-        );
+        return Action::Reply(400, caller.error(UNSUPPORTED_VERSION, &message, Some(data)));
     }
     if id.is_none() {
         let cancels = method == "notifications/cancelled";
         return if cancels {
-            Action::Cancel(request_id.map(str::to_owned))
+            Action::Cancel(json::given(request_id))
         } else {
             Action::Ignore
         };
@@ -199,33 +181,28 @@ fn read_message(text: &str, headers: Headers<'_>, catalog: &Catalog, room: usize
             return caller.refuse(400, HEADER_MISMATCH, &why);
         }
     }
-    let cacheable = || {
-        Object::new()
-            .with("ttlMs", &LIST_TTL_MS)
-            .with("cacheScope", "private")
-    };
     let result = match (&*method, caller.is_stateless) {
         _ if room == 0 => return Action::Refuse(caller, batch_too_large()),
         ("tools/call", _) => return read_call(caller, name, args, headers, catalog),
-        ("tools/list", true) => cacheable().with_json("tools", &catalog.for_mcp()),
-        ("tools/list", false) => Object::new().with_json("tools", &catalog.for_mcp()),
-        ("server/discover", true) => cacheable()
-            .with("supportedVersions", &versions())
-            .with_json("capabilities", CAPABILITIES),
-        ("ping", false) => Object::new(),
+        ("tools/list", is_stateless) => Body::Tools {
+            caching: is_stateless.then_some(CACHING),
+            tools: catalog.for_mcp(),
+        },
+        ("server/discover", true) => Body::Discovered {
+            caching: CACHING,
+            supported_versions: versions(),
+            capabilities: Capabilities::default(),
+        },
+        ("ping", false) => Body::Pong {},
         ("initialize", false) => {
             let wanted = wanted_version.and_then(json::string).unwrap_or_default();
             let [newest, ..] = WITH_HANDSHAKE;
-            Object::new()
-                .with(
-                    "protocolVersion",
-                    WITH_HANDSHAKE
-                        .into_iter()
-                        .find(|known| *known == wanted)
-                        .unwrap_or(newest),
-                )
-                .with_json("capabilities", CAPABILITIES)
-                .with_json("serverInfo", SERVER_INFO)
+            let known = WITH_HANDSHAKE.into_iter().find(|known| *known == wanted);
+            Body::Initialized {
+                protocol_version: known.unwrap_or(newest),
+                capabilities: Capabilities::default(),
+                server_info: SERVER_INFO,
+            }
         }
         // To a client with a handshake, 404 would mean that its session is gone.
         (_, is_stateless) => {

@@ -1,10 +1,9 @@
 //! Which tool calls, steps and subagents are open.
 
-use serde::{Deserialize, Serialize};
-
 use crate::{
     engine::{
         json,
+        store::format::StoredWork,
         text::{cut, digest},
     },
     protocol::{
@@ -17,8 +16,7 @@ use crate::{
 const MOST_LISTED: usize = 64;
 const LONGEST_NAME: usize = 128;
 
-/// It is stored as JSON, so its field names are a released format.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default)]
 pub(crate) struct Work {
     listed: Vec<OpenWork>,
     /// How many opened while the list was full. They still hold off the `stall` clock.
@@ -26,24 +24,23 @@ pub(crate) struct Work {
 }
 
 impl Work {
+    pub(super) fn restore(StoredWork { listed, unlisted }: StoredWork) -> Self {
+        Self { listed, unlisted }
+    }
+
+    pub(super) fn stored(&self) -> StoredWork {
+        StoredWork {
+            listed: self.listed.clone(),
+            unlisted: self.unlisted,
+        }
+    }
+
     pub fn listed(&self) -> &[OpenWork] {
         &self.listed
     }
 
     pub fn is_open(&self) -> bool {
         !self.listed.is_empty() || self.unlisted > 0
-    }
-
-    /// About how large the list is as JSON.
-    pub fn stored_bytes(&self) -> usize {
-        const KEYS_BYTES: usize = 56;
-        let size = |work: &OpenWork| {
-            KEYS_BYTES
-                + work.id.len()
-                + work.name.len()
-                + work.subagent.as_ref().map_or(0, String::len)
-        };
-        self.listed.iter().map(size).sum()
     }
 
     /// Takes account of an event that opens or closes work of the kind `span`.

@@ -1,18 +1,23 @@
-//! What the core needs from storage. SQLite implements it on workerd, and a fake in tests.
+//! What the engine needs from storage. SQLite implements it on workerd, and a fake in tests.
 
-use std::ops::RangeInclusive;
+pub(crate) mod attachment;
+pub(crate) mod format;
+
+use std::{ops::RangeInclusive, rc::Rc};
+
+use format::{Spec, StoredProgress, StoredState};
 
 use crate::{
     engine::{
-        bridge::{Outcome, StoredCall},
+        bridge::{CallNumber, Outcome, StoredCall},
         fault::Result,
         log::Row,
-        run::{CallNumber, Progress, Run, RunKey},
-        thread::{Mail, MailId, Recipient},
+        mail::{Mail, MailId, Recipient},
     },
     protocol::{CallState, RunId, Seq, Status, Timestamp},
 };
 
+/// One thread's storage. `tests/core/store_contract.rs` is the contract that each implementation passes.
 pub(crate) trait Store {
     /// Applies all of the writes or none of them.
     fn commit(&self, writes: &[Write<'_>]) -> Result<()>;
@@ -26,9 +31,9 @@ pub(crate) trait Store {
     /// The key of the newest run, forgotten ones included.
     fn last_key(&self) -> Result<Option<RunKey>>;
 
-    fn unsettled_runs(&self) -> Result<Vec<Run>>;
+    fn unsettled_runs(&self) -> Result<Vec<StoredRun>>;
 
-    fn run(&self, id: &RunId) -> Result<Option<Run>>;
+    fn run(&self, id: &RunId) -> Result<Option<StoredRun>>;
 
     /// Settled runs older than `before`, newest first.
     fn settled_runs(
@@ -41,7 +46,7 @@ pub(crate) trait Store {
     /// A forgotten run if there is one, else the settled run whose bridge closed first.
     fn next_to_expire(&self) -> Result<Option<Expiring>>;
 
-    /// The rows that hold `events`, the first of which must exist, up to about `bytes`.
+    /// The rows that hold `events`, up to about `bytes` and at least one. The first event must exist.
     fn rows(&self, run: RunKey, events: RangeInclusive<Seq>, bytes: usize) -> Result<Vec<Row>>;
 
     fn document(&self, run: RunKey, name: Document) -> Result<Option<String>>;
@@ -63,14 +68,34 @@ pub(crate) trait Store {
     fn mail(&self, recipient: Recipient, limit: usize) -> Result<Vec<(MailId, Mail)>>;
 }
 
+/// A run's place in its thread, in order of creation, from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct RunKey(pub u32);
+
+/// A run's row.
+#[derive(Clone, PartialEq)]
+pub(crate) struct StoredRun {
+    pub key: RunKey,
+    pub spec: Rc<Spec>,
+    pub state: StoredState,
+    pub progress: StoredProgress,
+}
+
+/// Marks a run that will never need the alarm again, so that waking its thread need not read it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Settled {
+    pub closed_at: Timestamp,
+    pub status: Status,
+}
+
 pub(crate) enum Write<'a> {
-    InsertRun(&'a Run),
-    UpdateRun(&'a Run),
+    InsertRun(&'a StoredRun),
+    UpdateRun(&'a StoredRun, Option<Settled>),
     /// Hides a settled run from every read, leaving it for [`Store::purge`].
     ForgetRun(RunKey),
     Document(RunKey, Document, &'a str),
-    /// The last row of a commit carries the run's progress, so that an append costs one row.
-    Log(RunKey, &'a Row, Option<&'a Progress>),
+    /// The last row of a commit usually carries the run's progress, so that an append costs one row.
+    Log(RunKey, &'a Row, Option<&'a StoredProgress>),
     InsertCall(RunKey, &'a StoredCall),
     UpdateCall(RunKey, CallNumber, CallState, Option<&'a Outcome>),
     InsertMail(&'a Mail),
@@ -81,13 +106,14 @@ pub(crate) enum Write<'a> {
 /// Large, unchanging parts of a run, kept out of its row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Document {
-    /// An object with `messages` and whatever else goes to the runner.
+    /// A [`format::StoredInput`].
     Input,
     /// An array of the run's own tools.
     Tools,
 }
 
-#[derive(Clone, Debug)]
+/// A run that is to be removed.
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Expiring {
     Forgotten(RunKey),
     Settled { id: RunId, closed_at: Timestamp },

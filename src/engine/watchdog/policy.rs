@@ -1,0 +1,178 @@
+//! The built-in clocks, and the verdict that follows from them.
+
+use super::{Judge, RunView, Verdict};
+use crate::{
+    engine::text::quote,
+    protocol::{Clock, Limit, Phase, RunError, RunningClock, Timeout, Timestamp, WorkKind},
+};
+
+/// Whether the clock measures a lack of activity, and so follows the run's `onStall`.
+pub(crate) fn is_silence(clock: Clock) -> bool {
+    matches!(clock, Clock::Stall | Clock::Tool)
+}
+
+impl RunView<'_> {
+    /// What the default watchdog says: the warned clock decides while it is still out, and
+    /// otherwise the one that is due first.
+    pub fn default_verdict(&self, now: Timestamp) -> Verdict {
+        self.verdict_among(now, |_| true)
+    }
+
+    /// The verdict that the coordinator acts on: the judge's, less what has been dealt with.
+    pub(crate) fn verdict(&self, judge: &dyn Judge, now: Timestamp) -> Verdict {
+        if !matches!(self.facts.phase, Phase::Starting | Phase::Active) {
+            return Verdict::Wait;
+        }
+        let (clock, error) = match judge.verdict(self, now) {
+            Verdict::Overdue(clock, error) => (clock, error),
+            verdict => return verdict,
+        };
+        // An override may not know of an extension, or that this silence has had its one warning.
+        // It then goes on naming that clock, which hides whatever it thinks of the others. Whether
+        // a silence matters is for it alone to say, but a lost agent must still be noticed.
+        let meanwhile =
+            || self.verdict_among(now, |clock| matches!(clock, Clock::Heartbeat | Clock::Run));
+        if self.is_noted(clock) {
+            return meanwhile();
+        }
+        if let Some(until) = self.extended_until(clock).filter(|until| *until > now) {
+            return meanwhile().or_look_again(until);
+        }
+        if self.is_unheard(clock) {
+            let message = "the agent has output that is not getting through to the coordinator";
+            return Verdict::Overdue(clock, RunError::new("agent_lost", message));
+        }
+        Verdict::Overdue(clock, error.bounded())
+    }
+
+    /// Whether the clock measures a silence that is the network's fault and not the agent's.
+    pub(crate) fn is_unheard(&self, clock: Clock) -> bool {
+        is_silence(clock) && self.facts.has_unheard_output
+    }
+
+    fn is_noted(&self, clock: Clock) -> bool {
+        is_silence(clock) && self.facts.is_silence_noted
+    }
+
+    fn verdict_among(&self, now: Timestamp, counts: fn(Clock) -> bool) -> Verdict {
+        let warned = (self.facts.warned)
+            .and_then(|clock| self.running(clock))
+            .filter(|warned| counts(warned.clock) && warned.deadline <= now);
+        match warned.or_else(|| self.first_due(counts)) {
+            None => Verdict::Wait,
+            Some(RunningClock { deadline, .. }) if deadline > now => Verdict::LookAgain(deadline),
+            Some(RunningClock { clock, .. }) => Verdict::Overdue(clock, self.error(clock)),
+        }
+    }
+
+    pub(crate) fn clocks(&self) -> impl Iterator<Item = RunningClock> {
+        let clocks = [
+            Clock::Connect,
+            Clock::Heartbeat,
+            Clock::Stall,
+            Clock::Tool,
+            Clock::Run,
+        ];
+        clocks.into_iter().filter_map(|clock| self.running(clock))
+    }
+
+    /// Leaves out a silence that has had its one warning.
+    fn first_due(&self, counts: fn(Clock) -> bool) -> Option<RunningClock> {
+        self.clocks()
+            .filter(|running| counts(running.clock) && !self.is_noted(running.clock))
+            .min_by_key(|running| running.deadline)
+    }
+
+    /// `None` if the clock is not running, or has no limit.
+    pub(crate) fn running(&self, clock: Clock) -> Option<RunningClock> {
+        let facts = &self.facts;
+        let since = match clock {
+            Clock::Connect if facts.phase == Phase::Starting => facts.left_queue_at?,
+            Clock::Run => facts.left_queue_at?,
+            Clock::Heartbeat if facts.phase == Phase::Active => facts.heartbeat_missed_since?,
+            Clock::Stall | Clock::Tool
+                if facts.unanswered_calls == 0 && facts.has_open_work == (clock == Clock::Tool) =>
+            {
+                facts.first_contact_at?.max(facts.updated_at)
+            }
+            _ => return None,
+        };
+        let deadline = self.clock_limit(clock).deadline(since)?;
+        let deadline = deadline.max(self.extended_until(clock).unwrap_or_default());
+        Some(RunningClock {
+            clock,
+            since,
+            deadline,
+        })
+    }
+
+    fn clock_limit(&self, clock: Clock) -> Limit {
+        match clock {
+            Clock::Connect => self.facts.limits.get(Timeout::Connect),
+            Clock::Stall => self.facts.limits.get(Timeout::Stall),
+            Clock::Tool => self
+                .facts
+                .limits
+                .get(Timeout::Tool)
+                .max(self.facts.limits.get(Timeout::Stall)),
+            Clock::Heartbeat => self.facts.limits.get(Timeout::Heartbeat),
+            Clock::Run => self.facts.limits.get(Timeout::Run),
+            _ => Limit::Never,
+        }
+    }
+
+    fn error(&self, clock: Clock) -> RunError {
+        let limit = self.clock_limit(clock);
+        let (code, message) = match clock {
+            Clock::Connect => {
+                let launch = self
+                    .facts
+                    .launch_error
+                    .map(|why| format!("; the last launch: {why}"));
+                let launch = launch.unwrap_or_default();
+                (
+                    "connect_timeout",
+                    format!("no agent made contact within {limit} (the connect limit){launch}"),
+                )
+            }
+            Clock::Stall => (
+                "stalled",
+                format!("no activity for {limit} (the stall limit), with nothing open"),
+            ),
+            Clock::Tool => (
+                "tool_timeout",
+                format!(
+                    "no activity for {limit} (the tool limit), with {} open",
+                    self.open_names()
+                ),
+            ),
+            Clock::Heartbeat => (
+                "agent_lost",
+                format!("no contact from the agent for {limit} (the heartbeat limit)"),
+            ),
+            _ => (
+                "run_timeout",
+                format!("the run has gone on for over {limit} (the run limit)"),
+            ),
+        };
+        RunError::new(code, message)
+    }
+
+    /// Names the newest few, since those are what the agent is stuck in.
+    fn open_names(&self) -> String {
+        let names = self.facts.open.iter().rev().take(3).map(|work| {
+            let kind = if work.kind == WorkKind::Tool {
+                "tool"
+            } else {
+                "step"
+            };
+            format!("{kind} {}", quote(&work.name))
+        });
+        let names: Vec<_> = names.collect();
+        if names.is_empty() {
+            "work".to_owned()
+        } else {
+            names.join(", ")
+        }
+    }
+}
