@@ -44,6 +44,13 @@ impl Conclusion {
         }
     }
 
+    /// Gives a failure another code. A success stays as it is.
+    pub fn rename_error(&mut self, code: String) {
+        if let Some(error) = &mut self.error {
+            error.code = code;
+        }
+    }
+
     pub fn error(&self) -> Option<&RunError> {
         self.error.as_ref()
     }

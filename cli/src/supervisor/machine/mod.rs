@@ -39,11 +39,7 @@ use tokio::time::Instant;
 use tracing::debug;
 use work::{Work, Worked};
 
-use crate::{
-    agents::{Conversation, Session},
-    process::signal_name,
-    variables,
-};
+use crate::{agents::Conversation, process::signal_name, variables};
 
 pub struct Machine<'a> {
     plan: Plan<'a>,
@@ -188,16 +184,13 @@ impl<'a> Machine<'a> {
     /// Writes the terminal event, unless the run never left the queue, and finishes.
     fn conclude(&mut self, teardown: Teardown) -> State {
         let deliver_by = teardown.deliver_by();
-        let (cause, agent) = teardown.finish(&mut self.outbox);
-        let session = agent.as_ref().map(Running::session);
-        let ending = Ending::of(cause, session, agent.as_ref().and_then(Running::status));
+        let (ending, usage) = teardown.finish(&mut self.outbox);
         debug!(
             error = ending.conclusion.error().map(|error| &*error.code),
             "the run has ended"
         );
         self.outbox.end_wait();
         if self.outbox.has_begun() {
-            let usage = session.and_then(Session::usage);
             let Plan {
                 thread_id, run_id, ..
             } = &self.plan;

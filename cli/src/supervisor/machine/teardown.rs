@@ -6,16 +6,18 @@
 
 use std::{ops::ControlFlow, time::Duration};
 
+use runwarden::protocol::Json;
 use tokio::time::Instant;
 use tracing::debug;
 
 use super::{
-    ending::Cause,
+    ending::{Cause, Ending},
     io::{Halt, Input, Output},
     outbox::{Outbox, SHORT_WAIT},
     plan::Plan,
     running::Running,
 };
+use crate::agents::Session;
 
 /// The code of the warning that a part of the teardown took too long.
 pub const OVERRUN: &str = "teardown.timeout";
@@ -26,6 +28,8 @@ pub struct Teardown {
     cause: Cause,
     running: Option<Running>,
     phase: Phase,
+    /// The code of a stop that came when the teardown had already begun.
+    late_stop: Option<String>,
     limit: Duration,
     /// When `limit` runs out. It starts when the grace is over.
     deliver_by: Option<Instant>,
@@ -67,6 +71,7 @@ impl Teardown {
             },
             limit: plan.teardown_timeout,
             deliver_by: None,
+            late_stop: None,
         }
     }
 
@@ -108,6 +113,7 @@ impl Teardown {
             }
             // After the grace, the only thing left to cut short is the wait for the coordinator.
             (_, Input::Halt(Halt::Signal(_))) => self.deliver_by = None,
+            (_, Input::Halt(Halt::Stop(stop))) => self.late_stop = Some(stop.code),
             (Phase::Killing { .. }, Input::AllGone) => self.close_relay(outbox),
             (Phase::Killing { until }, Input::Timeout) if until <= now => {
                 outbox.push(Output::ListSurvivors);
@@ -153,11 +159,18 @@ impl Teardown {
         self.deliver_by
     }
 
-    /// Returns why the run ended, and the agent if it was started.
-    pub fn finish(mut self, outbox: &mut Outbox) -> (Cause, Option<Running>) {
+    /// Returns how the run has ended, and the agent's tokens.
+    pub fn finish(mut self, outbox: &mut Outbox) -> (Ending, Option<Json>) {
         if let Some(running) = &mut self.running {
             running.end(outbox);
         }
-        (self.cause, self.running.filter(Running::is_agent))
+        let agent = self.running.as_ref().filter(|running| running.is_agent());
+        let session = agent.map(Running::session);
+        let mut ending = Ending::of(self.cause, session, agent.and_then(Running::status));
+        // Whatever else went wrong, the coordinator records a stopped run under the stop's code.
+        if let Some(code) = self.late_stop {
+            ending.conclusion.rename_error(code);
+        }
+        (ending, session.and_then(Session::usage))
     }
 }

@@ -27,7 +27,7 @@ pub struct Work {
     remembers_conversation: bool,
     /// The conversation as it was last saved.
     saved: Option<Conversation>,
-    last_event: Instant,
+    last_active: Instant,
     /// `None` while a call through the relay is open.
     relay_idle_since: Option<Instant>,
 }
@@ -71,7 +71,7 @@ impl Work {
             grace: plan.grace,
             remembers_conversation: plan.remembers_conversation,
             saved: None,
-            last_event: now,
+            last_active: now,
             relay_idle_since: Some(now),
         })
     }
@@ -81,17 +81,21 @@ impl Work {
         let wait_begins = idle_since.filter(|_| outbox.can_begin_wait());
         let deadlines = [
             self.agent.session().deadline(),
-            wait_begins.map(|_| self.last_event + SHORT_WAIT),
+            wait_begins.map(|_| self.last_active + SHORT_WAIT),
             idle_since.map(|since| since + self.grace),
         ];
         deadlines.into_iter().flatten().min()
     }
 
     pub fn handle(mut self, now: Instant, input: Input<'_>, outbox: &mut Outbox) -> Worked {
-        if self.agent.handle(now, &input, outbox) {
-            self.last_event = now;
+        let had_result = self.agent.session().turn_end().is_some();
+        let has_made_events = self.agent.handle(now, &input, outbox);
+        let has_result = self.agent.session().turn_end().is_some();
+        // The line that ends a turn may make no event, since the terminal event is held back.
+        if has_made_events || (has_result && !had_result) {
+            self.last_active = now;
         }
-        if self.agent.session().turn_end().is_none() {
+        if !has_result {
             outbox.end_wait();
         }
         self.save_conversation(outbox);
@@ -132,7 +136,7 @@ impl Work {
     /// Since when an agent that has given its result has done nothing.
     fn idle_since(&self, outbox: &Outbox) -> Option<Instant> {
         self.result(outbox)?;
-        Some(self.relay_idle_since?.max(self.last_event))
+        Some(self.relay_idle_since?.max(self.last_active))
     }
 
     fn check_idle(self, now: Instant, outbox: &mut Outbox) -> Worked {
@@ -141,7 +145,7 @@ impl Work {
                 debug!("the agent has given its result, but does not exit");
                 return Worked::Done(Cause::Reported(result.clone()), Some(self.agent));
             }
-            if self.last_event + SHORT_WAIT <= now {
+            if self.last_active + SHORT_WAIT <= now {
                 outbox.begin_wait();
             }
         }

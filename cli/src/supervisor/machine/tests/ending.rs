@@ -111,6 +111,18 @@ fn a_success_after_the_stop_is_no_success_but_its_tokens_count() {
 }
 
 #[test]
+fn a_stop_during_the_teardown_gives_its_code_to_a_failure_but_leaves_a_success() {
+    for (line, code) in [(refused(), Some("aborted")), (finished(), None)] {
+        let mut rig = stubborn(DiesOf::Sigkill);
+        rig.prints(line);
+        rig.waits(GRACE);
+        rig.stop("aborted", GRACE);
+        rig.waits(GRACE);
+        assert_eq!(rig.terminal_event()["code"].as_str(), code);
+    }
+}
+
+#[test]
 fn sigkill_follows_the_stops_own_grace_and_the_wait_is_a_step() {
     let mut rig = stubborn(DiesOf::Sigkill);
     rig.stop("aborted", 5000);

@@ -36,7 +36,7 @@ fn an_agent_that_idles_after_its_result_is_stopped_after_the_grace() {
 #[test]
 fn the_grace_starts_only_when_nothing_is_going_on() {
     type Change = fn(&mut Rig);
-    let activities: [(Change, Change); 2] = [
+    let activities: [(Change, Change); 3] = [
         (
             |rig| rig.relay_is_busy(true),
             |rig| rig.relay_is_busy(false),
@@ -44,6 +44,10 @@ fn the_grace_starts_only_when_nothing_is_going_on() {
         (
             |rig| rig.prints(system("task_started")),
             |rig| rig.prints(system("task_notification")),
+        ),
+        (
+            |rig| rig.prints(system("init")),
+            |rig| rig.prints(result(false)),
         ),
     ];
     for (begin, end) in activities {
