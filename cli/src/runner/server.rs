@@ -14,6 +14,7 @@ use axum::{
 use runwarden::protocol::{Launch, SigningSecret};
 use serde_json::json;
 use tokio::{net::TcpListener, time::timeout};
+use tracing::debug;
 
 use super::supervisors::{Admission, Runner};
 use crate::{client, terminal::say};
@@ -45,7 +46,10 @@ async fn handle(State(server): State<Arc<Server>>, request: Request) -> Response
         (Method::GET | Method::HEAD, "/health") => reply(StatusCode::OK, &json!({"ok": true})),
         (Method::POST, _) => match server.launch(&head.headers, body).await {
             Ok(run_id) => reply(StatusCode::ACCEPTED, &json!({"runId": run_id})),
-            Err(refusal) => refusal.into_response(),
+            Err(refusal) => {
+                debug!("refused a launch: {}", refusal.why);
+                refusal.into_response()
+            }
         },
         _ => Refusal::new(
             StatusCode::NOT_FOUND,

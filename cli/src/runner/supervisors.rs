@@ -19,7 +19,7 @@ use std::{
 use anyhow::Context;
 use runwarden::protocol::Launch;
 use tokio::task::JoinHandle;
-use tracing::debug;
+use tracing::{Level, debug};
 
 use super::order::{self, Order};
 use crate::{
@@ -125,6 +125,9 @@ impl Runner {
             .arg("supervise")
             .current_dir(&workspace)
             .env("PWD", &workspace);
+        if tracing::enabled!(Level::DEBUG) {
+            command.arg("--verbose");
+        }
         // Until the supervisor has hidden its memory, another run's agent can read its environment.
         for name in variables::WITHHELD {
             command.env_remove(name);
