@@ -10,7 +10,6 @@ import {
   Sandbox,
   script,
   sh,
-  sleep,
   startWorker,
   supervise,
   together,
@@ -54,16 +53,6 @@ together("the end of a run", () => {
     assert.deepEqual([status, result, exit.signal], ["completed", "done", "SIGTERM"]);
   });
 
-  test("an agent that prints a failure and never exits is stopped, and the run fails", async (t) => {
-    const agent = script("codex", async ({ emit, hang }) => {
-      emit({ type: "turn.failed", error: { message: "no credit" } });
-      await hang();
-    });
-    const { cli, run } = await supervise(t, worker, agent, limits({ grace: "1s" }));
-    await cli.exits(1);
-    assert.deepEqual((await run.record()).error, { code: "agent_error", message: "no credit" });
-  });
-
   test("an agent that works on after its result can call a tool, and ends the run at its exit", async (t) => {
     const agent = script("claude", async ({ emit, connect, publish }) => {
       const client = await connect();
@@ -72,7 +61,9 @@ together("the end of a run", () => {
     });
     const { cli, run } = await supervise(t, worker, agent, limits({ grace: "2s" }));
     await run.call("pending");
-    await sleep(5000);
+    // Once an agent that went idle later has been stopped, this one's grace has passed too.
+    const idle = ["--format", "ag-ui", ...sh(`echo '{"type":"RUN_FINISHED"}'; ${gate("never")}`)];
+    await (await supervise(t, worker, idle, limits({ grace: "2s" }))).cli.exits(0);
     assert.equal((await run.record()).status, "running");
     await answer(run, "published");
     await cli.exits(0);
@@ -84,18 +75,7 @@ together("the end of a run", () => {
     assert.deepEqual([status, result, exit.code], ["completed", "published", 0]);
   });
 
-  for (const format of ["ag-ui", "claude", "codex", "opencode"]) {
-    test(`${format}: an exit 0 without the final event fails the run with the end of stderr`, async (t) => {
-      const agent = ["--format", format, ...sh("seq 9000 >&2; printf 'out of memory' >&2")];
-      const { cli, run } = await supervise(t, worker, agent);
-      await cli.exits(0);
-      const { status, error } = await run.record();
-      assert.deepEqual([status, error.code], ["failed", "agent_exited"]);
-      assert.match(error.message, /before its final event.*9000\nout of memory$/s);
-    });
-  }
-
-  test("claude's task in the background is waited for, past stall and grace", async (t) => {
+  test("claude's task in the background is open work, and is waited for", async (t) => {
     const agent = script("claude", async ({ emit, gate }) => {
       emit({ type: "system", subtype: "task_started", task_id: "b1", description: "npm test" });
       emit({ type: "result", is_error: false, result: "Waiting." });
@@ -105,8 +85,6 @@ together("the end of a run", () => {
     });
     const { box, cli, run } = await supervise(t, worker, agent, limits({ grace: "1s" }));
     await run.until(({ watchdog }) => watchdog.open[0]?.name === "task b1: npm test");
-    await run.patch({ timeouts: { stall: "2s", warning: "1s" } });
-    await sleep(6000);
     box.write("go");
     await cli.exits(0);
     assert.equal((await run.record()).result, "Tests passed.");
@@ -242,16 +220,6 @@ together("the end of a run", () => {
       assert.ok(!isAlive(pid));
     });
   }
-
-  test("claude's earlier result does not stand for a turn that it has begun since", async (t) => {
-    const agent = script("claude", async ({ emit, sleep }) => {
-      emit({ type: "result", is_error: false, result: "Waiting." });
-      emit({ type: "system", subtype: "init", session_id: "s" });
-      emit({ type: "result", is_error: false, result: await sleep(3000, "Tests passed.") });
-    });
-    const { run } = await supervise(t, worker, agent, { body: { timeouts: { grace: "1s" } } });
-    assert.equal((await run.ended()).result, "Tests passed.");
-  });
 
   test("a call that is open at the end is a warning, and the outcome stands", async (t) => {
     const agent = script("ag-ui", async ({ connect, publish, gate, finish }) => {

@@ -27,8 +27,10 @@ function peakMegabytes({ child }) {
 
 together("output", () => {
   test("bad UTF-8, NUL, a split character and a missing newline do not stop the reader", async (t) => {
-    const agent = String.raw`printf 'a\377b\nc\0d\r\n\303'; sleep 0.3; printf '\251\nlast'`;
-    const { cli, run } = await supervise(t, worker, sh(agent));
+    const agent = String.raw`printf 'a\377b\nc\0d\r\n\303'; ${gate("go")}; printf '\251\nlast'`;
+    const { box, cli, run } = await supervise(t, worker, sh(agent));
+    await logged(run, (chunk) => chunk.value?.text === "c\0d");
+    box.write("go");
     await cli.exits(0);
     assert.deepEqual(output(await run.chunks()), ["a\ufffdb", "c\0d", "é", "last"]);
   });

@@ -63,6 +63,7 @@ together("serve", () => {
     const second = await worker.createRun({ threadId });
     const { callId, args } = await first.call("pending");
     assert.deepEqual(args, { note: "Hello" });
+    // After a second the relay answers with server-sent events, which the example must read too.
     await sleep(1500);
     await first.answer(callId, { result: "published" });
     assert.match((await second.ended()).result, /turn 2/);
@@ -249,11 +250,14 @@ together("serve", () => {
   });
 
   test("a run beyond --max-runs starts when there is room", async (t) => {
-    const { box, serve, worker } = await startRunner(t, WAITING, { args: ["--max-runs", "1"] });
-    await serve();
+    const { box, serve, worker } = await startRunner(t, WAITING, {
+      args: ["--max-runs", "1", "--verbose"],
+    });
+    const cli = await serve();
     const runs = [await worker.createRun(), await worker.createRun()];
     await starts(box);
-    await sleep(2000);
+    await cli.says(/refused a launch.*--max-runs/);
+    await cli.says(/starting the agent/);
     assert.equal((await starts(box)).length, 1);
     box.write("go");
     for (const run of runs) assert.equal((await run.ended()).status, "completed");

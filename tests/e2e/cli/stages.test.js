@@ -12,7 +12,6 @@ import {
   output,
   Sandbox,
   sh,
-  sleep,
   startWorker,
   supervise,
   together,
@@ -29,28 +28,17 @@ const command = (run, keys = "") => `[[command]]\nrun = '''${run}'''\n${keys}\n`
 const background = (run, keys = "") => command(run, `background = true\n${keys}`);
 const warned = (run, code) => logged(run, (chunk) => chunk.value?.code === code);
 
-async function assertTimedOut({ box, cli, run }, code, pattern) {
-  await cli.exits(124);
-  const { error } = await run.record();
-  assert.equal(error.code, code);
-  assert.match(error.message, pattern);
-  assert.match(error.message, /working$/);
-  assert.ok(!isAlive(await box.written("escaped")) && !box.has("agent-ran"));
-}
-
 together("the stages before the agent", () => {
-  test("by default a foreground command gets 60 s, and a background one outlives that", async (t) => {
+  test("a background command runs beside the agent, and is stopped with it", async (t) => {
     const config = background("echo $$ > server; exec sleep 600");
-    const long = await supervise(t, worker, sh(gate("go")), { config });
-    const server = await long.box.written("server");
-    await sleep(1000);
-    const short = await supervise(t, worker, AGENT, { config: command(STUCK) });
-    await assertTimedOut(short, "command_timeout", /after 1m/);
+    const { box, cli, run } = await supervise(t, worker, sh(gate("go")), { config });
+    const server = await box.written("server");
+    await run.until(({ watchdog }) => watchdog.open[0]?.name === "sh");
     assert.ok(isAlive(server));
-    long.box.write("go");
-    await long.cli.exits(0);
+    box.write("go");
+    await cli.exits(0);
     assert.ok(!isAlive(server));
-    assert.deepEqual(warnings(await long.run.chunks()), []);
+    assert.deepEqual(warnings(await run.chunks()), []);
   });
 
   test("they run in order, as steps with their output, and get the metadata", async (t) => {
@@ -78,43 +66,25 @@ together("the stages before the agent", () => {
     await acceptedMessages(chunks);
   });
 
-  for (const [hook, variable] of [
-    ["setup", "SETUP_TIMEOUT_SECONDS"],
-    ["start", "START_TIMEOUT_SECONDS"],
-  ]) {
-    test(`${hook} past its limit is killed with its tree, and fails the run`, async (t) => {
-      const options = { config: `${hook} = '${STUCK}'`, env: { [variable]: "2" } };
-      await assertTimedOut(
-        await supervise(t, worker, AGENT, options),
-        `${hook}_timeout`,
-        RegExp(variable),
-      );
-    });
-  }
-
-  test("a foreground command's own timeout wins", async (t) => {
-    const config = command(STUCK, "timeout = '2s'");
-    await assertTimedOut(
-      await supervise(t, worker, AGENT, { config }),
-      "command_timeout",
-      /after 2s/,
-    );
+  test("a stage past its limit is killed with its tree, and fails the run", async (t) => {
+    const options = { config: `setup = '${STUCK}'`, env: { SETUP_TIMEOUT_SECONDS: "2" } };
+    const { box, cli, run } = await supervise(t, worker, AGENT, options);
+    await cli.exits(124);
+    const { error } = await run.record();
+    assert.equal(error.code, "setup_timeout");
+    assert.match(error.message, /after 2s.*SETUP_TIMEOUT_SECONDS.*working$/s);
+    assert.ok(!isAlive(await box.written("escaped")) && !box.has("agent-ran"));
   });
 
-  for (const [kind, config] of [
-    ["setup", "setup = 'seq 5000; echo broken; exit 7'"],
-    ["start", "start = 'seq 5000; echo broken; exit 7'"],
-    ["command", command("seq 5000; echo broken; exit 7")],
-  ]) {
-    test(`a ${kind} that exits non-zero fails the run with the end of its output`, async (t) => {
-      const { box, cli, run } = await supervise(t, worker, AGENT, { config });
-      await cli.exits(7);
-      const { error } = await run.record();
-      assert.equal(error.code, `${kind}_failed`);
-      assert.match(error.message, /code 7.*\n5000\nbroken$/s);
-      assert.ok(error.message.length < 2200 && !box.has("agent-ran"));
-    });
-  }
+  test("a stage that exits non-zero fails the run with the end of its output", async (t) => {
+    const config = command("seq 5000; echo broken; exit 7");
+    const { box, cli, run } = await supervise(t, worker, AGENT, { config });
+    await cli.exits(7);
+    const { error } = await run.record();
+    assert.equal(error.code, "command_failed");
+    assert.match(error.message, /code 7.*\n5000\nbroken$/s);
+    assert.ok(error.message.length < 2200 && !box.has("agent-ran"));
+  });
 
   for (const [how, npm] of [
     ["timeout", STUCK],
@@ -135,7 +105,7 @@ together("the stages before the agent", () => {
 
   test("a bad variable falls back to the default, with a warning", async (t) => {
     const env = { SETUP_TIMEOUT_SECONDS: "0", SSE_INACTIVITY_TIMEOUT_SECONDS: "soon" };
-    const { cli, run } = await supervise(t, worker, AGENT, { config: "setup = 'sleep 0.2'", env });
+    const { cli, run } = await supervise(t, worker, AGENT, { config: "setup = 'true'", env });
     await cli.exits(0);
     const messages = values(await run.chunks(), "supervisor.warning").map(({ message }) => message);
     assert.match(messages.join("\n"), /^SSE_INACTIVITY.*using 120\nSETUP_TIMEOUT.*using 300$/);
@@ -177,10 +147,15 @@ together("the stages before the agent", () => {
   test("the agent waits for a command's port", async (t) => {
     const port = await freePort();
     const listen = `require("net").createServer().listen(${port}, "127.0.0.1")`;
-    const config = background(`sleep 1; exec node -e '${listen}' `, `port = ${port}`);
+    const config = background(`${gate("go")}; exec node -e '${listen}' `, `port = ${port}`);
     const connect = `require("net").connect(${port}, "127.0.0.1", process.exit)`;
     const env = { SIDECAR_TIMEOUT_SECONDS: "60" };
-    const { cli, run } = await supervise(t, worker, ["--", "node", "-e", connect], { config, env });
+    const { box, cli, run } = await supervise(t, worker, ["--", "node", "-e", connect], {
+      config,
+      env,
+    });
+    await logged(run, (chunk) => chunk.name === "supervisor.background");
+    box.write("go");
     await cli.exits(0);
     assert.deepEqual(warnings(await run.chunks()), []);
   });

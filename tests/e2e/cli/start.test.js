@@ -11,7 +11,6 @@ import {
   Receiver,
   Sandbox,
   sh,
-  sleep,
   startWorker,
   supervise,
   together,
@@ -117,7 +116,7 @@ together("starting a run", () => {
     const options = { body: { threadId: first.threadId }, config: "setup = 'touch started'" };
     const { box, cli, run } = await supervise(t, worker, sh("true"), options);
     await cli.says(/is queued/);
-    await sleep(1000);
+    await run.until(({ agent }) => agent.state === "alive");
     assert.ok(!box.has("started"));
     await first.exit();
     await cli.exits(0);
