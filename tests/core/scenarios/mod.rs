@@ -7,6 +7,7 @@ mod log;
 mod memory;
 mod outages;
 mod overrides;
+mod quiet;
 mod requests;
 mod threads;
 mod watchdog;
