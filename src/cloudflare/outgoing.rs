@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// A reply whose body is still to be read. Dropping it ends the request.
-pub struct Answer {
+pub struct OpenResponse {
     pub message: Message,
     _abort: AbortOnDrop,
 }
@@ -34,7 +34,7 @@ impl Drop for AbortOnDrop {
     }
 }
 
-impl Answer {
+impl OpenResponse {
     pub fn retry_after(&self) -> Option<Duration> {
         retry_after(&self.message.headers().value("retry-after")?, now())
     }
@@ -57,7 +57,7 @@ pub async fn post(
     target: Option<&Target>,
     id: &str,
     body: String,
-) -> Result<Answer, String> {
+) -> Result<OpenResponse, String> {
     let (fetcher, url, secret): (Fetcher, _, _) = match target {
         Some(Target::Url(url, secret)) => {
             (js_sys::global().unchecked_into(), url.clone(), Some(secret))
@@ -98,7 +98,7 @@ pub async fn post(
     ]);
     drop(body);
     match js::settle(fetcher.fetch(&url.as_str().into(), &init)).await {
-        Ok(message) => Ok(Answer {
+        Ok(message) => Ok(OpenResponse {
             message: message.unchecked_into(),
             _abort: abort,
         }),

@@ -54,8 +54,3 @@ pub fn reply(write: impl AsyncFnOnce(&EventStream) -> Result<(), Broken> + 'stat
     ];
     with_headers(response, headers)
 }
-
-/// One event. `json` is on one line.
-pub fn data(json: &str) -> String {
-    ["data: ", json, "\n\n"].concat()
-}

@@ -113,7 +113,8 @@ struct Mailbox {
     /// No mail is due before this.
     due: Option<Timestamp>,
     in_flight: bool,
-    /// Holds back all of a recipient's mail, and not only what it refused.
+    /// Holds back all of a recipient's mail, and not only what it refused. It is not stored, so
+    /// after a reload only the refused mail still waits.
     paused_until: Timestamp,
 }
 

@@ -45,7 +45,8 @@ pub struct CreateRun {
     pub launch: Option<bool>,
 }
 
-/// What a new run does when its thread has a live run, or an agent not yet out of the way.
+/// What a new run does when its thread has a live run, or an earlier agent may still be using its
+/// workspace.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]

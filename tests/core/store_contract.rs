@@ -189,9 +189,9 @@ fn calls_and_documents_of_any_size_come_back(store: &impl Store) {
     let [key, other] = [1, 2].map(|key| insert(store, key).key);
     let large = "é".repeat(2_000_000);
     store
-        .commit(&[Write::Document(key, Document::Input, &large)])
+        .commit(&[Write::Document(key, Document::AgentInput, &large)])
         .unwrap();
-    assert!(store.document(key, Document::Input).unwrap().as_ref() == Some(&large));
+    assert!(store.document(key, Document::AgentInput).unwrap().as_ref() == Some(&large));
     assert_eq!(store.document(key, Document::Tools), Ok(None));
     for (number, args, outcome) in [
         (1, "small", Outcome::Error(large.clone())),

@@ -162,7 +162,7 @@ impl World {
                     self.started.push((id.clone(), task.clone()));
                     self.tasks.push((id, task));
                 }
-                Effect::AbortStream(id) => aborted.extend(self.streams.take(&id)),
+                Effect::AbortStream(id) => aborted.extend(self.abort_stream(id)),
                 Effect::Deliver(recipient, mail) => self.deliveries.push((recipient, mail)),
                 Effect::Answered(id, number, outcome) => {
                     assert!(self.answers.insert((id, number), outcome).is_none())
@@ -178,16 +178,27 @@ impl World {
                 Effect::Logged(..) | Effect::Changed(_) | Effect::Report(_) => {}
             }
         }
-        for id in aborted {
-            self.notify(
-                &id,
-                RunInput::StreamEnded {
-                    lines: Vec::new(),
-                    broken: Some("aborted".into()),
-                },
-            );
+        for (id, attempt) in aborted {
+            let lines = Vec::new();
+            self.notify(&id, RunInput::StreamAborted { attempt, lines });
         }
         self.work();
+    }
+
+    /// Cuts off the run's stream, or its launch if that has no answer yet, and gives the attempt.
+    fn abort_stream(&mut self, id: RunId) -> Option<(RunId, u32)> {
+        let attempt_of = |(run, task): &(RunId, Task)| match task {
+            Task::Launch { attempt } if *run == id => Some(*attempt),
+            _ => None,
+        };
+        let attempt = self.started.iter().rev().find_map(attempt_of)?;
+        let is_unanswered = self.app.config.runner_mode == RunnerMode::Stream
+            && self
+                .tasks
+                .extract_if(.., |task| attempt_of(task).is_some())
+                .count()
+                > 0;
+        (self.streams.remove(&id) || is_unanswered).then_some((id, attempt))
     }
 
     /// Lets time pass, with alarms on time.

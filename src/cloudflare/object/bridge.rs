@@ -21,6 +21,7 @@ use crate::{
         fault::{Fault, Result},
         json,
         run::RunInput,
+        tail::sse_messages,
         thread::{Input, Joined},
     },
     protocol::{ErrorCode, Json, RunId, ToolExec, ToolResult, limits},
@@ -59,10 +60,9 @@ impl Object {
             ..Replies::default()
         };
         for (index, action) in actions.into_iter().enumerate() {
-            // One key covers a whole batch, so each call's place in it is added.
             let key = key.as_ref().map(|key| {
                 if is_batch {
-                    format!("{key}\n{index}")
+                    mcp::key_in_batch(key, index)
                 } else {
                     key.clone()
                 }
@@ -226,7 +226,7 @@ impl Replies {
     }
 
     async fn stream(&mut self, stream: &EventStream) -> Result<(), Broken> {
-        let message = |json: String| format!("event: message\n{}", sse::data(&json));
+        let message = |json: String| format!("event: message\n{}", sse_messages(&json));
         for count in 1.. {
             let progress = self
                 .waiting

@@ -21,7 +21,7 @@ use crate::{
         run::{AgentRequest, RunInput},
         thread::Input,
     },
-    protocol::{Ack, Answer, Call, ErrorCode, RunId, ViewerToken},
+    protocol::{Ack, Answer, Call, RunId, ViewerToken},
 };
 
 impl Object {
@@ -123,11 +123,9 @@ impl Object {
             RunRoute::Append => {
                 let offset = query.number("offset", 0..=LARGEST)?.map(i64::unsigned_abs);
                 let body = request.body().await.inspect_err(|fault| {
-                    // A body that is too large would never be taken, so it is not on its way.
-                    if fault.code != ErrorCode::TooLarge {
-                        let _ =
-                            self.serve_agent(request, id, AgentRequest::AppendMissed { offset });
-                    }
+                    let cause = fault.code;
+                    let _ =
+                        self.serve_agent(request, id, AgentRequest::AppendMissed { offset, cause });
                 })?;
                 self.serve_agent(
                     request,

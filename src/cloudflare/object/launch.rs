@@ -6,7 +6,7 @@ use super::{Object, tasks::Abortable};
 use crate::{
     cloudflare::{
         body::Chunks,
-        outgoing::{self, Answer, limited},
+        outgoing::{self, OpenResponse, limited},
         time::{now, within},
     },
     engine::{
@@ -39,27 +39,17 @@ impl Object {
             report(RunnerAnswer::Accepted);
             self.read_stream(id, &stream, &mut buffer).await.err()
         };
-        let broken = self
-            .running
-            .abortable(id, Abortable::Stream, follow)
-            .await
-            .unwrap_or_else(|| {
-                let why = "the agent was stopped".to_owned();
-                // The run ignores this if the runner had already answered.
-                report(RunnerAnswer::NoAnswer(why.clone()));
-                Some(why)
-            });
-        self.notify(
-            id,
-            RunInput::StreamEnded {
-                lines: buffer.take(now()),
-                broken,
-            },
-        );
+        let ended = self.running.abortable(id, Abortable::Stream, follow).await;
+        let lines = buffer.take(now());
+        let input = match ended {
+            Some(broken) => RunInput::StreamEnded { lines, broken },
+            None => RunInput::StreamAborted { attempt, lines },
+        };
+        self.notify(id, input);
     }
 
     /// The runner's answer if it is a 2xx, with its body unread.
-    async fn send_launch(&self, id: &RunId) -> Result<Answer, RunnerAnswer> {
+    async fn send_launch(&self, id: &RunId) -> Result<OpenResponse, RunnerAnswer> {
         let body = self
             .read(|thread, _| thread.launch_body(id))
             .map_err(|fault| RunnerAnswer::NotSent(fault.message))?;
@@ -90,7 +80,7 @@ impl Object {
     async fn read_stream(
         self: &Rc<Self>,
         id: &RunId,
-        stream: &Answer,
+        stream: &OpenResponse,
         buffer: &mut StreamBuffer,
     ) -> Result<(), String> {
         let mut chunks = Chunks::of(&stream.message).map_err(|fault| fault.message)?;

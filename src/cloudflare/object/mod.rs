@@ -201,7 +201,8 @@ impl Object {
         self.handle(input)?.try_into()
     }
 
-    /// Gives a run news that has no sender to answer. If storage fails, one of its deadlines covers it.
+    /// Gives a run news that has no sender to answer. If storage fails, the thread repeats the
+    /// news later, or one of the run's deadlines makes up for it.
     fn notify(self: &Rc<Self>, id: &RunId, input: RunInput<'_>) {
         let _ = self.handle(Input::Run(id, input));
     }

@@ -1,6 +1,6 @@
 //! Carries out the work that a thread asks for, in the background, and reports back.
 
-use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Duration};
+use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
 
 use futures::future::{self, AbortHandle};
 use wasm_bindgen::JsCast;
@@ -14,7 +14,7 @@ use crate::{
         outgoing::{self, limited},
     },
     engine::{
-        bridge::{CallNumber, Execution, Executor, Outcome},
+        bridge::{CallNumber, Execution, Executor, HTTP_TOOL_LIMIT, Outcome},
         fault::Fault,
         json,
         mail::{DELIVERY_LIMIT, Mail, MailId, Recipient, Undelivered},
@@ -23,9 +23,6 @@ use crate::{
     },
     protocol::{Json, Record, RunId, ToolCall, limits},
 };
-
-/// How long an HTTP tool has to give its answer or its 202.
-const HTTP_TOOL_LIMIT: Duration = Duration::from_secs(100);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Abortable {
@@ -94,7 +91,7 @@ impl Object {
                 Recipient::Index => limited(DELIVERY_LIMIT, this.tell_index(&mail))
                     .await
                     .map_err(Undelivered::from),
-                Recipient::Webhook => this.send_webhooks(&mail).await,
+                Recipient::Webhook => this.send_webhook(&mail).await,
             };
             // If this cannot be stored, the mail is sent again.
             let _ = this.handle(Input::Delivered {
@@ -171,17 +168,18 @@ impl Object {
             .unwrap_or_else(Execution::Undelivered)
     }
 
-    async fn send_webhooks(&self, mail: &[(MailId, Mail)]) -> Result<(), Undelivered> {
-        for (_, mail) in mail {
-            let target = self.app.config.webhook.as_ref();
-            let post = outgoing::post(&self.env, target, &mail.name, mail.body.clone());
-            let reply = limited(DELIVERY_LIMIT, post).await?;
-            succeeded(&reply.message).map_err(|why| Undelivered {
-                why,
-                retry_after: reply.retry_after(),
-            })?;
-        }
-        Ok(())
+    /// `batch` holds one webhook, as [`Recipient::batch`] says.
+    async fn send_webhook(&self, batch: &[(MailId, Mail)]) -> Result<(), Undelivered> {
+        let [(_, mail)] = batch else {
+            return Err("webhooks are sent one at a time".to_owned().into());
+        };
+        let target = self.app.config.webhook.as_ref();
+        let post = outgoing::post(&self.env, target, &mail.name, mail.body.clone());
+        let reply = limited(DELIVERY_LIMIT, post).await?;
+        succeeded(&reply.message).map_err(|why| Undelivered {
+            why,
+            retry_after: reply.retry_after(),
+        })
     }
 
     async fn tell_index(&self, mail: &[(MailId, Mail)]) -> Result<(), String> {

@@ -21,7 +21,7 @@ pub enum Slot {
 impl From<Slot> for Value<'_> {
     fn from(slot: Slot) -> Self {
         Self::from(match slot {
-            Slot::Run(Document::Input) => 0,
+            Slot::Run(Document::AgentInput) => 0,
             Slot::Run(Document::Tools) => 1,
             Slot::Args(call) => 2 * u64::from(call.0),
             Slot::Outcome(call) => 2 * u64::from(call.0) + 1,

@@ -1,5 +1,7 @@
 //! A call of a host tool, and what can be said of it from outside.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::Outcome;
@@ -7,6 +9,9 @@ use crate::{
     engine::fault::{Fault, Result},
     protocol::{Answer, CallState, Json, Timestamp, limits},
 };
+
+/// How long an HTTP tool has to give its answer or its 202.
+pub(crate) const HTTP_TOOL_LIMIT: Duration = Duration::from_secs(100);
 
 /// A call's place in its run, from 1.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -5,7 +5,7 @@ mod catalog;
 pub(crate) mod mcp;
 mod outcome;
 
-pub(crate) use call::{CallNumber, Decision, Execution, StoredCall};
+pub(crate) use call::{CallNumber, Decision, Execution, HTTP_TOOL_LIMIT, StoredCall};
 pub(crate) use catalog::{Catalog, Executor, check_args, check_tools};
 pub(crate) use outcome::Outcome;
 

@@ -36,7 +36,12 @@ impl Run {
                 }
                 self.append(self.log.new_events(offset, &batch)?, Source::Agent, step)?;
             }
-            AgentRequest::AppendMissed { offset } => {
+            // A body that is too large would never be taken, so it is not on its way.
+            AgentRequest::AppendMissed {
+                cause: ErrorCode::TooLarge,
+                ..
+            } => {}
+            AgentRequest::AppendMissed { offset, .. } => {
                 self.log.expect(offset.unwrap_or(self.log.offset()) + 1)
             }
             AgentRequest::Heartbeat { written } => self.hear_heartbeat(instance, written, step.now),

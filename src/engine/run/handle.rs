@@ -1,9 +1,10 @@
 //! Takes each input to the parts that it concerns.
 //!
-//! The thread calls one `handle…` method and then [`Run::review`]. An input that is refused leaves
-//! the run as it was, except that a refused append still counts as contact.
+//! The thread calls one `handle…` method and then [`Run::review`]. A refused input can still change
+//! the run: a well-formed append from its own agent counts as contact, one that would pass the log's
+//! limit fails the run, and a refused call counts as activity.
 
-use super::{Calls, NewCall, Run, RunInput, RunLog, Step, parts::Failure};
+use super::{Calls, NewCall, Run, RunInput, RunLog, RunnerAnswer, Step, parts::Failure};
 use crate::{
     engine::{
         bridge::{CallNumber, Decision},
@@ -45,6 +46,13 @@ impl Run {
             RunInput::StreamEnded { lines, broken } => {
                 self.read_stream(&lines, step);
                 self.end_stream(broken, step);
+            }
+            RunInput::StreamAborted { attempt, lines } => {
+                let why = "the agent was stopped".to_owned();
+                // This does nothing if the runner had already answered.
+                self.hear_runner(attempt, RunnerAnswer::NoAnswer(why.clone()), step);
+                self.read_stream(&lines, step);
+                self.end_stream(Some(why), step);
             }
             RunInput::Ruled { due, ruling } => {
                 // The cause may have gone while `fail_stalled_run` was executing.
@@ -174,7 +182,7 @@ impl Run {
         }
         self.judge(step);
         // A launch that is under way may yet start the sandbox that has to be cleaned up.
-        if self.is_closed() && !self.launcher.is_trying() {
+        if self.is_drained() && !self.launcher.is_trying() {
             self.settling.plan_clean_up(step.now);
         }
         self.due = self.earliest_deadline(step.config, step.now);

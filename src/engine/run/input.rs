@@ -10,7 +10,7 @@ use crate::{
         log::Line,
         watchdog::Ruling,
     },
-    protocol::{Cancel, Exit, LinkRequest, PatchRun, Timestamp, limits},
+    protocol::{Cancel, ErrorCode, Exit, LinkRequest, PatchRun, Timestamp, limits},
 };
 
 pub(crate) enum RunInput<'a> {
@@ -45,6 +45,11 @@ pub(crate) enum RunInput<'a> {
         lines: Vec<Line>,
         broken: Option<String>,
     },
+    /// The launch or its stream was cut off, as the run had asked. `lines` are the last to arrive.
+    StreamAborted {
+        attempt: u32,
+        lines: Vec<Line>,
+    },
     /// The report of a [`Task::Consult`](super::Task::Consult).
     Ruled {
         due: Timestamp,
@@ -57,15 +62,42 @@ pub(crate) enum RunInput<'a> {
     },
 }
 
+impl RunInput<'_> {
+    /// What to tell the run later if this input cannot be stored. `None` where the sender repeats
+    /// the input, or where one of the run's deadlines makes up for its loss.
+    pub fn report_to_repeat(&self) -> Option<RunInput<'static>> {
+        Some(match self {
+            Self::Executed(number, execution) => RunInput::Executed(*number, execution.clone()),
+            Self::Launched { attempt, answer } => RunInput::Launched {
+                attempt: *attempt,
+                answer: answer.clone(),
+            },
+            // As in the middle of a stream, lines that cannot be stored break it.
+            Self::StreamEnded { lines, broken } => RunInput::StreamEnded {
+                lines: Vec::new(),
+                broken: broken.clone().or_else(|| {
+                    (!lines.is_empty()).then(|| "its last lines could not be stored".to_owned())
+                }),
+            },
+            Self::StreamAborted { attempt, .. } => RunInput::StreamAborted {
+                attempt: *attempt,
+                lines: Vec::new(),
+            },
+            _ => return None,
+        })
+    }
+}
+
 /// What an agent says, over HTTP or on its link. `written` is its `Runwarden-Written` header, or 0.
 pub(crate) enum AgentRequest<'a> {
     Append {
         offset: Option<u64>,
         body: &'a [u8],
     },
-    /// An append whose body could not be read.
+    /// An append whose body could not be read. `cause` is the error that its sender gets.
     AppendMissed {
         offset: Option<u64>,
+        cause: ErrorCode,
     },
     Heartbeat {
         written: u64,

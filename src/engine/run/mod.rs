@@ -110,7 +110,7 @@ impl Run {
 
     /// Whether the bridge has closed and its last call has an answer, so that the coordinator
     /// will write no more events.
-    pub fn is_closed(&self) -> bool {
+    pub fn is_drained(&self) -> bool {
         self.settling.closure().is_some() && self.calls.unanswered() == 0
     }
 
@@ -132,7 +132,8 @@ impl Run {
                 let had_agent = self.presence.last_seen_at().is_some()
                     || self.launcher.may_have_started_agent();
                 let has_gone = self.lifecycle.is_released() || self.presence.is_lost();
-                // A stopped agent is released by its stop window, and any other by the bridge's closing.
+                // A stopped agent is waited for until its stop window ends, and any other until the
+                // bridge closes.
                 let is_awaited =
                     self.lifecycle.stop().is_some() || self.settling.closure().is_none();
                 had_agent && !has_gone && is_awaited

@@ -33,7 +33,7 @@ impl Run {
     /// Whether a tail that has sent everything is over.
     pub fn ends_tails(&self, late: bool) -> bool {
         if late {
-            self.is_closed()
+            self.is_drained()
         } else {
             self.ending().is_some()
         }
@@ -41,7 +41,7 @@ impl Run {
 
     /// Whether the run has changed in a way that its link and its tails must be told of.
     pub fn looks_different_from(&self, before: &Self) -> bool {
-        let shown = |run: &Self| (run.phase(), run.is_closed(), run.wants_stream());
+        let shown = |run: &Self| (run.phase(), run.is_drained(), run.wants_stream());
         shown(self) != shown(before)
             || self.lifecycle.stop() != before.lifecycle.stop()
             || self.limits.timeouts != before.limits.timeouts

@@ -1,7 +1,7 @@
 //! What a hibernating WebSocket remembers of its role.
 //!
-//! Sockets outlive a deploy, so one release reads what an earlier one attached. These names, and
-//! the tags, are a released format.
+//! A crash closes a socket, but a hibernating one can be woken by a newer release. So these names,
+//! and the tags, are a released format.
 
 use serde::{Deserialize, Serialize};
 

@@ -42,7 +42,7 @@ pub(crate) struct Spec {
 /// What the agent is given: the messages, and the keys of a `RunAgentInput` that pass to the runner.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct StoredInput {
+pub(crate) struct AgentInput {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<Json>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -106,8 +106,8 @@ pub(crate) enum Write<'a> {
 /// Large, unchanging parts of a run, kept out of its row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Document {
-    /// A [`format::StoredInput`].
-    Input,
+    /// A [`format::AgentInput`].
+    AgentInput,
     /// An array of the run's own tools.
     Tools,
 }

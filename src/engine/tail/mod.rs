@@ -6,7 +6,7 @@ mod sse;
 
 pub(crate) use ag_ui::Presenter;
 pub(crate) use socket::{Broadcast, Replay, Replayed, frames};
-pub(crate) use sse::{Next, SseTail};
+pub(crate) use sse::{Next, SseTail, sse_messages};
 
 use crate::{
     engine::fault::Result,

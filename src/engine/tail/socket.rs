@@ -20,7 +20,7 @@ use crate::{
 /// has taken, so all that was sent counts as still in memory until the client reconnects.
 const SOCKET_BYTES: u64 = 24 << 20;
 /// What any socket is replayed, whatever is left of the budget, so that each one makes progress.
-const SMALL_BYTES: u64 = 64 << 10;
+const FREE_REPLAY_BYTES: u64 = 64 << 10;
 /// How much of the budget a replay asks for at a time.
 const REPLAY_STEP_BYTES: u64 = 2 << 20;
 /// What one commit sends to all of a run's tails together.
@@ -67,7 +67,7 @@ impl Replay<'_> {
         } = *self;
         let end = run.last_seq(late);
         let mut sent = 0;
-        let mut room = SMALL_BYTES;
+        let mut room = FREE_REPLAY_BYTES;
         while after < end {
             if sent >= room {
                 room = sent + REPLAY_STEP_BYTES;

@@ -11,7 +11,7 @@ use crate::{
 /// The runtime may never report that a client has gone. One that is still there reconnects.
 const LIFETIME: Duration = Duration::from_secs(15 * 60);
 /// What any tail may send at once, whatever is left of the budget.
-const SMALL_BYTES: usize = 32 << 10;
+const FREE_STEP_BYTES: usize = 32 << 10;
 /// What a tail with a share of the budget sends at once, unless one event is larger.
 const STEP_BYTES: usize = 256 << 10;
 
@@ -58,7 +58,7 @@ impl SseTail {
 
     /// The tail, and the text that opens its stream.
     pub fn of_ag_ui(id: RunId, mut presenter: Presenter) -> (Self, String) {
-        let opening = messages(&presenter.start());
+        let opening = sse_messages(&presenter.start());
         let format = Format::AgUi(Box::new(presenter));
         (
             Self {
@@ -95,10 +95,10 @@ impl SseTail {
         let run = thread.run(&self.id)?;
         let stretch = thread.stretch(&run, self.after, run.last_seq(self.late), STEP_BYTES)?;
         let mut text = String::new();
-        let mut room = SMALL_BYTES;
+        let mut room = FREE_STEP_BYTES;
         for entry in stretch.entries() {
             let needed = text.len() + entry.chunk.len();
-            if needed > room && room == SMALL_BYTES && reserve(needed.max(STEP_BYTES)) {
+            if needed > room && room == FREE_STEP_BYTES && reserve(needed.max(STEP_BYTES)) {
                 room = needed.max(STEP_BYTES);
             }
             if needed > room && text.is_empty() {
@@ -128,7 +128,7 @@ impl SseTail {
         let mut whole = String::new();
         format.write(entry, &mut whole);
         let start = self.sent_of_next;
-        self.sent_of_next = whole.floor_char_boundary(start + SMALL_BYTES);
+        self.sent_of_next = whole.floor_char_boundary(start + FREE_STEP_BYTES);
         let piece = whole.get(start..self.sent_of_next).unwrap_or_default();
         if self.sent_of_next == whole.len() {
             self.format = format;
@@ -148,12 +148,12 @@ impl Format {
                 entry.write_to(text);
                 text.push_str("\n\n");
             }
-            Self::AgUi(presenter) => text.push_str(&messages(&presenter.present(entry.chunk))),
+            Self::AgUi(presenter) => text.push_str(&sse_messages(&presenter.present(entry.chunk))),
         }
     }
 
     fn finish(&mut self, record: Record) -> String {
-        messages(&match self {
+        sse_messages(&match self {
             Self::Log { .. } => json::to_string(&StatusFrame { record }),
             Self::AgUi(presenter) => presenter.finish(&record),
         })
@@ -161,7 +161,7 @@ impl Format {
 }
 
 /// One SSE message for each line of JSON.
-fn messages(lines: &str) -> String {
+pub(crate) fn sse_messages(lines: &str) -> String {
     lines
         .lines()
         .flat_map(|line| ["data: ", line, "\n\n"])

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::{Joined, Thread};
 use crate::{
     engine::{
-        bridge::{CallNumber, Catalog, Decision, StoredCall},
+        bridge::{CallNumber, Catalog, Decision, Outcome, StoredCall},
         fault::{Fault, Result},
         json::minify,
         run::{NewCall, Run, RunInput},
@@ -144,14 +144,9 @@ impl<S: Store> Thread<S> {
                 page.cursor = Some(last.0.to_string());
                 break;
             }
-            let call = run.call(self.stored_call(&run, number)?);
-            let answer = call
-                .result
-                .as_ref()
-                .map(Json::as_str)
-                .or(call.error.as_deref());
-            bytes += call.args.as_str().len() + answer.map_or(0, str::len);
-            page.calls.push(call);
+            let call = self.stored_call(&run, number)?;
+            bytes += call.args.as_str().len() + call.outcome.as_ref().map_or(0, Outcome::bytes);
+            page.calls.push(run.call(call));
             last = number;
         }
         Ok(page)

@@ -15,7 +15,7 @@ use crate::{
         run::{Run, RunInput},
         store::{
             Document, RunKey, Store,
-            format::{Spec, StoredInput},
+            format::{AgentInput, Spec},
         },
         text::{digest, hex, size},
     },
@@ -79,14 +79,14 @@ impl<S: Store> Thread<S> {
             self.interrupt_all(&mut transaction);
         }
         self.insert(&mut transaction, Run::new(key, spec, limits));
-        let input = StoredInput {
+        let input = AgentInput {
             messages: request.messages,
             ..passed_on
         };
-        if input != StoredInput::default() {
+        if input != AgentInput::default() {
             transaction
                 .documents
-                .push((key, Document::Input, json::to_string(&input)));
+                .push((key, Document::AgentInput, json::to_string(&input)));
         }
         if !tools.is_empty() {
             transaction

@@ -17,7 +17,7 @@ impl<S: Store> Thread<S> {
         let catalog = self.catalog(id)?;
         let config = &self.app.config;
         let run = self.run(id)?;
-        let input = self.input(&run)?;
+        let input = self.agent_input(&run)?;
         // A later value of a key replaces an earlier one.
         let mut extra = BTreeMap::new();
         extra

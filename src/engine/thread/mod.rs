@@ -2,8 +2,8 @@
 //!
 //! The caller's order is always the same:
 //!
-//! 1. Give [`Thread::handle`] one [`Input`] and the time. The input is stored in one transaction,
-//!    or leaves no trace.
+//! 1. Give [`Thread::handle`] one [`Input`] and the time. What the input changes is stored in one
+//!    transaction, or not at all. Pings that the runtime has answered are stored before that.
 //! 2. Make sure that the alarm rings by [`Thread::deadline`]. This comes before any work starts, so
 //!    that work which never reports back is noticed.
 //! 3. Carry out [`Thread::take_effects`].
@@ -21,6 +21,7 @@ mod news;
 mod outbox;
 mod queue;
 mod read;
+mod reports;
 mod requests;
 mod retention;
 
@@ -37,7 +38,7 @@ use crate::{
         config::Config,
         fault::{Fault, Result},
         mail::Outbox,
-        run::{Run, Step},
+        run::{Run, RunInput, Step},
         store::{Expiring, RunKey, Store},
         watchdog::Judge,
     },
@@ -68,6 +69,7 @@ pub(crate) struct Thread<S> {
     outbox: Outbox,
     /// The next run that retention will remove.
     expiring: Option<Expiring>,
+    unstored_reports: Vec<(RunId, RunInput<'static>)>,
     effects: Vec<Effect>,
 }
 
@@ -79,6 +81,7 @@ impl<S: Store> Thread<S> {
             catalogs: BTreeMap::new(),
             outbox: Outbox::default(),
             expiring: store.next_to_expire()?,
+            unstored_reports: Vec::new(),
             effects: Vec::new(),
             links: Rc::clone(&links),
             app,
@@ -99,6 +102,7 @@ impl<S: Store> Thread<S> {
 
     pub fn handle(&mut self, input: Input<'_>, now: Timestamp) -> Result<Reply> {
         self.now = self.now.max(now);
+        self.repeat_reports();
         if input.needs_pings() {
             self.hear_links()?;
         }
@@ -109,10 +113,7 @@ impl<S: Store> Thread<S> {
                 origin,
                 entropy,
             } => self.create(*new, origin, &entropy).map(Reply::Created),
-            Input::Run(id, input) => self.apply(id, |run, step| {
-                run.handle(input, step)
-                    .map(|()| Reply::Ack(run.ack(step.config)))
-            }),
+            Input::Run(id, input) => self.tell_run(id, input).map(Reply::Ack),
             Input::Call {
                 run,
                 name,
@@ -147,6 +148,7 @@ impl<S: Store> Thread<S> {
         let own = [
             ticks.then(|| self.now + TICK),
             self.outbox.deadline(self.now),
+            self.reports_deadline(),
             self.expiry(),
         ];
         earliest(self.runs.values().map(Run::deadline).chain(own))

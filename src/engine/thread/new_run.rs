@@ -4,7 +4,7 @@ use crate::{
     engine::{
         fault::{Fault, Result},
         json::{self, given},
-        store::format::StoredInput,
+        store::format::AgentInput,
         text::digest,
     },
     protocol::{CreateRun, Json, RunId, Tool, Via, limits},
@@ -16,7 +16,7 @@ pub(crate) struct NewRun {
     pub(super) request: CreateRun,
     pub(super) identity: Identity,
     /// The keys of a `RunAgentInput` that go to the runner as they are.
-    pub(super) passed_on: StoredInput,
+    pub(super) passed_on: AgentInput,
     /// What is wrong with the body. It matters only if the run is not there already.
     pub(super) flaw: Option<Fault>,
 }
@@ -40,7 +40,7 @@ impl NewRun {
             identity: key.map_or(Identity::None, |key| {
                 Identity::IdempotencyKey(key.to_owned())
             }),
-            passed_on: StoredInput::default(),
+            passed_on: AgentInput::default(),
             flaw: None,
         })
     }
@@ -79,7 +79,7 @@ impl NewRun {
             thread_id: Some(name("threadId", thread_id)?),
             flaw: tools.err().or(check(&request).err()),
             request,
-            passed_on: StoredInput {
+            passed_on: AgentInput {
                 state,
                 context,
                 forwarded_props,

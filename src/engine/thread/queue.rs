@@ -14,7 +14,7 @@ impl<S: Store> Thread<S> {
             let is_idle = self
                 .runs
                 .values()
-                .all(|run| run.key() == key || run.is_closed());
+                .all(|run| run.key() == key || run.is_drained());
             self.touch(transaction, key, |run, step| {
                 run.handle_room_to_clean_up(is_idle, step)
             });

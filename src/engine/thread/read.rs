@@ -10,7 +10,7 @@ use crate::{
         fault::{Fault, Result},
         log::{LogEntry, Row},
         run::Run,
-        store::{Document, Store, format::StoredInput},
+        store::{Document, Store, format::AgentInput},
         text::quote,
     },
     protocol::{Assignment, ErrorCode, Json, Record, RunId, Seq, Timestamp},
@@ -65,8 +65,8 @@ impl<S: Store> Thread<S> {
         Err(ErrorCode::ForbiddenOrigin.because(message))
     }
 
-    pub(super) fn input(&self, run: &Run) -> Result<StoredInput> {
-        let text = self.store.document(run.key(), Document::Input)?;
+    pub(super) fn agent_input(&self, run: &Run) -> Result<AgentInput> {
+        let text = self.store.document(run.key(), Document::AgentInput)?;
         serde_json::from_str(text.as_deref().unwrap_or("{}")).map_err(Fault::unreadable)
     }
 
@@ -77,7 +77,7 @@ impl<S: Store> Thread<S> {
     pub fn assignment(&self, id: &RunId, now: Timestamp) -> Result<Assignment> {
         let run = self.run(id)?;
         let messages = self
-            .input(&run)?
+            .agent_input(&run)?
             .messages
             .unwrap_or_else(|| Json::of(&[(); 0]));
         Ok(Assignment {

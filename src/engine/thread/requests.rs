@@ -1,7 +1,8 @@
 //! Shares out the object's outgoing requests between launches, HTTP tools and webhooks.
 //!
 //! Cloudflare lets six requests wait for a reply's headers at once, and queues the rest with their
-//! time limits running. Here they queue before any limit starts, and a webhook always has room.
+//! time limits running. Here they queue before any limit starts, and one is left for webhooks.
+//! What an app's own Rust tools and hooks fetch is not seen here, and takes from the same six.
 //! Requests to a service binding do not count towards the six, so they never wait.
 
 use super::{Thread, commit::Transaction};

@@ -48,6 +48,10 @@ pub trait Watchdog: 'static {
     /// It is asked after every input, and at the time it last named. It must be quick, depend
     /// only on its arguments, and not panic. An overdue run is warned, and failed only if the
     /// verdict has had the same clock and code throughout the `warning` that follows.
+    ///
+    /// A verdict that names a clock which [`Ruling::Extend`] is holding says nothing of the other
+    /// clocks, so the default `heartbeat` and `run` clocks apply meanwhile. To decide those too,
+    /// skip a rule for as long as [`RunView::extended_until`] lies ahead.
     fn judge(&self, run: &RunView<'_>, now: Timestamp) -> Verdict {
         run.default_verdict(now)
     }

@@ -18,18 +18,22 @@ impl RunView<'_> {
         self.verdict_among(now, |_| true)
     }
 
-    /// The verdict that the coordinator acts on: the judge's, less what has been dealt with.
+    /// The verdict that the coordinator acts on: the judge's, unless it names a clock that is
+    /// extended or has already had its one warning.
     pub(crate) fn verdict(&self, judge: &dyn Judge, now: Timestamp) -> Verdict {
         if !matches!(self.facts.phase, Phase::Starting | Phase::Active) {
             return Verdict::Wait;
         }
         let (clock, error) = match judge.verdict(self, now) {
+            // `Other` is only for reading replies, and could not be read back from storage.
+            Verdict::Overdue(Clock::Other, error) => (Clock::Custom, error),
             Verdict::Overdue(clock, error) => (clock, error),
             verdict => return verdict,
         };
         // An override may not know of an extension, or that this silence has had its one warning.
         // It then goes on naming that clock, which hides whatever it thinks of the others. Whether
-        // a silence matters is for it alone to say, but a lost agent must still be noticed.
+        // a silence matters is for it alone to say, but a lost agent must still be noticed, and
+        // the `run` limit must still end the run.
         let meanwhile =
             || self.verdict_among(now, |clock| matches!(clock, Clock::Heartbeat | Clock::Run));
         if self.is_noted(clock) {

@@ -289,8 +289,9 @@ impl Model {
         if luck <= 2 || reply.is_err() {
             self.world.streams.remove(id);
         }
-        let Ok(ack) = reply else { return };
+        // An end that could not be stored is repeated.
         self.known(id).exited |= luck <= 1;
+        let Ok(ack) = reply else { return };
         // A log that is shut takes none of them, and nobody is told.
         if ack.offset > self.known(id).acknowledged.len() as u64 {
             self.note(id, &Ok(()), true);

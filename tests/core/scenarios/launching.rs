@@ -235,3 +235,36 @@ fn a_streams_first_line_is_stored_at_once_and_later_ones_together() {
     buffer.feed(&[b'x'; 1 << 20]);
     assert_eq!(buffer.patience(Timestamp(1020)), Some(Duration::ZERO));
 }
+
+#[test]
+fn a_streams_end_that_could_not_be_stored_still_ends_the_run() {
+    for (last, status) in [
+        ("", Status::Completed),
+        ("{\"type\":\"RAW\"}\n", Status::Failed),
+    ] {
+        let (mut world, id) = streaming("{\"type\":\"RUN_FINISHED\"}\n");
+        let lines = lines(last);
+        world.store.0.failing.set(true);
+        world.notify(
+            &id,
+            RunInput::StreamEnded {
+                lines,
+                broken: None,
+            },
+        );
+        world.store.0.failing.set(false);
+        world.pass("61s");
+        assert_eq!(world.record(&id).status, status);
+    }
+}
+
+#[test]
+fn a_stream_whose_opening_could_not_be_stored_is_not_given_up() {
+    let mut world = World::new(&[RUNNER[0], RUNNER[1], ("RUNNER_MODE", "stream")]);
+    let id = world.create(json!({}));
+    world.store.0.failing.set(true);
+    report(&mut world, RunnerAnswer::Accepted);
+    world.store.0.failing.set(false);
+    world.pass("3m");
+    assert_eq!(world.wire(&id)["phase"], "active");
+}

@@ -4,7 +4,9 @@ use serde_json::json;
 
 use crate::{
     engine::{
+        bridge::{CallNumber, Execution, Outcome},
         budget::{Budget, Holder, Leases},
+        run::RunInput,
         tail::{Next, Presenter, Replay, Replayed, SseTail},
     },
     protocol::{Seq, Timestamp},
@@ -92,4 +94,18 @@ fn a_socket_tail_makes_progress_with_no_budget_and_follows_once_it_has_caught_up
         }
     }
     assert_eq!(seqs, Vec::from_iter(0..100));
+}
+
+#[test]
+fn a_page_of_calls_counts_structured_results_towards_its_size() {
+    let mut world = World::new(&[]);
+    let id = world.active(json!({}));
+    let reply = json!({"content": [], "structuredContent": {"text": "x".repeat(2 << 20)}});
+    for _ in 0..3 {
+        let call = world.call(&id, "once");
+        let outcome = Outcome::of_reply(reply.to_string().as_bytes());
+        world.notify(&id, RunInput::Executed(call, Execution::Answered(outcome)));
+    }
+    let page = world.thread.calls(&id, None, CallNumber(0)).unwrap();
+    assert_eq!((page.calls.len(), page.cursor.as_deref()), (2, Some("2")));
 }

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::{
     engine::run::AgentRequest,
-    protocol::{BridgeState, RunId, Status},
+    protocol::{BridgeState, ErrorCode, RunId, Status},
     tests::world::*,
 };
 
@@ -105,7 +105,7 @@ fn a_silence_with_output_on_its_way_is_agent_lost_and_lets_the_agent_finish() {
         let mut world = World::new(&[]);
         let id = world.active(json!({}));
         let request = match upload_broke {
-            true => AgentRequest::AppendMissed { offset: Some(1) },
+            true => missed(ErrorCode::InvalidRequest),
             false => AgentRequest::Heartbeat { written: 2 },
         };
         world.agent(&id, request).unwrap();
@@ -125,9 +125,33 @@ fn output_that_has_arrived_excuses_no_later_silence() {
         .unwrap();
     world.send(&id, text("here"));
     // A copy of that upload, which a proxy made and then cut off.
-    world
-        .agent(&id, AgentRequest::AppendMissed { offset: Some(1) })
-        .unwrap();
+    world.agent(&id, missed(ErrorCode::InvalidRequest)).unwrap();
     world.pass_beating(&id, "7m");
     assert_eq!(world.wire(&id)["error"]["code"], "stalled");
+}
+
+fn missed(cause: ErrorCode) -> AgentRequest<'static> {
+    let offset = Some(1);
+    AgentRequest::AppendMissed { offset, cause }
+}
+
+#[test]
+fn a_body_that_is_too_large_excuses_no_silence() {
+    let mut world = World::new(&[]);
+    let id = world.active(json!({}));
+    world.agent(&id, missed(ErrorCode::TooLarge)).unwrap();
+    world.pass_beating(&id, "7m");
+    assert_eq!(world.wire(&id)["error"]["code"], "stalled");
+}
+
+#[test]
+fn a_tools_answer_that_could_not_be_stored_is_stored_later() {
+    let mut world = World::new(&[]);
+    let id = world.active(json!({}));
+    let call = world.call(&id, "once");
+    world.store.0.failing.set(true);
+    world.finish_call(&id, call);
+    world.store.0.failing.set(false);
+    world.heartbeat(&id);
+    assert_eq!(world.answers[&(id, call)], ok());
 }

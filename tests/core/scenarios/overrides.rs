@@ -231,3 +231,18 @@ fn extending_a_custom_rule_brings_back_no_silence_clock_but_still_notices_a_lost
     world.pass("90s");
     assert_eq!(world.warnings(&id), ["old", "agent_lost"]);
 }
+
+#[test]
+fn a_verdict_on_the_clock_for_unknown_values_is_stored_as_custom() {
+    struct Odd;
+    impl Watchdog for Odd {
+        fn judge(&self, _: &RunView<'_>, _: Timestamp) -> Verdict {
+            Verdict::Overdue(Clock::Other, RunError::new("odd", "a rule of the app's"))
+        }
+    }
+    let mut world = World::with_watchdog(&[], Odd);
+    let id = world.active(json!({}));
+    world.pass("5s");
+    world.reload();
+    assert_eq!(world.wire(&id)["watchdog"]["clock"], "custom");
+}

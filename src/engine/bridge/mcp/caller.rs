@@ -3,8 +3,8 @@
 use super::{
     Action, INTERNAL_ERROR, INVALID_PARAMS,
     messages::{
-        Body, Failure, JSON_RPC, Progress, ProgressNotification, Response, STATELESS_KEYS, Success,
-        VersionMismatch,
+        Body, JSON_RPC, Progress, ProgressNotification, Response, RpcError, STATELESS_KEYS,
+        Success, VersionMismatch,
     },
 };
 use crate::{
@@ -95,7 +95,7 @@ impl Caller {
     ) -> String {
         self.respond(
             None,
-            Some(Failure {
+            Some(RpcError {
                 code,
                 message,
                 data,
@@ -103,7 +103,7 @@ impl Caller {
         )
     }
 
-    fn respond(&self, result: Option<Success<'_>>, error: Option<Failure<'_>>) -> String {
+    fn respond(&self, result: Option<Success<'_>>, error: Option<RpcError<'_>>) -> String {
         json::to_string(&Response {
             jsonrpc: JSON_RPC,
             id: &self.id,

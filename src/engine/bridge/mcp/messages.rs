@@ -13,7 +13,7 @@ pub(super) struct Response<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result: Option<Success<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub error: Option<Failure<'a>>,
+    pub error: Option<RpcError<'a>>,
 }
 
 #[derive(Serialize)]
@@ -55,7 +55,7 @@ pub(super) enum Body<'a> {
 }
 
 #[derive(Serialize)]
-pub(super) struct Failure<'a> {
+pub(super) struct RpcError<'a> {
     pub code: i32,
     pub message: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -55,6 +55,12 @@ pub(crate) enum Action {
     Refuse(Caller, Fault),
 }
 
+/// The key under which the call at `index` of a batch is stored. One `Idempotency-Key` covers the
+/// whole batch, and no header can hold a line feed, so this clashes with no other key.
+pub(crate) fn key_in_batch(key: &str, index: usize) -> String {
+    format!("{key}\n{index}")
+}
+
 pub(crate) fn read(body: &[u8], headers: Headers<'_>, catalog: &Catalog) -> Exchange {
     let nobody = Caller::default();
     let refuse = |code, message: &str| Exchange {

@@ -1,4 +1,4 @@
-//! The time that an agent is given to be heard in.
+//! How long the coordinator listens for an agent before it fails the run or closes the bridge.
 
 use std::time::Duration;
 

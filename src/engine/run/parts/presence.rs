@@ -24,7 +24,7 @@ pub(crate) struct Presence {
 
 #[derive(Clone)]
 enum Liveness {
-    /// It has sent no heartbeat, so nothing misses it.
+    /// It has never sent a heartbeat, so the `heartbeat` clock does not run.
     Assumed,
     /// It sends heartbeats, and is missed when they stop.
     Beating,
@@ -39,7 +39,8 @@ enum Liveness {
 enum Link {
     None,
     Open,
-    /// A restart cut it, which was found out at this time. The time of its last ping went with it.
+    /// A restart cut the link, and that was noticed at this time. Its last ping is unknown, so the
+    /// `heartbeat` clock counts from here.
     Cut(Timestamp),
 }
 

@@ -84,7 +84,8 @@ impl Watcher {
         }
     }
 
-    /// A verdict alone would miss a ping that was followed by another long silence.
+    /// Any contact withdraws a `heartbeat` warning. A ping may become known so late that the clock
+    /// has run out again, and that new silence needs a warning of its own.
     pub fn note_contact(&mut self) {
         self.warning
             .take_if(|warning| warning.clock == Clock::Heartbeat);

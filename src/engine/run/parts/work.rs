@@ -72,6 +72,9 @@ impl Work {
             WorkKind::Step
         };
         let same_id = |work: &OpenWork| work.kind == kind && work.id == id;
+        // The supervisor mends an agent's events before it sends them, but other agents' events come
+        // as they are. So this is more forgiving than `ag_ui::Writer`: an end that does not name its
+        // subagent still closes the newest work with that id.
         let position = (self.listed.iter())
             .rposition(|work| same_id(work) && work.subagent == subagent)
             .or_else(|| {
