@@ -7,6 +7,7 @@ import { persist, unlessServerError } from "./network.ts";
 import type { Random } from "./random.ts";
 import { act, LIMITS, type World } from "./script.ts";
 
+export const HEARTBEAT_INTERVAL = LIMITS.heartbeat / 3;
 const TICK = 150;
 const LONGEST_BACKOFF = 5000;
 
@@ -113,8 +114,10 @@ export class SimulatedAgent implements World {
   async #converse(channel: Channel): Promise<true> {
     for (let beatAt = 0; ; ) {
       const message = this.#next(Date.now() >= beatAt);
-      if (message?.type === "heartbeat") beatAt = Date.now() + LIMITS.heartbeat / 3;
       const reply = message && (await channel.send(message));
+      // The interval counts from the reply. Otherwise, with a slow coordinator, the next heartbeat
+      // would always be due already, and no event would ever be sent.
+      if (message?.type === "heartbeat") beatAt = Date.now() + HEARTBEAT_INTERVAL;
       if (reply?.status === 200) {
         this.#hear(reply.body);
         if (message?.type === "exit") return true;
