@@ -6,6 +6,7 @@ import {
   assertRefused,
   assertStoresNothing,
   closed,
+  erased,
   FINISHED,
   KIB,
   MIB,
@@ -13,7 +14,6 @@ import {
   repeat,
   respond,
   settledRun,
-  sleep,
   startReceiver,
   startWorker,
   together,
@@ -26,12 +26,15 @@ const DAY = 24 * 3_600_000;
 together("after 24 hours", () => {
   it("a lingering bridge closes, whatever renews it", async (t) => {
     const worker = await startWorker({ shim }, t);
-    const run = await activeRun(worker, { timeouts: { linger: "48h" } });
+    const run = await activeRun(worker, { timeouts: { linger: "48h", warning: "1s" } });
     await run.append(FINISHED);
     const { finishedAt, bridge } = await run.record();
     assert.equal(bridge.closesAt, finishedAt + DAY);
-    await worker.restart({ vars: { CLOCK_AHEAD_MS: finishedAt + DAY - 20_000 - Date.now() } });
+    const restartWith = (left) =>
+      worker.restart({ vars: { CLOCK_AHEAD_MS: bridge.closesAt - left - Date.now() } });
+    await restartWith(300_000);
     await assertBridgeWorks(run);
+    await restartWith(5000);
     await repeat(() => run.heartbeat(), closed(run));
     await assertRefused(run.callTool("publish"), 410, "closed", /24/);
   });
@@ -45,7 +48,7 @@ together("after 24 hours", () => {
     await assertRefused(worker.request("DELETE", run.path), 409, "not_settled");
     await worker.restart({ vars: { ...vars, CLOCK_AHEAD_MS: DAY + 60_000 } });
     await until(async () => (await worker.request("DELETE", run.path)).status === 204);
-    await sleep(5000);
+    await erased(worker);
     await assertStoresNothing(worker);
   });
 });

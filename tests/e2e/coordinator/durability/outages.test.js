@@ -12,12 +12,12 @@ import {
   note,
   notes,
   PUBLISH,
+  passed,
   postMcp,
   repeat,
   respond,
   rpc,
   STARTED,
-  sleep,
   socketTail,
   sseTail,
   startReceiver,
@@ -28,6 +28,9 @@ import {
   until,
   warned,
 } from "../support/index.js";
+
+/** How late an alarm must be for the coordinator to conclude that it was away. */
+const LATE = 10_000;
 
 /** Retries through an outage, as a supervisor does. */
 const eventually = (action) => until(() => action().catch(() => false));
@@ -41,20 +44,23 @@ together(
       const [working, alreadyWarned, ended, dead] = await Promise.all(
         notes(4).map(() => activeRun(worker, { timeouts })),
       );
-      await repeat(
+      const { watchdog } = await repeat(
         () => Promise.all([working, ended, dead].map((run) => postMcp(run, rpc("ping")))),
         warned(alreadyWarned),
       );
       await working.heartbeat();
       await ended.append(FINISHED);
       await worker.kill();
-      await sleep(17_000);
+      // By then each run's clock (4 s) and warning (6 s) have run out, and one alarm is late.
+      await passed(Math.max(Date.now() + 4000 + 6000, watchdog.deadline + LATE));
       await worker.restart();
-      await sleep(1500);
-      for (const run of [working, alreadyWarned]) {
+      // The coordinator judges the silence before the agents are back.
+      await Promise.all([working, dead].map(warned));
+      const comeBack = async (run) => {
         assert.equal((await run.append([note(1), toolStart("c1", "Bash")], 1)).status, "running");
-      }
-      await Promise.all([working, alreadyWarned, ended].map(assertBridgeWorks));
+        await assertBridgeWorks(run);
+      };
+      await Promise.all([comeBack(working), comeBack(alreadyWarned), assertBridgeWorks(ended)]);
       assert.equal((await working.append(FINISHED)).status, "completed");
       assert.partialDeepStrictEqual(await working.chunks(), [STARTED, note(1), FINISHED]);
       await assertFails(dead, "stalled");
@@ -65,7 +71,7 @@ together(
       const run = await activeRun(worker, { timeouts: { stall: "1s", warning: "3s" } });
       const { deadline } = (await warned(run)).watchdog;
       await worker.kill();
-      await until(() => Date.now() > deadline);
+      await passed(deadline);
       const back = Date.now();
       await worker.restart();
       assertAtLeast((await run.record()).watchdog.deadline, back + 8000);
@@ -114,10 +120,11 @@ together(
         timeouts: { stall: "3s", warning: "200ms" },
       });
       const cut = assert.rejects(run.callTool("publish", {}, keyed("k")));
-      await run.call("pending");
+      const { createdAt } = await run.call("pending");
       await worker.kill();
       await cut;
-      await sleep(4000);
+      // The outage outlasts the stall limit and the warning.
+      await passed(createdAt + 3200);
       const restarted = Date.now();
       await worker.restart();
       assert.equal((await hook(run, "run.ended")).run.error.code, "stalled");

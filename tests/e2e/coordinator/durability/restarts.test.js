@@ -4,17 +4,18 @@ import {
   activeRun,
   assertRefused,
   check,
+  controlStalls,
   FINISHED,
   inPhase,
   keyed,
   note,
   notes,
   outcome,
+  outdated,
   postMcp,
   rpc,
   STARTED,
   sdkClient,
-  sleep,
   socketTail,
   startWatched,
   startWorker,
@@ -37,7 +38,7 @@ for (const [trouble, disrupt] of [
         await run.append([STARTED, toolStart("c1", "Bash")]);
         await run.append(note(1));
         await disrupt(worker);
-        await sleep(3000);
+        await controlStalls(run);
         assert.equal((await run.append([toolResult("c1"), FINISHED], 3)).status, "completed");
         assert.deepEqual(await warnings(run), []);
       });
@@ -53,7 +54,7 @@ for (const [trouble, disrupt] of [
           () => run.agent("events", { body: toolResult("c1"), ...mine }),
           () => postMcp(run, rpc("tools/list")),
         ]) {
-          await sleep(20);
+          await outdated(await run.record());
           await check(last());
           const record = await run.record();
           await disrupt(worker);

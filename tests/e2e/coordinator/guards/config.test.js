@@ -7,10 +7,10 @@ import {
   assertRefused,
   MIB,
   newSecret,
-  sleep,
   startReceiver,
   startWorker,
   together,
+  until,
 } from "../support/index.js";
 
 const DEFAULTS = {
@@ -139,9 +139,13 @@ together(
       const warnings = (await worker.get("/config")).warnings.join("\n");
       for (const name of ["RUNNER", "TOOLS", "WEBHOOK"])
         assert.match(warnings, new RegExp(`${name}_SECRET`));
-      await worker.request("POST", "/runs");
+      await assertFails(await worker.createRun(), "launch_failed");
       await (await worker.createRun({ launch: false })).cancel({ force: true });
-      await sleep(1500);
+      await until(() =>
+        worker
+          .jsonLogs()
+          .some(({ event, target }) => event === "delivery.failed" && target === "webhook"),
+      );
       assert.deepEqual(target.requests, []);
     });
 

@@ -8,6 +8,7 @@ import {
   assertRefused,
   check,
   closed,
+  controlCloses,
   FINISHED,
   MIB,
   ndjson,
@@ -16,9 +17,9 @@ import {
   openLink,
   repeat,
   STARTED,
-  sleep,
   startWorker,
   together,
+  until,
   warnings,
 } from "../support/index.js";
 
@@ -107,36 +108,51 @@ together("the link", () => {
 
   it("counts pings as heartbeats, also across eviction, but an open socket as nothing", async (t) => {
     const own = await startWorker({}, t);
-    const run = await activeRun(own, { timeouts: { heartbeat: "3s", warning: "500ms" } });
+    const timeouts = { heartbeat: "5s", warning: "500ms" };
+    const run = await activeRun(own, { timeouts });
     const { updatedAt } = await run.record();
     const link = await openLink(run);
     const ping = () => link.socket.send("ping");
-    await repeat(ping, 2000);
+    // The control has a thread of its own, so that no request wakes the object under test.
+    const controlIsLost = async () => {
+      const control = await activeRun(own, { timeouts });
+      await openLink(control);
+      await assertFails(control, "agent_lost");
+    };
+    await repeat(
+      ping,
+      until(() => link.frames.includes("pong")),
+    );
     await repeat(ping, own.evict());
-    await repeat(ping, 6000);
+    await repeat(ping, controlIsLost().then(controlIsLost));
     const record = await run.record();
     assert.deepEqual([record.updatedAt, await warnings(run)], [updatedAt, []]);
     assertAtLeast(record.agent.lastSeenAt, updatedAt + 6000);
-    assert.ok(link.frames.includes("pong"));
     await assertFails(run, "agent_lost");
   });
 
   it("is given a fresh heartbeat window when a restart forgets its pings", async (t) => {
     const own = await startWorker({}, t);
-    const run = await activeRun(own, { timeouts: { heartbeat: "10s", warning: "200ms" } });
+    const run = await activeRun(own, { timeouts: { heartbeat: "90s" } });
     const link = await openLink(run);
     await link.ask({ type: "heartbeat" });
-    await repeat(() => link.socket.send("ping"), 8500);
+    link.socket.send("ping");
+    await until(() => link.frames.includes("pong"));
+    await own.kill();
+    const killed = Date.now();
     await own.restart();
-    await sleep(3500);
+    const { clocks } = (await run.record()).watchdog;
+    assertAtLeast(clocks.find(({ clock }) => clock === "heartbeat").deadline, killed + 90_000);
     assert.equal((await run.heartbeat()).status, "running");
   });
 
   it("keeps a lingering bridge open with pings, and is closed when its run is deleted", async () => {
-    const run = await activeRun(worker, { timeouts: { linger: "3s" } });
+    const timeouts = { linger: "5s" };
+    const run = await activeRun(worker, { timeouts });
     const link = await openLink(run);
     await append(link, [FINISHED]);
-    await repeat(() => link.socket.send("ping"), 7000);
+    const ping = () => link.socket.send("ping");
+    for (let window = 0; window < 2; window++) await repeat(ping, controlCloses(worker, timeouts));
     await assertBridgeWorks(run);
     await closed(run);
     await check(worker.request("DELETE", run.path));

@@ -13,11 +13,11 @@ import {
   notes,
   openLink,
   STARTED,
-  sleep,
   socketTail,
   sseTail,
   startWorker,
   together,
+  warned,
 } from "../support/index.js";
 
 const worker = await startWorker();
@@ -119,16 +119,19 @@ together("appending", () => {
   });
 
   it("stores nothing of a batch whose upload is cut at the end of a line", async () => {
-    const run = await activeRun(worker);
     for (const length of [{}, { "content-length": 10_000 }]) {
+      const run = await activeRun(worker);
       const headers = { authorization: `Bearer ${run.agentToken}`, ...length };
-      const upload = request(`${run.agentUrl}/events`, { method: "POST", headers });
-      upload.on("error", () => {}).write(ndjson([note(1), FINISHED]));
-      await sleep(500);
-      upload.destroy();
-      await sleep(500);
+      const upload = request(`${run.agentUrl}/events`, { method: "POST", headers, agent: false });
+      upload.on("error", () => {}).on("response", (response) => response.resume());
+      await new Promise((resolve) => upload.write(ndjson([note(1), FINISHED]), resolve));
+      await new Promise((resolve) => upload.socket.end().once("close", resolve));
+      // The silence is put down to a lost agent only if the object saw the upload break.
+      await run.patch({ timeouts: { stall: "1s", warning: "1h" } });
+      await warned(run);
+      const [first, warning, ...others] = await run.chunks({ late: true });
+      assert.deepEqual([first, warning.value.code, others], [STARTED, "agent_lost", []]);
     }
-    assert.deepEqual(await run.chunks({ late: true }), [STARTED]);
   });
 
   it("takes an empty batch and stores nothing", async () => {

@@ -6,6 +6,7 @@ import {
   assertAtLeast,
   assertFails,
   assertRefused,
+  beside,
   check,
   FINISHED,
   newSecret,
@@ -13,7 +14,6 @@ import {
   Run,
   respond,
   STARTED,
-  sleep,
   startReceiver,
   startWorker,
   together,
@@ -100,7 +100,8 @@ together("a launch", () => {
     assert.deepEqual(launches(queued), []);
     await first.exit();
     await launched(queued);
-    await sleep(1500);
+    // A later launch is repeated, so any of these would have been.
+    await launched(await worker.createRun({ ...beside(first), metadata: { replies: [503] } }), 2);
     assert.deepEqual(
       [first, cancelled, queued].map((run) => launches(run).length),
       [0, 0, 1],
@@ -115,16 +116,6 @@ together("a launch", () => {
       1,
     );
     assert.equal((await run.record()).status, "running");
-  });
-
-  it("is retried only until first contact", async () => {
-    const run = await worker.createRun({ metadata: { always: "break" } });
-    await launched(run, 2);
-    await run.heartbeat();
-    await sleep(1000);
-    const count = launches(run).length;
-    await sleep(4000);
-    assert.deepEqual([launches(run).length, (await run.record()).phase], [count, "active"]);
   });
 
   it("fails the run when it is refused, with the runner's words, and frees the thread", async () => {

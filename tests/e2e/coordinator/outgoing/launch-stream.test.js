@@ -3,7 +3,9 @@ import { it } from "node:test";
 import {
   assertBridgeWorks,
   assertFails,
+  beside,
   closed,
+  controlCloses,
   FINISHED,
   KIB,
   MIB,
@@ -90,6 +92,7 @@ together("a runner's stream", () => {
       `data: {"type":\ndata: "X"}\n\ndata:${JSON.stringify(FINISHED)}\n\ndata: [DONE]\n\n`;
     for (const byte of Buffer.from(text)) {
       stream.write(Buffer.from([byte]));
+      // This plays a slow runner, so that the bytes arrive apart.
       await sleep(2);
     }
     stream.end();
@@ -131,7 +134,7 @@ together("a runner's stream", () => {
     const { run, stream } = await start({ timeouts: { linger: "1s" } });
     stream.write(ndjson([{ type: "RUN_ERROR", message: "No credit", code: "quota" }]));
     await assertFails(run, "quota");
-    await sleep(3000);
+    await controlCloses(worker, { linger: "1s" });
     await assertBridgeWorks(run);
     stream.end(ndjson([note("late")]));
     assert.equal((await closed(run)).lateEvents, 1);
@@ -173,7 +176,9 @@ together("a runner's stream", () => {
         (await failed.ended()).error.code,
         reply === 400 ? /launch_failed/ : /launch_failed|stream_lost/,
       );
-      await sleep(1000);
+      // A launch that may be repeated has been by the time that this one starts.
+      const control = await start({ ...beside(failed), metadata: { replies: [503] } });
+      control.stream.end(ndjson([FINISHED]));
       assert.equal(launches(failed).length, 1);
     }
   });

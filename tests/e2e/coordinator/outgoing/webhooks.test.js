@@ -12,7 +12,6 @@ import {
   outcome,
   PUBLISH,
   settledRun,
-  sleep,
   startReceiver,
   startWorker,
   together,
@@ -74,7 +73,8 @@ together("webhooks", () => {
       run: { lateEvents: 2, bridge: { state: "closed" } },
     });
 
-    await sleep(1000);
+    // A thread sends its webhooks in order, so any other would come before the next run's.
+    await hook(await settledRun(worker, { threadId: run.threadId }), "run.settled");
     const requests = received(run);
     assert.deepEqual(requests.map(({ body }) => body.type).sort(), [
       "call.waiting",

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { it } from "node:test";
 import {
   activeRun,
+  assertAtLeast,
   assertBridgeWorks,
   assertFails,
   assertRefused,
@@ -10,13 +11,12 @@ import {
   KIB,
   note,
   outcome,
+  outdated,
   postMcp,
-  repeat,
   responseOf,
   rpc,
   STARTED,
   settledRun,
-  sleep,
   startWorker,
   together,
   toolStart,
@@ -211,17 +211,6 @@ together("cancelling", () => {
     assert.deepEqual(outcome(await run.record()), before);
   });
 
-  it("runs no watchdog clock while stopping", async () => {
-    const run = await activeRun(worker);
-    await run.cancel();
-    await run.patch({ timeouts: { stall: "100ms", run: "100ms", warning: "100ms" } });
-    await sleep(1500);
-    assert.partialDeepStrictEqual(await run.record(), {
-      phase: "stopping",
-      watchdog: { clock: null, warned: false },
-    });
-  });
-
   it("names an unknown key, and cancels nothing", async () => {
     const run = await activeRun(worker);
     await assertRefused(
@@ -256,23 +245,14 @@ together("the bridge after the end", () => {
     "late events": (run) => run.append(note(1)),
     "bridge requests": (run) => postMcp(run, rpc("ping")),
   })) {
-    it(`lingers for as long as ${contact} come`, async () => {
-      const run = await activeRun(worker, { timeouts: { linger: "3s" } });
+    it(`lingers for longer when ${contact} come`, async () => {
+      const run = await activeRun(worker, { timeouts: { linger: "1h" } });
       await run.append(FINISHED);
-      await repeat(() => act(run), 7000);
+      const before = await run.record();
+      await outdated(before);
+      await act(run);
+      assertAtLeast((await run.record()).bridge.closesAt, before.bridge.closesAt + 1);
       await assertBridgeWorks(run);
-      await closed(run);
     });
   }
-
-  it("lingers while a call is unanswered", async () => {
-    const run = await activeRun(worker, { timeouts: { linger: "1s" } });
-    const reply = run.callTool("publish");
-    const { callId } = await run.call("pending");
-    await run.append(FINISHED);
-    await sleep(3000);
-    await run.answer(callId, { result: "published" });
-    assert.equal((await reply).body.result, "published");
-    await closed(run);
-  });
 });

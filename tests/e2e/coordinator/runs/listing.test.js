@@ -9,13 +9,12 @@ import {
   assertRefused,
   assertStoresNothing,
   check,
+  erased,
   FINISHED,
   note,
   notes,
-  repeat,
   STARTED,
   settledRun,
-  sleep,
   startWorker,
   together,
   until,
@@ -117,8 +116,16 @@ together(
       const run = await activeRun(worker);
       await assertLists(worker, "phase=active", [run]);
       const before = requests;
-      await repeat(() => run.append(note(1)), 2500);
+      for (const event of notes(12)) await run.append(event);
       assert.equal(requests, before);
+      // Entries reach the index in order, so any for those events would precede the cancel's.
+      await run.cancel();
+      let reads = 0;
+      await until(async () => {
+        reads++;
+        return (await worker.get("/runs?phase=stopping")).runs.length;
+      });
+      assert.equal(requests - reads, before + 1);
     });
 
     for (const [trouble, fault] of [
@@ -185,7 +192,7 @@ together("retention", () => {
       await assertLists(worker, "", [run]);
       await run.exit({ code: round });
       await assertLists(worker, "", []);
-      await sleep(3000);
+      await erased(worker);
       await assertRefused(worker.request("GET", run.path), 404, "not_found");
     }
     await assertStoresNothing(worker);

@@ -8,12 +8,12 @@ import {
   FINISHED,
   keyed,
   note,
+  outdated,
   postMcp,
   Run,
   rpc,
   STARTED,
   settledRun,
-  sleep,
   startWorker,
   together,
   toolResult,
@@ -168,7 +168,7 @@ together("the record", () => {
     const run = await worker.createRun();
     const moves = async (action) => {
       const before = await run.record();
-      await sleep(20);
+      await outdated(before);
       await action();
       const after = await run.record();
       return [
@@ -221,7 +221,7 @@ together("the record", () => {
   it("keeps a clock's origin when its limit changes, and never has tool under stall", async () => {
     const run = await activeRun(worker);
     const left = ({ watchdog, updatedAt }) => [watchdog.clock, watchdog.deadline - updatedAt];
-    await sleep(50);
+    await outdated(await run.record());
     assert.deepEqual(left(await run.patch({ timeouts: { stall: "20m", tool: "1m" } })), [
       "stall",
       1_200_000,

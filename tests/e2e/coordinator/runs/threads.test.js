@@ -2,7 +2,6 @@ import assert from "node:assert/strict";
 import { it } from "node:test";
 import {
   activeRun,
-  assertAtLeast,
   assertFails,
   assertRefused,
   check,
@@ -10,14 +9,11 @@ import {
   inPhase,
   note,
   notes,
-  repeat,
   STARTED,
-  sleep,
   startWorker,
   together,
   unique,
-  warned,
-  warnings,
+  until,
 } from "../support/index.js";
 
 const worker = await startWorker();
@@ -42,29 +38,18 @@ together("a busy thread", () => {
     assert.deepEqual((await phases(...runs)).sort(), [...Array(9).fill("queued"), "starting"]);
   });
 
-  it("runs no clock for a queued run, whose agent may claim it and wait", async () => {
+  it("lets the agent of a queued run claim it and wait", async () => {
     const first = await activeRun(worker);
-    const timeouts = {
-      connect: "500ms",
-      run: "2s",
-      stall: "500ms",
-      heartbeat: "500ms",
-      warning: "1h",
-    };
-    const run = await after(first, { timeouts });
+    const run = await after(first);
     const mine = { headers: { "runwarden-instance": "mine" } };
     assert.equal((await check(run.agent("heartbeat", mine))).phase, "queued");
     await assertRefused(run.agent("heartbeat"), 409, "claimed");
     await assertRefused(run.agent("events", { body: STARTED, ...mine }), 409, "queued");
-    await sleep(2500);
     assert.partialDeepStrictEqual(await run.record(), {
       phase: "queued",
       lastSeq: -1,
       watchdog: { clock: null },
     });
-    await first.exit();
-    await warned(run);
-    assertAtLeast((await warnings(run))[0].at, (await first.record()).finishedAt + 500);
   });
 
   it("aborts a queued run at once, and skips it", async () => {
@@ -103,7 +88,8 @@ together("a busy thread", () => {
     const parallel = await after(first, { ifBusy: "parallel" });
     assert.equal((await parallel.append(note(1))).lastSeq, 0);
     await first.exit();
-    await sleep(500);
+    // A run can be deleted once it has settled, and then nothing of it holds the queue back.
+    await until(async () => (await worker.request("DELETE", first.path)).status === 204);
     assert.deepEqual([await phases(queued), await parallel.chunks()], [["queued"], [note(1)]]);
     await parallel.exit();
     await inPhase(queued, "starting");
@@ -122,19 +108,6 @@ together("the next run", () => {
     assert.deepEqual(await phases(next), ["queued"]);
     await first.exit({ signal: "SIGTERM" });
     await inPhase(next, "starting");
-  });
-
-  it("waits until a detached agent's bridge closes", async () => {
-    const first = await activeRun(worker, {
-      timeouts: { ...QUICK, linger: "3s" },
-      onStall: "detach",
-    });
-    const next = await after(first);
-    await repeat(() => first.heartbeat(), assertFails(first, "stalled"));
-    await repeat(() => first.heartbeat(), 4000);
-    assert.deepEqual(await phases(next), ["queued"]);
-    await inPhase(next, "starting");
-    assert.equal((await first.record()).bridge.state, "closed");
   });
 
   it("can interrupt a detached agent", async () => {

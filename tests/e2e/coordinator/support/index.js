@@ -8,6 +8,7 @@ export * from "../../support/index.ts";
 export * from "./mcp.js";
 export * from "./scripted.js";
 export * from "./streams.js";
+export * from "./witnesses.js";
 
 export const KIB = 1024;
 export const MIB = 1024 * KIB;
@@ -119,10 +120,10 @@ export function assertAtLeast(actual, least) {
   assert.ok(actual >= least, `${actual} is less than ${least}`);
 }
 
-/** Repeats `action` for that many milliseconds, or until that promise settles. */
-export async function repeat(action, span) {
+/** Repeats `action` five times a second until `pending` settles, and gives its result. */
+export async function repeat(action, pending) {
   let done = false;
-  const end = (typeof span === "number" ? sleep(span) : span).finally(() => {
+  const end = pending.finally(() => {
     done = true;
   });
   end.catch(() => {});
@@ -133,13 +134,14 @@ export async function repeat(action, span) {
   return end;
 }
 
+export const OWN_TABLES = `SELECT name FROM sqlite_master
+  WHERE type = 'table' AND name NOT GLOB '_cf_*' AND name NOT GLOB '__miniflare_*'`;
+
 /** Kills the Worker, then checks that no thread's database has a table of the coordinator's. */
 export async function assertStoresNothing(worker) {
   await worker.kill();
-  const tables = `SELECT name FROM sqlite_master
-    WHERE type = 'table' AND name NOT GLOB '_cf_*' AND name NOT GLOB '__miniflare_*'`;
   assert.deepEqual(
-    worker.objects().flatMap((id) => worker.sql(id, tables)),
+    worker.objects().flatMap((id) => worker.sql(id, OWN_TABLES)),
     [],
   );
 }

@@ -5,13 +5,13 @@ import {
   assertAtLeast,
   assertFails,
   assertRefused,
+  controlHangsUp,
   keyed,
   named,
   notes,
   PUBLISH,
   postMcp,
   responseOf,
-  sleep,
   startWorker,
   together,
   toolsCall,
@@ -133,12 +133,11 @@ together("a tool that the app answers", () => {
 });
 
 together("approval", () => {
-  it("comes first, and the tool's own timeout does not cover it", async () => {
-    const run = await activeRun(worker, { tools: [{ ...PUBLISH, approval: true, timeout: "3s" }] });
+  it("comes before the answer", async () => {
+    const run = await activeRun(worker, GUARDED);
     const reply = run.callTool("publish");
     const { callId } = await run.call("approval");
     await assertRefused(answer(run, callId, { result: 1 }), 409, "not_waiting");
-    await sleep(4000);
     await run.answer(callId, { approve: true });
     await run.answer(callId, { result: 1 });
     assert.equal((await reply).body.result, 1);
@@ -204,7 +203,7 @@ together("an Idempotency-Key", () => {
   it("keeps a call through a dropped connection", async () => {
     const run = await activeRun(worker);
     const { callId } = await abandon(run, "k");
-    await sleep(1500);
+    await controlHangsUp(run);
     await run.answer(callId, { result: "kept" });
     assert.equal((await run.callTool("publish", {}, keyed("k"))).body.result, "kept");
   });

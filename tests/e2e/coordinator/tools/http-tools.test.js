@@ -4,6 +4,10 @@ import {
   activeRun,
   assertAtLeast,
   assertRefused,
+  beside,
+  check,
+  controlHangsUp,
+  controlStalls,
   keyed,
   MIB,
   named,
@@ -11,7 +15,6 @@ import {
   postMcp,
   respond,
   responseOf,
-  sleep,
   startReceiver,
   startWorker,
   together,
@@ -117,7 +120,9 @@ together("an HTTP tool", () => {
     await run.answer(sent(run)[0].body.callId, { result: "first" });
     assert.equal((await reply).body.result, "first");
     respond(response, 200, { result: "second" });
-    await sleep(500);
+    // A later call's reply is heard after that one.
+    const later = await start({}, beside(run));
+    await check(later.callTool("work", { status: 200, reply: { result: 1 } }));
     assert.deepEqual(
       [(await run.calls())[0].result, await states(run)],
       ["first", ["running", "done"]],
@@ -155,7 +160,7 @@ together("an HTTP tool", () => {
     });
     const reply = run.callTool("work");
     const response = await holding(run);
-    await sleep(2000);
+    await controlStalls(run);
     assert.deepEqual(await warnings(run), []);
     respond(response, 200, { result: 1 });
     assert.equal((await reply).status, 200);
@@ -168,7 +173,7 @@ together("an HTTP tool", () => {
     const response = await holding(run);
     abort.abort();
     await assert.rejects(reply);
-    await sleep(1000);
+    await controlHangsUp(run);
     respond(response, 200, { result: "kept" });
     await run.call("done");
     assert.equal((await run.callTool("work", {}, keyed("k"))).body.result, "kept");

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { it } from "node:test";
 import {
   activeRun,
+  assertAbandoned,
   newClient,
   PUBLISH,
   postMcp,
@@ -57,7 +58,8 @@ together("the official clients", () => {
       ]) {
         const pending = client.callTool({ name: "publish", arguments: { branch: "main" } });
         const { callId } = await run.call("pending");
-        await sleep(delay);
+        // This plays an app that is slow enough for the reply to become a stream.
+        if (delay) await sleep(delay);
         await run.answer(callId, answer);
         const result = await pending;
         assert.deepEqual([result.content, result.isError ?? false], [content, "error" in answer]);
@@ -169,8 +171,8 @@ together("MCP on the wire", () => {
     const response = await postMcp(run, toolsCall("publish"), { how: "open" });
     assert.match(response.headers.get("content-type"), /^text\/event-stream/);
     await response.body.cancel();
-    await sleep(1500);
     assert.equal((await run.calls())[0].state, "pending");
+    await assertAbandoned(run);
   });
 
   it("in the stateless revision has discovery, result types and matching headers", async () => {

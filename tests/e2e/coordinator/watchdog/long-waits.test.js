@@ -27,6 +27,7 @@ import {
 } from "../support/index.js";
 
 const server = await startReceiver(({ body }, response) => {
+  // This plays a tool that is slower than a client's limit on a request.
   if (body.name === "slow") setTimeout(() => respond(response, 200, { result: "at last" }), 75_000);
 });
 const worker = await startWorker({ services: { TOOLS: server } });

@@ -7,11 +7,11 @@ import {
   assertFails,
   assertRefused,
   check,
+  controlStalls,
   FINISHED,
   inPhase,
   outcome,
   settledRun,
-  sleep,
   startScripted,
   together,
   toolStart,
@@ -42,7 +42,7 @@ together("judge", () => {
 
   it("can spare a run", async () => {
     const run = await wedged({ exempt: true });
-    await sleep(2500);
+    await controlStalls(run);
     assert.deepEqual([(await run.record()).status, await warnings(run)], ["running", []]);
   });
 });
@@ -76,7 +76,8 @@ together("fail_stalled_run", () => {
       const held = await attempt(run, "fail");
       await run.append(event);
       held.order("proceed");
-      await sleep(1000);
+      // The control's ruling is asked for, and heard, after this one.
+      await controlStalls(run);
       assert.equal((await run.record()).status, status);
     }
   });

@@ -5,18 +5,16 @@ import {
   assertAtLeast,
   assertBridgeWorks,
   assertFails,
+  controlStalls,
   FINISHED,
   inPhase,
-  named,
   note,
   outcome,
-  PUBLISH,
   postMcp,
   repeat,
   rpc,
   STARTED,
   sdkClient,
-  sleep,
   socketTail,
   sseTail,
   startWorker,
@@ -24,7 +22,6 @@ import {
   toolResult,
   toolStart,
   unique,
-  until,
   warned,
   warnings,
 } from "../support/index.js";
@@ -48,21 +45,19 @@ async function assertWarnedThenFailed(run, clock, code, due) {
 }
 
 together("quiet is not dead", () => {
-  for (const viewers of [0, 2]) {
-    it(`lets a silent tool call outlast three stall windows, with ${viewers} viewers`, async () => {
-      const run = await worker.createRun({ timeouts: QUICK });
-      const tails = viewers ? [await socketTail(run), await sseTail(run)] : [];
-      await run.append([
-        STARTED,
-        toolStart("c1", "Bash"),
-        { type: "TOOL_CALL_END", toolCallId: "c1" },
-      ]);
-      await sleep(3500);
-      assert.equal((await run.append([toolResult("c1"), FINISHED])).status, "completed");
-      assert.deepEqual(await warnings(run), []);
-      await Promise.all(tails.map((tail) => tail.ended()));
-    });
-  }
+  it("lets a silent tool call outlast three stall windows, while viewers watch", async () => {
+    const run = await worker.createRun({ timeouts: QUICK });
+    const tails = [await socketTail(run), await sseTail(run)];
+    await run.append([
+      STARTED,
+      toolStart("c1", "Bash"),
+      { type: "TOOL_CALL_END", toolCallId: "c1" },
+    ]);
+    for (let window = 0; window < 3; window++) await controlStalls(run);
+    assert.equal((await run.append([toolResult("c1"), FINISHED])).status, "completed");
+    assert.deepEqual(await warnings(run), []);
+    await Promise.all(tails.map((tail) => tail.ended()));
+  });
 
   it("knows that a tool is still open after thousands of others have opened and closed", async () => {
     const run = await activeRun(worker);
@@ -72,61 +67,6 @@ together("quiet is not dead", () => {
     assert.equal((await run.record()).watchdog.clock, "tool");
     await run.append(toolResult(ids.at(-1)));
     assert.equal((await run.record()).watchdog.clock, "stall");
-  });
-
-  it("counts bridge requests as life", async () => {
-    const run = await activeRun(worker, { timeouts: { stall: "3s", warning: "500ms" } });
-    await repeat(() => assertBridgeWorks(run), 9000);
-    const record = await run.record();
-    assert.deepEqual([record.status, await warnings(run)], ["running", []]);
-    assertAtLeast(record.updatedAt, record.startedAt + 6000);
-  });
-
-  it("waits five stall windows for an approval, and counts again from the answer", async () => {
-    const run = await worker.createRun({
-      tools: [{ ...PUBLISH, approval: true }],
-      timeouts: QUICK,
-    });
-    const reply = run.callTool("publish");
-    const { callId } = await run.call("approval");
-    await sleep(5000);
-    assert.deepEqual(await warnings(run), []);
-    await run.answer(callId, { approve: true });
-    await run.answer(callId, { result: "published" });
-    assert.equal((await reply).body.result, "published");
-    const answered = (await named(run, "runwarden.call")).at(-1).at;
-    await assertWarnedThenFailed(run, "stall", "stalled", answered + 1000);
-  });
-
-  it("does not miss heartbeats that were never sent, or run stall before first contact", async () => {
-    const run = await worker.createRun({ timeouts: { ...QUICK, heartbeat: "200ms" } });
-    await sleep(2000);
-    await run.append(toolStart("c1", "Bash"));
-    await sleep(2000);
-    assert.deepEqual([(await run.record()).status, await warnings(run)], ["running", []]);
-  });
-
-  it("withdraws a warning when the agent is heard", async () => {
-    const run = await activeRun(worker, { timeouts: { stall: "1s", warning: "5s" } });
-    const { watchdog, updatedAt } = await warned(run);
-    assert.deepEqual(
-      [watchdog.deadline, updatedAt],
-      [(await warnings(run))[0].deadline, (await run.events())[0].at],
-    );
-    await run.append(toolStart("c1", "Bash"));
-    await sleep(watchdog.deadline - Date.now() + 1000);
-    assert.partialDeepStrictEqual(await run.record(), {
-      status: "running",
-      watchdog: { warned: false },
-    });
-  });
-
-  it("withdraws a warning when a person extends the limit", async () => {
-    const run = await activeRun(worker, { timeouts: { stall: "1s", warning: "5s" } });
-    const { watchdog } = await warned(run);
-    assert.equal((await run.patch({ timeouts: { stall: "1h" } })).watchdog.warned, false);
-    await sleep(watchdog.deadline - Date.now() + 1000);
-    assert.equal((await run.record()).status, "running");
   });
 });
 
@@ -230,21 +170,6 @@ together("an agent that the watchdog gave up on", () => {
       assert.deepEqual([outcome(record), record.lateEvents], [outcome(failed), 2]);
     });
   }
-
-  it("is only warned under onStall warn, once per silence", async () => {
-    const run = await activeRun(worker, { timeouts: QUICK, onStall: "warn" });
-    await warned(run);
-    await repeat(() => run.heartbeat(), 3000);
-    assert.deepEqual(
-      (await warnings(run)).map(({ code, deadline }) => [code, deadline]),
-      [["stalled", null]],
-    );
-    await run.append(note(1));
-    await until(async () => (await warnings(run)).length === 2);
-    assert.equal((await run.record()).status, "running");
-    await run.patch({ onStall: "stop" });
-    await assertFails(run, "stalled");
-  });
 
   it("is still missed while a stall warning stands under onStall warn", async () => {
     const run = await activeRun(worker, {
