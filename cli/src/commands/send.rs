@@ -6,7 +6,7 @@ use anyhow::{Context, bail};
 
 use crate::{
     arguments,
-    link::{Delivery, kept},
+    link::{Delivery, kept_spool},
     spool::Spool,
     terminal::say,
     variables,
@@ -36,7 +36,7 @@ impl Args {
                 variables::AGENT_TOKEN
             )
         })?;
-        match kept::deliver(spool, &token, self.timeout).await? {
+        match kept_spool::deliver(spool, &token, self.timeout).await? {
             Delivery::Done => say("the spool was sent, and is deleted"),
             Delivery::Refused(why) | Delivery::Stuck(why) => bail!("{why}; the spool is kept"),
         }

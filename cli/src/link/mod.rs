@@ -4,7 +4,7 @@
 mod backlog;
 mod channel;
 mod journal;
-pub mod kept;
+pub mod kept_spool;
 mod machine;
 mod task;
 mod wire;

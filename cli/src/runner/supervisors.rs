@@ -26,7 +26,7 @@ use crate::{
     client::Doubt,
     config::Source,
     files,
-    link::{Delivery, kept},
+    link::{Delivery, kept_spool},
     names,
     process::{Process, Reaper},
     spool::Spool,
@@ -189,7 +189,7 @@ impl Runner {
                 let Some((spool, token)) = Spool::open_kept(folder.clone()) else {
                     continue;
                 };
-                match kept::deliver(spool, &token, 2 * Doubt::HOLD)
+                match kept_spool::deliver(spool, &token, 2 * Doubt::HOLD)
                     .await
                     .map_err(|error| format!("{error:#}"))
                 {

@@ -24,8 +24,8 @@ use crate::files;
 
 const MANIFEST: &str = "spool.json";
 const LOCK: &str = "lock";
-/// Small appends are joined into pieces of about this size, so that there are few of them.
-const PIECE_BYTES: usize = 64 * 1024;
+/// Small appends are joined into chunks of about this size, so that there are few of them.
+const HELD_CHUNK_BYTES: usize = 64 * 1024;
 /// With this many bytes held in memory, writers should wait.
 const CROWDED_BYTES: u64 = 8 * 1024 * 1024;
 /// With this many, appending fails. The margin is for output that has already been read.
@@ -137,7 +137,7 @@ impl Spool {
             bail!("cannot write to {}: {error}", self.folder.display());
         }
         match self.held.back_mut() {
-            Some(last) if last.len() < PIECE_BYTES => last.extend_from_slice(lines),
+            Some(last) if last.len() < HELD_CHUNK_BYTES => last.extend_from_slice(lines),
             _ => self.held.push_back(lines.to_vec()),
         }
         self.end = self.end.after(lines);

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     client::{self, Client},
-    link::{Delivery, Endpoint, Journal, Link, Standing, kept},
+    link::{Delivery, Endpoint, Journal, Link, Standing, kept_spool},
     names,
     process::Interrupts,
     spool::{Manifest, Spool},
@@ -210,7 +210,7 @@ impl<'a> Claim<'a> {
         match delivery {
             Delivery::Done => self.journal.spool().remove(),
             Delivery::Stuck(why) => {
-                let how = kept::keep(&self.journal, &self.job.access.agent_token)?;
+                let how = kept_spool::keep(&self.journal, &self.job.access.agent_token)?;
                 say(format_args!("warning: {OVERRUN}: {why}; {how}"));
             }
             Delivery::Refused(why) => {
