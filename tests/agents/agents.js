@@ -18,11 +18,19 @@ const base = (home, pattern) => ({ HOME: home, PATH: `${binaryFolder(pattern)}:/
 
 /**
  * `conversations` is the folder in the home that holds them. `refused` is a call that the agent's
- * default permissions do not allow.
+ * default permissions do not allow. `asks` has the arguments and variables with which it asks before
+ * a command, and makes such a call. An agent that `steers` takes a message between two tools.
+ * `oneWay` is an argument that is not on its driver's list, so that the one-way format is used.
  */
 export const AGENTS = {
   claude: {
     extra: ["--allowedTools", "Bash"],
+    oneWay: ["--output-format", "stream-json"],
+    steers: true,
+    asks: {
+      extra: ["--permission-mode", "default"],
+      call: (command) => AGENTS.claude.shell(command),
+    },
     conversations: ".claude/projects",
     shell: (command) => ({ name: "Bash", args: { command } }),
     refused: (box) => ({ name: "Write", args: { file_path: box.path("refused"), content: "" } }),
@@ -39,6 +47,15 @@ export const AGENTS = {
   codex: {
     // Its own sandbox needs namespaces that a container may not give.
     extra: ["-c", 'sandbox_mode="danger-full-access"'],
+    oneWay: ["--color", "never"],
+    steers: true,
+    asks: {
+      extra: [],
+      call: (cmd) => ({
+        name: "exec_command",
+        args: { cmd, login: false, sandbox_permissions: "require_escalated", justification: "To" },
+      }),
+    },
     conversations: ".codex/sessions",
     shell: (cmd) => ({ name: "exec_command", args: { cmd, login: false, yield_time_ms: 30_000 } }),
     refused: () => ({
@@ -68,6 +85,12 @@ env_key = "SCRIPTED_KEY"
   },
   opencode: {
     extra: [],
+    oneWay: ["--title", "Tests"],
+    asks: {
+      extra: [],
+      env: { OPENCODE_PERMISSION: JSON.stringify({ bash: "ask" }) },
+      call: (command) => AGENTS.opencode.shell(command),
+    },
     conversations: ".local/share/opencode",
     shell: (command) => ({ name: "bash", args: { command, description: "A command" } }),
     refused: (box) => ({ name: "read", args: { filePath: box.path("../outside") } }),
