@@ -2,7 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::{FIXTURES, stand_in::StandIn, translate};
+use super::{
+    FIXTURES,
+    stand_in::{StandIn, each},
+    translate,
+};
 use crate::{agents::Format, process::Stream};
 
 fn deltas(log: &[Value], kind: &str) -> String {
@@ -73,6 +77,18 @@ fn claude_is_busy_from_a_tasks_start_past_its_first_result() {
         .pop()
         .unwrap();
     assert_eq!(end["usage"][0]["totalTokens"], 360);
+}
+
+#[test]
+fn a_recorded_subagent_opens_and_closes_and_its_tokens_count() {
+    let log = translate(Format::Claude, [FIXTURES[7].1.as_bytes()]);
+    let started = each(&log, "SUBAGENT_STARTED", "/subagentRunId");
+    assert_eq!(each(&log, "SUBAGENT_FINISHED", "/subagentRunId"), started);
+    assert_eq!(
+        each(&log, "TOOL_CALL_START", "/subagentRunId"),
+        [&Value::Null, started[0]]
+    );
+    assert_eq!(log.last().unwrap()["usage"][0]["totalTokens"], 480);
 }
 
 #[test]

@@ -14,7 +14,7 @@ use super::Format;
 use crate::process::Stream;
 
 /// What real agents printed, as `scripts/test-agents --record` keeps it.
-const FIXTURES: [(Format, &str); 7] = [
+const FIXTURES: [(Format, &str); 8] = [
     (
         Format::Claude,
         include_str!("fixtures/claude-success.jsonl"),
@@ -36,6 +36,10 @@ const FIXTURES: [(Format, &str); 7] = [
     (
         Format::Opencode,
         include_str!("fixtures/opencode-failure.jsonl"),
+    ),
+    (
+        Format::Claude,
+        include_str!("fixtures/claude-subagent.jsonl"),
     ),
 ];
 
