@@ -11,7 +11,7 @@ use runwarden::protocol::Launch;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    agents::{self, Agent, Conversation, Task},
+    agents::{self, Agent, Conversation, PromptSource},
     client,
     config::Source,
     files, names,
@@ -74,11 +74,7 @@ impl Order {
             .join(names::hash(&launch.thread_id) + ".json");
         let (resume, lost_conversation) = match self.recall(&file, &agent, &launch) {
             Ok(resume) => (resume, None),
-            Err(why) => {
-                // Otherwise a run that fails before its agent starts would leave it for the next.
-                let _ = std::fs::remove_file(&file);
-                (None, Some(format!("{why:#}")))
-            }
+            Err(why) => (None, Some(format!("{why:#}"))),
         };
         Ok(Job {
             access: Access {
@@ -93,7 +89,7 @@ impl Order {
             conversation_file: Some(file),
             config,
             agent,
-            task: Task::Launch(self.launch),
+            task: PromptSource::Launch(self.launch),
             state: self.state,
             quiet: true,
             connect_timeout: CONNECT_TIMEOUT,

@@ -51,7 +51,7 @@ async fn handle(State(server): State<Arc<Server>>, request: Request) -> Response
                 refusal.into_response()
             }
         },
-        _ => Refusal::new(
+        _ => Rejection::new(
             StatusCode::NOT_FOUND,
             "not_found",
             "a runner takes POSTs, and GET /health",
@@ -61,14 +61,19 @@ async fn handle(State(server): State<Arc<Server>>, request: Request) -> Response
 }
 
 impl Server {
-    async fn launch(&self, headers: &HeaderMap, body: axum::body::Body) -> Result<String, Refusal> {
-        let invalid = |why: String| Refusal::new(StatusCode::BAD_REQUEST, "invalid_request", why);
-        let busy = |why: String| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", why);
+    async fn launch(
+        &self,
+        headers: &HeaderMap,
+        body: axum::body::Body,
+    ) -> Result<String, Rejection> {
+        let invalid = |why: String| Rejection::new(StatusCode::BAD_REQUEST, "invalid_request", why);
+        let busy =
+            |why: String| Rejection::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", why);
         let [id, timestamp, signature] = signed_headers(headers, SystemTime::now())?;
         let body = timeout(READ_TIMEOUT, axum::body::to_bytes(body, LAUNCH_BYTES)).await;
         let body = body.map_err(|_| busy("the launch took too long to arrive".to_owned()))?;
         let body = body.map_err(|error| {
-            Refusal::new(
+            Rejection::new(
                 StatusCode::PAYLOAD_TOO_LARGE,
                 "too_large",
                 error.to_string(),
@@ -79,7 +84,7 @@ impl Server {
             .iter()
             .any(|secret| secret.verify(id, timestamp, &body, signature))
         {
-            return Err(Refusal::unauthorized(
+            return Err(Rejection::unauthorized(
                 "the signature does not match this runner's RUNNER_SECRET",
             ));
         }
@@ -106,10 +111,10 @@ impl Server {
 }
 
 /// The id, timestamp and signature of a request whose timestamp is recent.
-fn signed_headers(headers: &HeaderMap, now: SystemTime) -> Result<[&str; 3], Refusal> {
+fn signed_headers(headers: &HeaderMap, now: SystemTime) -> Result<[&str; 3], Rejection> {
     let get = |name: &str| {
         let value = headers.get(name).and_then(|value| value.to_str().ok());
-        value.ok_or_else(|| Refusal::unauthorized(format!("the header {name} is missing")))
+        value.ok_or_else(|| Rejection::unauthorized(format!("the header {name} is missing")))
     };
     let found @ [_, timestamp, _] = [
         get("webhook-id")?,
@@ -122,19 +127,19 @@ fn signed_headers(headers: &HeaderMap, now: SystemTime) -> Result<[&str; 3], Ref
         .as_secs();
     match timestamp.parse::<u64>() {
         Ok(sent) if sent.abs_diff(now) <= CLOCK_TOLERANCE.as_secs() => Ok(found),
-        _ => Err(Refusal::unauthorized(
+        _ => Err(Rejection::unauthorized(
             "webhook-timestamp is more than 5 minutes from this runner's clock",
         )),
     }
 }
 
-struct Refusal {
+struct Rejection {
     status: StatusCode,
     code: &'static str,
     why: String,
 }
 
-impl Refusal {
+impl Rejection {
     fn new(status: StatusCode, code: &'static str, why: impl Into<String>) -> Self {
         Self {
             status,
@@ -148,7 +153,7 @@ impl Refusal {
     }
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for Rejection {
     fn into_response(self) -> Response {
         let retry =
             (self.status == StatusCode::SERVICE_UNAVAILABLE).then_some([("retry-after", "2")]);

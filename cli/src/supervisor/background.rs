@@ -17,7 +17,7 @@ use tokio::{
 };
 
 use super::{
-    kept::{Note, Server},
+    kept_commands::{Note, Server},
     machine::{Background, Started},
 };
 use crate::{
@@ -70,11 +70,18 @@ impl BackgroundCommands {
         }
         let (process, family) = self.tree.spawn(&mut command)?;
         if let Some(note) = note {
-            note.save(&Server {
+            self.tree.keep(family.clone());
+            let server = Server {
                 family: family.clone(),
                 log: log.clone(),
-            })?;
-            self.tree.keep(family.clone());
+            };
+            if let Err(error) = note.save(&server) {
+                let message = format!(
+                    "the next run will start {} again: {error:#}",
+                    settings.title
+                );
+                self.journal.warn("command.unsaved", &message);
+            }
         }
         let started = Started {
             pid: family.pid(),

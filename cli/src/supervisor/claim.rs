@@ -10,11 +10,11 @@ use tokio::time::Instant;
 use super::{
     contact,
     job::{Job, SPOOLS},
-    machine::{Ending, Failure, Halt, OVERRUN, Stop},
+    machine::{Ending, Failure, Halt, OVERRUN},
 };
 use crate::{
     client::{self, Client},
-    link::{Delivery, Endpoint, Journal, Link, Standing, kept_spool},
+    link::{Delivery, Endpoint, Journal, Link, kept_spool},
     names,
     process::Interrupts,
     spool::{Manifest, Spool},
@@ -24,8 +24,6 @@ use crate::{
 
 /// How long to wait at the end for a terminal that is not taking any output.
 const SCREEN_PATIENCE: Duration = Duration::from_secs(2);
-/// How long a stop waits for the record that says why the run failed.
-const RECORD_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Claim<'a> {
     job: &'a Job,
@@ -115,7 +113,7 @@ impl<'a> Claim<'a> {
     }
 
     /// Waits until the run has left the queue.
-    pub async fn turn(&self) {
+    pub async fn left_queue(&self) {
         if self
             .link
             .ack()
@@ -140,46 +138,16 @@ impl<'a> Claim<'a> {
 
     /// Waits until the coordinator stops the run, or the link or the spool fails for good.
     pub async fn halted(&self) -> Halt {
-        let reason = tokio::select! {
-            reason = self.link.when(|standing| self.reason_to_stop(standing)) => reason,
-            why = self.journal.failed() => Err(Failure::of_supervisor("spool_failed", why)),
-        };
-        let reason = match reason {
-            Ok(reason) => reason,
-            Err(failure) => return Halt::Failure(failure),
-        };
-        let stop = self.link.ack().and_then(|ack| ack.stop);
-        Halt::Stop(Stop {
-            code: self.recorded_code().await.unwrap_or_else(|| reason.clone()),
-            reason,
-            grace: stop.map(|stop| Duration::from_millis(stop.grace_ms)),
-        })
+        let of_link = |standing: &_| Halt::of_link(standing, self.journal.has_events());
+        tokio::select! {
+            halt = self.link.when(of_link) => halt,
+            why = self.journal.failed() => Halt::Failure(Failure::of_supervisor("spool_failed", why)),
+        }
     }
 
-    fn reason_to_stop(&self, standing: &Standing) -> Option<Result<String, Failure>> {
-        if let Some(Err(why)) = &standing.end {
-            return Some(Err(Failure::of_supervisor("link_refused", why)));
-        }
-        let ack = standing.ack.as_ref()?;
-        // A run can end without a stop, as with `onStall: "detach"`. An agent that has begun may then
-        // go on, but none may start.
-        let has_ended_unstarted = ack.phase == Phase::Ended && !self.journal.has_events();
-        let ended = has_ended_unstarted.then(|| "the run has ended".to_owned());
-        let reason = ack.stop.as_ref().map(|stop| stop.reason.clone());
-        reason.or(standing.closed.clone()).or(ended).map(Ok)
-    }
-
-    /// The code of the error that a stopped run has, or will have, in its record.
-    async fn recorded_code(&self) -> Option<String> {
-        let ack = self.link.ack()?;
-        if ack.phase == Phase::Stopping || ack.status == Status::Aborted {
-            return Some("aborted".to_owned());
-        }
-        // A stop's reason is usually that code, but not if someone cancels a run that has failed.
-        let request = self
-            .client
-            .request(Method::GET, &[])
-            .timeout(RECORD_PATIENCE);
+    /// The code of the error in the run's record.
+    pub async fn recorded_code(&self) -> Option<String> {
+        let request = self.client.request(Method::GET, &[]);
         let assignment: Assignment = client::fetch(request).await.ok()?;
         Some(assignment.run.error?.code)
     }

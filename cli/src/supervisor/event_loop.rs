@@ -1,7 +1,7 @@
 //! Feeds the lifecycle's [`Machine`] and carries out its outputs. It decides nothing itself.
 
 use std::{
-    future::pending,
+    future::{pending, ready},
     process::{Command, Stdio},
     sync::Arc,
 };
@@ -47,6 +47,8 @@ pub struct EventLoop<'a> {
     errand: Pending<'a>,
     /// Waits for the coordinator to stop the run, or for the link or the spool to fail.
     halt: Pending<'a>,
+    /// Reads the code of a stop from the run's record.
+    code: Pending<'a>,
     /// What [`Output::Finish`] brought.
     finish: Option<(Ending, Option<Instant>)>,
 }
@@ -80,8 +82,13 @@ impl<'a> EventLoop<'a> {
             tree,
             child: None,
             relay: Some(relay),
-            errand: claim.turn().map(|()| Input::Turn).boxed_local().fuse(),
+            errand: claim
+                .left_queue()
+                .map(|()| Input::LeftQueue)
+                .boxed_local()
+                .fuse(),
             halt: claim.halted().map(Input::Halt).boxed_local().fuse(),
+            code: Fuse::terminated(),
             finish: None,
         }
     }
@@ -105,7 +112,8 @@ impl<'a> EventLoop<'a> {
             input = &mut self.halt => input,
             number = interrupts.next() => Input::signal(number),
             input = &mut self.errand => input,
-            () = until(self.machine.deadline()) => return self.machine.handle(Instant::now(), Input::Timeout),
+            input = &mut self.code => input,
+            () = until(self.machine.poll_timeout()) => return self.machine.handle(Instant::now(), Input::Timeout),
             idle_since = relay_change(&mut self.relay) => {
                 return self.machine.handle(Instant::now(), Input::RelayChanged { idle_since });
             }
@@ -189,6 +197,15 @@ impl<'a> EventLoop<'a> {
             Output::AbandonErrand => self.errand = Fuse::terminated(),
             Output::Stdin(action) => self.child.as_mut()?.apply(action),
             Output::SaveConversation(conversation) => self.save(conversation),
+            Output::ForgetConversation => {
+                let _ = std::fs::remove_file(self.job.conversation_file.as_ref()?);
+            }
+            // `feed` drains the child before it gives the answer to any errand.
+            Output::Drain => self.start_errand(ready(Input::Drained)),
+            Output::FetchCode => {
+                let code = self.claim.recorded_code().map(Input::RecordedCode);
+                self.code = code.boxed_local().fuse();
+            }
             Output::TerminateAll => {
                 self.background.stop_watching();
                 self.start_errand(async move {

@@ -6,7 +6,7 @@ use reqwest::Url;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    agents::{Agent, Conversation, Task},
+    agents::{Agent, Conversation, PromptSource},
     arguments::duration,
     config::Config,
 };
@@ -18,7 +18,7 @@ pub struct Job {
     pub access: Access,
     pub config: Config,
     pub agent: Agent,
-    pub task: Task,
+    pub task: PromptSource,
     /// The conversation to continue.
     pub resume: Option<Conversation>,
     /// If the thread had a conversation that cannot be continued, this says why.

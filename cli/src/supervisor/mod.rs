@@ -1,8 +1,9 @@
 //! Supervises one run, from its claim to its exit.
 //!
-//! [`machine`] makes every decision about the run's lifecycle, and has no I/O. [`event_loop`] feeds
-//! it and carries out what it asks for. [`claim`] covers the time before and after: the first
-//! contact with the coordinator, and the delivery of the last events.
+//! [`machine`] decides the run's lifecycle from the claim to the terminal event, and has no I/O.
+//! [`event_loop`] feeds it and carries out what it asks for. [`claim`] covers the time before and
+//! after: the first contact with the coordinator, and the delivery of the last events, whose loss
+//! fails the run. A command in the [`background`] cannot change the outcome, so it is watched there.
 
 mod background;
 mod child;
@@ -11,7 +12,7 @@ mod contact;
 mod environment;
 mod event_loop;
 mod job;
-mod kept;
+mod kept_commands;
 mod machine;
 mod memory;
 mod stages;

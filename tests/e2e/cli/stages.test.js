@@ -182,6 +182,14 @@ together("the stages before the agent", () => {
     assert.deepEqual(alive, [true, true, false]);
   });
 
+  test("a kept command that cannot be remembered is a warning", async (t) => {
+    const blocksTheNote = "setup = 'touch state/kept'\n";
+    const config = blocksTheNote + background("true", "keep = true");
+    const { cli, run } = await supervise(t, worker, ["--dir", "state", ...sh("true")], { config });
+    await cli.exits(0);
+    assert.deepEqual(warnings(await run.chunks()), ["command.unsaved"]);
+  });
+
   test("a cancel during a stage stops it, and keeps its last words", async (t) => {
     const config = `setup = 'trap "echo bye; exit" TERM; echo $$ > pid; sleep 600 & wait'`;
     const { box, cli, run } = await supervise(t, worker, AGENT, { config });

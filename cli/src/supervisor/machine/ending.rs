@@ -1,9 +1,8 @@
 //! How a run ends, given why its work stopped and what is known of its agent.
 
-use std::time::Duration;
-
 use runwarden::protocol::{Exit, Signal};
 
+use super::halt::Stop;
 use crate::{
     OWN_FAILURE,
     agents::Session,
@@ -21,15 +20,6 @@ pub enum Cause {
     /// The supervisor got this signal.
     Signalled(i32),
     Failed(Failure),
-}
-
-/// The coordinator wants the agent stopped.
-pub struct Stop {
-    /// The code of the error in the run's record.
-    pub code: String,
-    pub reason: String,
-    /// The run's present `grace`, if the coordinator has named it.
-    pub grace: Option<Duration>,
 }
 
 /// A failure of a stage, or of the supervisor.
@@ -76,10 +66,10 @@ impl Ending {
                 let exit_code = u8::from(!conclusion.is_success());
                 (conclusion, exit_code)
             }
-            Cause::Stopped(Stop { code, reason, .. }) => {
-                let message = format!("the agent was stopped: {reason}");
+            Cause::Stopped(stop) => {
+                let message = format!("the agent was stopped: {}", stop.reason);
                 (
-                    Conclusion::failure(&code, &message),
+                    Conclusion::failure(stop.code(), &message),
                     code_after(libc::SIGTERM),
                 )
             }

@@ -5,10 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 use tokio::time::Instant;
 
-use super::{
-    ending::{Ending, Failure, Stop},
-    plan::Background,
-};
+use super::{ending::Ending, halt::Halt, plan::Background};
 use crate::{
     agents::{Conversation, Stdin},
     process::{CommandLine, Status, Stream},
@@ -16,13 +13,16 @@ use crate::{
 
 /// "The child" is the process in the foreground: a stage, or the agent.
 pub enum Input<'a> {
-    /// The run has left the queue.
-    Turn,
+    LeftQueue,
     Halt(Halt),
+    /// The code of the error in the run's record, if it has one and could be read.
+    RecordedCode(Option<String>),
     /// The machine's deadline has come.
     Timeout,
     /// The child wrote these bytes.
     Wrote(Stream, &'a [u8]),
+    /// All that the child had written has been passed in.
+    Drained,
     /// The child has exited, and all that it wrote has been passed in.
     Exited(Status),
     /// What the machine last asked to start could not be started, for this reason.
@@ -49,15 +49,6 @@ impl Input<'_> {
     }
 }
 
-/// A reason from outside to end the run.
-pub enum Halt {
-    Stop(Stop),
-    /// The supervisor got this signal.
-    Signal(i32),
-    /// The link or the spool has failed for good.
-    Failure(Failure),
-}
-
 /// A background command that is running. This is the value of a `supervisor.background` event.
 #[derive(Serialize)]
 pub struct Started {
@@ -69,6 +60,8 @@ pub struct Started {
     pub reused: bool,
 }
 
+/// Something for the event loop to do.
+///
 /// An *errand* is an output that takes time, and is answered by an input when it is done. Only one
 /// is under way at a time: asking for another abandons the one before.
 #[derive(Debug)]
@@ -101,7 +94,12 @@ pub enum Output {
     },
     AbandonErrand,
     Stdin(Stdin),
+    /// Read what waits in the child's pipes. An errand, answered with [`Input::Drained`].
+    Drain,
     SaveConversation(Conversation),
+    ForgetConversation,
+    /// Read the run's record, beside any errand. Answered with [`Input::RecordedCode`].
+    FetchCode,
     /// Send SIGTERM to every descendant. An errand, answered with [`Input::AllGone`].
     TerminateAll,
     /// Send SIGKILL to every descendant. An errand, answered with [`Input::AllGone`].

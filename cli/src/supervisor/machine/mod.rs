@@ -8,12 +8,13 @@
 //!
 //! To drive it, repeat these steps until [`Output::Finish`]:
 //!
-//! 1. Call [`Machine::handle`] with an [`Input`], or with [`Input::Timeout`] at [`Machine::deadline`].
+//! 1. Call [`Machine::handle`] with an [`Input`], or with [`Input::Timeout`] at [`Machine::poll_timeout`].
 //! 2. Call [`Machine::poll_output`] until it has no more, and carry out the outputs in that order.
 //!
 //! An input that means nothing in the present state is ignored.
 
 mod ending;
+mod halt;
 mod io;
 mod outbox;
 mod plan;
@@ -27,14 +28,15 @@ mod work;
 use std::ops::ControlFlow::{Break, Continue};
 
 use ending::Cause;
-pub use ending::{Ending, Failure, Stop};
-pub use io::{Halt, Input, Output, Started};
+pub use ending::{Ending, Failure};
+pub use halt::Halt;
+pub use io::{Input, Output, Started};
 use outbox::Outbox;
 pub use plan::{Action, Background, Foreground, Plan, Port, Stage};
 use preparation::{Preparation, Prepared};
 use running::Running;
 pub use teardown::OVERRUN;
-use teardown::Teardown;
+use teardown::{StopCode, Teardown};
 use tokio::time::Instant;
 use tracing::debug;
 use work::{Work, Worked};
@@ -69,12 +71,12 @@ impl<'a> Machine<'a> {
     }
 
     /// When the machine next needs an [`Input::Timeout`].
-    pub fn deadline(&self) -> Option<Instant> {
+    pub fn poll_timeout(&self) -> Option<Instant> {
         match &self.state {
             State::Queued | State::Ended => None,
-            State::Preparing(preparation) => preparation.deadline(),
-            State::Working(work) => work.deadline(&self.outbox),
-            State::TearingDown(teardown) => teardown.deadline(&self.outbox),
+            State::Preparing(preparation) => preparation.poll_timeout(),
+            State::Working(work) => work.poll_timeout(&self.outbox),
+            State::TearingDown(teardown) => teardown.poll_timeout(&self.outbox),
         }
     }
 
@@ -93,7 +95,7 @@ impl<'a> Machine<'a> {
                 }
             }
             (state, Input::Halt(halt)) => self.halt(now, state, halt),
-            (State::Queued, Input::Turn) => self.begin(now),
+            (State::Queued, Input::LeftQueue) => self.begin(now),
             (State::Queued, _) => State::Queued,
             (State::Preparing(preparation), input) => {
                 let next = preparation.handle(now, input, outbox);
@@ -120,6 +122,8 @@ impl<'a> Machine<'a> {
         }
         if let Some(why) = self.plan.lost_conversation.take() {
             self.warn_of_loss(&why);
+            // Otherwise a run that fails before its agent starts would leave it for the next.
+            self.outbox.push(Output::ForgetConversation);
         }
         let stages = std::mem::take(&mut self.plan.stages);
         let next = Preparation::start(now, stages, self.plan.teardown_timeout, &mut self.outbox);
@@ -153,9 +157,11 @@ impl<'a> Machine<'a> {
             State::Working(work) => (work.success(&self.outbox), Some(work.into_running())),
             _ => (None, None),
         };
+        let mut stop_code = StopCode::default();
         let cause = match halt {
             Halt::Failure(failure) => Cause::Failed(failure),
             Halt::Stop(stop) => {
+                stop_code = StopCode::of(now, &stop, &mut self.outbox);
                 self.plan.grace = stop.grace.unwrap_or(self.plan.grace);
                 self.outbox
                     .push(Output::Say(format!("stopping: {}", stop.reason)));
@@ -168,7 +174,8 @@ impl<'a> Machine<'a> {
                 success.map_or(Cause::Signalled(number), Cause::Reported)
             }
         };
-        self.tear_down(now, cause, running)
+        let teardown = Teardown::start(now, cause, running, &self.plan, &mut self.outbox);
+        State::TearingDown(teardown.with(stop_code))
     }
 
     fn tear_down(&mut self, now: Instant, cause: Cause, running: Option<Running>) -> State {

@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, time::Duration};
 
 use super::io::Output;
-use crate::events::Events;
+use crate::events::{Events, Written};
 
 /// A wait for the agent's processes is marked as a step only if it lasts longer than this, so that
 /// the usual quick end adds nothing to the log.
@@ -36,12 +36,15 @@ impl Outbox {
         self.events.is_busy()
     }
 
-    /// Queues the events written so far as one output. False if there were none.
+    /// Queues the events written so far. False if there were none, or only warnings.
     pub fn record(&mut self) -> bool {
-        let lines = self.events.take();
-        let has_events = !lines.is_empty();
-        if has_events {
-            self.queue.push_back(Output::Record(lines));
+        let mut has_events = false;
+        while let Some(written) = self.events.poll() {
+            has_events |= matches!(written, Written::Lines(_));
+            self.queue.push_back(match written {
+                Written::Lines(lines) => Output::Record(lines),
+                Written::Warning { code, message } => Output::Warn { code, message },
+            });
         }
         has_events
     }

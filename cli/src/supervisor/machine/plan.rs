@@ -5,7 +5,7 @@ use std::time::Duration;
 use runwarden::protocol::Limit;
 
 use crate::{
-    agents::{Agent, Conversation, Task, Wiring},
+    agents::{Agent, Conversation, PromptSource, Wiring},
     process::CommandLine,
 };
 
@@ -17,7 +17,7 @@ pub struct Plan<'a> {
     pub stages: Vec<Stage>,
     pub agent: &'a Agent,
     pub wiring: Wiring,
-    pub task: &'a Task,
+    pub task: &'a PromptSource,
     /// The run's messages, as a JSON array.
     pub messages: &'a str,
     pub resume: Option<Conversation>,

@@ -86,7 +86,7 @@ impl Preparation {
         })
     }
 
-    pub fn deadline(&self) -> Option<Instant> {
+    pub fn poll_timeout(&self) -> Option<Instant> {
         let output = match &self.phase {
             Phase::InForeground(running) | Phase::BeingKilled(running) => {
                 running.session().deadline()

@@ -12,7 +12,8 @@ use tracing::debug;
 
 use super::{
     ending::{Cause, Ending},
-    io::{Halt, Input, Output},
+    halt::{Halt, Stop},
+    io::{Input, Output},
     outbox::{Outbox, SHORT_WAIT},
     plan::Plan,
     running::Running,
@@ -23,13 +24,34 @@ use crate::agents::Session;
 pub const OVERRUN: &str = "teardown.timeout";
 /// The longest wait for the calls that are still open in the relay.
 const RELAY_PATIENCE: Duration = Duration::from_secs(2);
+/// The longest wait for the record that says why a stopped run has failed.
+const RECORD_PATIENCE: Duration = Duration::from_secs(2);
+
+/// The code under which the coordinator records a run that it has stopped.
+#[derive(Default)]
+pub struct StopCode {
+    code: Option<String>,
+    /// Set while the record is being read.
+    awaited_until: Option<Instant>,
+}
+
+impl StopCode {
+    pub fn of(now: Instant, stop: &Stop, outbox: &mut Outbox) -> Self {
+        if stop.code.is_none() {
+            outbox.push(Output::FetchCode);
+        }
+        Self {
+            code: Some(stop.code().to_owned()),
+            awaited_until: stop.code.is_none().then(|| now + RECORD_PATIENCE),
+        }
+    }
+}
 
 pub struct Teardown {
     cause: Cause,
     running: Option<Running>,
     phase: Phase,
-    /// The code of a stop that came when the teardown had already begun.
-    late_stop: Option<String>,
+    stop_code: StopCode,
     limit: Duration,
     /// When `limit` runs out. It starts when the grace is over.
     deliver_by: Option<Instant>,
@@ -47,6 +69,8 @@ enum Phase {
     },
     ListingSurvivors,
     ClosingRelay,
+    /// Only the code of a stop may still be missing.
+    Done,
 }
 
 impl Teardown {
@@ -71,17 +95,22 @@ impl Teardown {
             },
             limit: plan.teardown_timeout,
             deliver_by: None,
-            late_stop: None,
+            stop_code: StopCode::default(),
         }
     }
 
-    pub fn deadline(&self, outbox: &Outbox) -> Option<Instant> {
+    pub fn with(self, stop_code: StopCode) -> Self {
+        Self { stop_code, ..self }
+    }
+
+    pub fn poll_timeout(&self, outbox: &Outbox) -> Option<Instant> {
         let own = match self.phase {
             Phase::Terminating { since, until } if outbox.can_begin_wait() => {
                 Some(until.min(since + SHORT_WAIT))
             }
             Phase::Terminating { until, .. } | Phase::Killing { until } => Some(until),
             Phase::ListingSurvivors | Phase::ClosingRelay => None,
+            Phase::Done => self.stop_code.awaited_until,
         };
         let output = self
             .running
@@ -113,7 +142,11 @@ impl Teardown {
             }
             // After the grace, the only thing left to cut short is the wait for the coordinator.
             (_, Input::Halt(Halt::Signal(_))) => self.deliver_by = None,
-            (_, Input::Halt(Halt::Stop(stop))) => self.late_stop = Some(stop.code),
+            (_, Input::Halt(Halt::Stop(stop))) => self.stop_code = StopCode::of(now, &stop, outbox),
+            (_, Input::RecordedCode(code)) => {
+                self.stop_code.code = code.or(self.stop_code.code.take());
+                self.stop_code.awaited_until = None;
+            }
             (Phase::Killing { .. }, Input::AllGone) => self.close_relay(outbox),
             (Phase::Killing { until }, Input::Timeout) if until <= now => {
                 outbox.push(Output::ListSurvivors);
@@ -131,11 +164,18 @@ impl Teardown {
                     let message = format!("the relay closed with calls still open: {open_calls}");
                     outbox.warn(OVERRUN, message);
                 }
-                return ControlFlow::Break(());
+                self.phase = Phase::Done;
             }
             _ => {}
         }
-        ControlFlow::Continue(())
+        let awaits_code = self
+            .stop_code
+            .awaited_until
+            .is_some_and(|until| now < until);
+        match self.phase {
+            Phase::Done if !awaits_code => ControlFlow::Break(()),
+            _ => ControlFlow::Continue(()),
+        }
     }
 
     /// This runs even if all seem to have gone, since it also waits for the child's exit status.
@@ -168,7 +208,7 @@ impl Teardown {
         let session = agent.map(Running::session);
         let mut ending = Ending::of(self.cause, session, agent.and_then(Running::status));
         // Whatever else went wrong, the coordinator records a stopped run under the stop's code.
-        if let Some(code) = self.late_stop {
+        if let Some(code) = self.stop_code.code {
             ending.conclusion.rename_error(code);
         }
         (ending, session.and_then(Session::usage))

@@ -16,7 +16,7 @@ use super::{
     running::Running,
 };
 use crate::{
-    agents::{Conversation, Opening, Session, Task},
+    agents::{Conversation, Opening, Session, PromptSource},
     events::Conclusion,
 };
 
@@ -56,13 +56,13 @@ impl Work {
         let mut agent = Running::agent(Session::for_agent(plan.agent.format().driver(), resume));
         let opening = Opening {
             agent: &name,
-            task: plan.task,
+            source: plan.task,
             messages: plan.messages,
         };
         agent.open(&opening, outbox);
         outbox.push(Output::StartAgent {
             line,
-            inherits_stdin: matches!(plan.task, Task::Inherited),
+            inherits_stdin: matches!(plan.task, PromptSource::Inherited),
         });
         agent.pass_stdin(outbox);
         Ok(Self {
@@ -76,7 +76,7 @@ impl Work {
         })
     }
 
-    pub fn deadline(&self, outbox: &Outbox) -> Option<Instant> {
+    pub fn poll_timeout(&self, outbox: &Outbox) -> Option<Instant> {
         let idle_since = self.idle_since(outbox);
         let wait_begins = idle_since.filter(|_| outbox.can_begin_wait());
         let deadlines = [
@@ -108,7 +108,8 @@ impl Work {
                 return self.exited(outbox);
             }
             Input::RelayChanged { idle_since } => self.relay_idle_since = idle_since,
-            Input::Timeout => return self.check_idle(now, outbox),
+            Input::Timeout => self.check_idle(now, outbox),
+            Input::Drained => return self.end_if_idle(now, outbox),
             _ => {}
         }
         Worked::Continues(self)
@@ -139,17 +140,26 @@ impl Work {
         Some(self.relay_idle_since?.max(self.last_active))
     }
 
-    fn check_idle(self, now: Instant, outbox: &mut Outbox) -> Worked {
-        if let (Some(since), Some(result)) = (self.idle_since(outbox), self.result(outbox)) {
-            if since + self.grace <= now {
-                debug!("the agent has given its result, but does not exit");
-                return Worked::Done(Cause::Reported(result.clone()), Some(self.agent));
-            }
-            if self.last_active + SHORT_WAIT <= now {
-                outbox.begin_wait();
-            }
+    fn check_idle(&self, now: Instant, outbox: &mut Outbox) {
+        let Some(since) = self.idle_since(outbox) else {
+            return;
+        };
+        if since + self.grace <= now {
+            // Reading pauses while the disk is full, so the agent's next turn may wait in its pipe.
+            outbox.push(Output::Drain);
+        } else if self.last_active + SHORT_WAIT <= now {
+            outbox.begin_wait();
         }
-        Worked::Continues(self)
+    }
+
+    fn end_if_idle(self, now: Instant, outbox: &Outbox) -> Worked {
+        match (self.idle_since(outbox), self.result(outbox)) {
+            (Some(since), Some(result)) if since + self.grace <= now => {
+                debug!("the agent has given its result, but does not exit");
+                Worked::Done(Cause::Reported(result.clone()), Some(self.agent))
+            }
+            _ => Worked::Continues(self),
+        }
     }
 
     fn exited(mut self, outbox: &mut Outbox) -> Worked {

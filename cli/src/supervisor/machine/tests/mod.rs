@@ -1,4 +1,5 @@
 mod ending;
+mod halt;
 mod random;
 mod rig;
 mod stages;

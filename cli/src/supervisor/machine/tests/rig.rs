@@ -6,12 +6,12 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::{
-    agents::{Agent, Cli, Conversation, Format, Stdin, Task, Wiring},
+    agents::{Agent, Cli, Conversation, Format, Stdin, PromptSource, Wiring},
     config::Config,
     events::check,
     process::{CommandLine, Status, Stream},
     supervisor::{
-        machine::{Ending, Halt, Input, Machine, Output, Plan, Started, Stop},
+        machine::{Ending, Halt, Input, Machine, Output, Plan, Started, halt::Stop},
         stages,
     },
 };
@@ -37,6 +37,9 @@ pub struct Rig {
     pub dies_of: DiesOf,
     pub can_start: bool,
     pub open_calls: usize,
+    /// What waits in the child's stdout.
+    pub unread: &'static str,
+    pub has_forgotten: bool,
     /// What was started in the foreground, in order.
     pub started: Vec<CommandLine>,
     pub stdin: Vec<Stdin>,
@@ -68,7 +71,7 @@ pub fn plan(format: Format, config: &str) -> Plan<'static> {
             relay_url: String::new(),
             inherited: |_| None,
         },
-        task: &Task::Messages,
+        task: &PromptSource::Messages,
         messages: MESSAGES,
         resume: None,
         remembers_conversation: false,
@@ -91,6 +94,8 @@ impl Rig {
             dies_of: DiesOf::Sigterm,
             can_start: true,
             open_calls: 0,
+            unread: "",
+            has_forgotten: false,
             started: Vec::new(),
             stdin: Vec::new(),
             warnings: Vec::new(),
@@ -102,7 +107,7 @@ impl Rig {
 
     pub fn begun(plan: Plan<'static>) -> Self {
         let mut rig = Self::queued(plan);
-        rig.give(Input::Turn);
+        rig.give(Input::LeftQueue);
         rig
     }
 
@@ -145,6 +150,11 @@ impl Rig {
             Output::ReleaseStage { .. } => self.is_child_alive = false,
             Output::Stdin(action) => self.stdin.push(action),
             Output::SaveConversation(conversation) => self.saved.push(conversation),
+            Output::ForgetConversation => self.has_forgotten = true,
+            Output::Drain => {
+                let bytes = std::mem::take(&mut self.unread).as_bytes();
+                return vec![Input::Wrote(Stream::Stdout, bytes), Input::Drained];
+            }
             Output::TerminateAll => {
                 self.note("SIGTERM");
                 return self.send(libc::SIGTERM, Input::AllGone);
@@ -162,7 +172,7 @@ impl Rig {
             Output::Finish { ending, deliver_by } => {
                 self.finish = Some((ending, deliver_by.map(|time| self.since_start(time))));
             }
-            Output::Say(_) | Output::AwaitPort(_) | Output::AbandonErrand => {}
+            Output::Say(_) | Output::FetchCode | Output::AwaitPort(_) | Output::AbandonErrand => {}
         }
         Vec::new()
     }
@@ -189,10 +199,14 @@ impl Rig {
 
     pub fn waits(&mut self, milliseconds: u64) {
         let end = self.now + Duration::from_millis(milliseconds);
-        while let Some(due) = self.machine.deadline().filter(|due| *due <= end) {
+        while let Some(due) = self.machine.poll_timeout().filter(|due| *due <= end) {
             self.now = self.now.max(due);
             self.give(Input::Timeout);
-            assert_ne!(self.machine.deadline(), Some(due), "the loop would spin");
+            assert_ne!(
+                self.machine.poll_timeout(),
+                Some(due),
+                "the loop would spin"
+            );
         }
         self.now = end;
     }
@@ -220,7 +234,7 @@ impl Rig {
 
     pub fn stop(&mut self, code: &str, grace: u64) {
         self.give(Input::Halt(Halt::Stop(Stop {
-            code: code.to_owned(),
+            code: Some(code.to_owned()),
             reason: "enough".to_owned(),
             grace: Some(Duration::from_millis(grace)),
         })));

@@ -121,7 +121,7 @@ fn what_cannot_be_started_fails_the_run() {
     for config in ["", COMMAND, &format!("{COMMAND}background = true")] {
         let mut rig = Rig::queued(plan(Format::Lines, config));
         rig.can_start = false;
-        rig.give(Input::Turn);
+        rig.give(Input::LeftQueue);
         assert_eq!(rig.outcome(), (Some("spawn_failed"), 125));
         assert_eq!(rig.terminal_event()["code"], "spawn_failed");
     }

@@ -4,6 +4,7 @@ use super::rig::{GRACE, Rig, plan};
 use crate::{
     agents::{Conversation, Format, Stdin},
     process::{Status, Stream},
+    supervisor::machine::Input,
 };
 
 const HOUR: u64 = 3_600_000;
@@ -73,6 +74,17 @@ fn output_after_the_result_starts_the_grace_again() {
 }
 
 #[test]
+fn a_drivers_warning_is_shown_and_does_not_start_the_grace_again() {
+    let mut rig = Rig::working(Format::Claude);
+    rig.prints(result(false));
+    rig.waits(GRACE - 1);
+    rig.prints(system("api_retry"));
+    rig.waits(HOUR);
+    assert_eq!(rig.warnings, ["model.retry"]);
+    assert_eq!(rig.teardown[0], ("SIGTERM", GRACE));
+}
+
+#[test]
 fn a_wait_after_the_result_is_a_step_until_another_turn_starts() {
     let mut rig = Rig::working(Format::Claude);
     rig.prints(result(false));
@@ -136,4 +148,25 @@ fn a_conversation_that_the_person_named_is_not_replaced() {
         (rig.outcome(), rig.started.len()),
         ((Some("agent_error"), 1), 1)
     );
+}
+
+#[test]
+fn a_turn_that_waits_in_the_pipe_is_not_idleness() {
+    let mut rig = Rig::working(Format::Claude);
+    rig.prints(result(false));
+    rig.unread = "{\"type\": \"system\", \"subtype\": \"init\"}\n";
+    rig.waits(HOUR);
+    assert!(rig.teardown.is_empty());
+}
+
+#[test]
+fn a_conversation_is_forgotten_only_together_with_the_warning() {
+    let mut plan = plan(Format::Claude, "");
+    plan.lost_conversation = Some("the folder is gone".to_owned());
+    let mut rig = Rig::queued(plan);
+    rig.waits(HOUR);
+    assert!(!rig.has_forgotten);
+    rig.give(Input::LeftQueue);
+    assert!(rig.has_forgotten);
+    assert_eq!(rig.warnings, ["conversation.lost"]);
 }
