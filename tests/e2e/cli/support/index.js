@@ -154,6 +154,10 @@ export function script(format, agent) {
   return ["--format", format, "--", process.execPath, "--input-type=module", "-e", source];
 }
 
+/** The scripted agent of acp-agent.js, as a command and as arguments of `runwarden run`. */
+export const ACP_AGENT = [process.execPath, join(import.meta.dirname, "acp-agent.js")];
+export const acp = (prompt) => ["--format", "acp", "--prompt", prompt, "--", ...ACP_AGENT];
+
 export const ofType = (chunks, type) => chunks.filter((chunk) => chunk.type === type);
 export const values = (chunks, name) => chunks.filter((c) => c.name === name).map((c) => c.value);
 export const output = (chunks) => values(chunks, "agent.output").map(({ text }) => text);
