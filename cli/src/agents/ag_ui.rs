@@ -10,7 +10,10 @@ use runwarden::protocol::{
     scan::{self, Node},
 };
 
-use super::driver::{Driver, Opening, Outputs, Task};
+use super::{
+    driver::{Driver, Outputs},
+    opening::{Opening, PromptSource},
+};
 use crate::events::{Conclusion, Events};
 
 /// The keys of AG-UI's `RunAgentInput`. A launch has others too, and those include its tokens.
@@ -35,8 +38,8 @@ pub struct AgUi {
 
 impl Driver for AgUi {
     fn handle_start(&mut self, opening: &Opening<'_>, events: &mut Events, outputs: &mut Outputs) {
-        match opening.task {
-            Task::Launch(launch) => outputs.write_stdin(run_agent_input(launch)),
+        match opening.source {
+            PromptSource::Launch(launch) => outputs.write_stdin(run_agent_input(launch)),
             _ => outputs.write_prompt(opening, events),
         }
         outputs.close_stdin();

@@ -3,18 +3,17 @@
 use std::collections::VecDeque;
 
 use runwarden::protocol::{Json, scan::Node};
-use serde::{Deserialize, Serialize};
-use serde_json::json;
 
-use super::prompt;
-use crate::events::{Conclusion, Events, Usage};
+use super::{
+    conversation::{Conversation, ConversationTracker},
+    opening::Opening,
+};
+use crate::events::{Conclusion, Events};
 
 /// The codes of the warnings that several drivers give.
 pub const MODEL_RETRY: &str = "model.retry";
 pub const MODEL_ERROR: &str = "model.error";
 pub const PERMISSION_DENIED: &str = "permission.denied";
-/// The longest id of a conversation.
-const ID_BYTES: usize = 256;
 
 /// Speaks one agent's protocol, without doing any I/O itself.
 ///
@@ -57,41 +56,6 @@ pub trait Driver {
     }
 }
 
-/// Where the agent learns what to do.
-pub enum Task {
-    /// It reads the supervisor's own stdin.
-    Inherited,
-    Prompt(String),
-    /// From the run's messages.
-    Messages,
-    /// From the body of the run's launch, if its format can take that, and otherwise as `Messages`.
-    Launch(String),
-}
-
-/// What a driver is told at the start.
-pub struct Opening<'a> {
-    /// The agent's name in the log.
-    pub agent: &'a str,
-    pub task: &'a Task,
-    /// The run's messages, as a JSON array.
-    pub messages: &'a str,
-}
-
-/// What it takes to resume an agent's conversation. `serve` stores this.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Conversation {
-    pub id: String,
-    /// Its tokens so far, for an agent that reports only that total.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    usage: Option<Usage>,
-}
-
-impl Conversation {
-    pub fn new(id: String) -> Self {
-        Self { id, usage: None }
-    }
-}
-
 /// Something to do with the agent's stdin.
 #[derive(Debug, PartialEq)]
 pub enum Stdin {
@@ -105,16 +69,13 @@ pub struct Outputs {
     stdin: VecDeque<Stdin>,
     is_stdin_closed: bool,
     turn_end: Option<Conclusion>,
-    /// The conversation that the agent was asked to resume, as it was before this run.
-    resumed: Option<Conversation>,
-    conversation: Option<Conversation>,
-    has_lost_conversation: bool,
+    pub conversation: ConversationTracker,
 }
 
 impl Outputs {
     pub fn new(resumed: Option<Conversation>) -> Self {
         Self {
-            resumed,
+            conversation: ConversationTracker::new(resumed),
             ..Self::default()
         }
     }
@@ -123,23 +84,10 @@ impl Outputs {
         self.stdin.push_back(Stdin::Write(text.into_bytes()));
     }
 
-    /// Writes the task to stdin as plain text.
+    /// Writes the prompt to stdin as plain text.
     pub fn write_prompt(&mut self, opening: &Opening<'_>, events: &mut Events) {
-        match opening.task {
-            Task::Inherited => {}
-            Task::Prompt(text) => self.write_stdin(text.clone()),
-            Task::Messages | Task::Launch(_) => {
-                let prompt = prompt::from_messages(opening.messages, self.resumed.is_some());
-                if !prompt.dropped.is_empty() {
-                    let message = format!(
-                        "{} gets only the text of the messages; left out: {}",
-                        opening.agent,
-                        Vec::from_iter(prompt.dropped).join(", ")
-                    );
-                    events.warn("prompt.parts_dropped", &message);
-                }
-                self.write_stdin(prompt.text);
-            }
+        if let Some(text) = opening.text(self.conversation.is_resumed(), events) {
+            self.write_stdin(text);
         }
     }
 
@@ -172,52 +120,6 @@ impl Outputs {
     /// How the latest turn ended. `None` before that, and once another has started.
     pub fn turn_end(&self) -> Option<&Conclusion> {
         self.turn_end.as_ref()
-    }
-
-    /// The agent has named its conversation.
-    pub fn note_conversation(&mut self, id: Node<'_>, events: &mut Events) {
-        let Some(id) = id.string().filter(|id| id.len() <= ID_BYTES) else {
-            return;
-        };
-        if self
-            .conversation
-            .as_ref()
-            .is_none_or(|known| known.id != id)
-        {
-            events.custom("agent.conversation", json!({"id": id}));
-            let resumed = self.resumed.clone().filter(|resumed| resumed.id == id);
-            self.conversation = Some(resumed.unwrap_or_else(|| Conversation::new(id.into_owned())));
-        }
-    }
-
-    pub fn conversation(&self) -> Option<&Conversation> {
-        self.conversation.as_ref()
-    }
-
-    /// The agent says that it cannot find a conversation. Once it has named its own, it has found
-    /// that one, and the words must be about something else.
-    pub fn note_lost_conversation(&mut self) {
-        self.has_lost_conversation |= self.resumed.is_some() && self.conversation.is_none();
-    }
-
-    pub fn has_lost_conversation(&self) -> bool {
-        self.has_lost_conversation
-    }
-
-    /// Notes the conversation's total of tokens, and returns the part that this run has used.
-    pub fn share_of(&mut self, total: Usage) -> Usage {
-        let Some(conversation) = &mut self.conversation else {
-            return total;
-        };
-        let resumed = self
-            .resumed
-            .as_ref()
-            .filter(|resumed| resumed.id == conversation.id);
-        let earlier = resumed.and_then(|resumed| resumed.usage.clone());
-        conversation
-            .usage
-            .insert(total)
-            .since(&earlier.unwrap_or_default())
     }
 }
 

@@ -1,6 +1,9 @@
 //! The driver for the format `lines`: any text, with no meaning to the supervisor.
 
-use super::driver::{Driver, Opening, Outputs};
+use super::{
+    driver::{Driver, Outputs},
+    opening::Opening,
+};
 use crate::events::Events;
 
 pub struct Plain;

@@ -10,7 +10,8 @@ pub const SERVER: &str = "runwarden";
 pub const CALL_SECONDS: u64 = 2_000_000;
 
 pub struct Wiring {
-    /// The token is not here. Anyone can read a command line, so that only names [`MCP_TOKEN`].
+    /// The relay's URL. Command lines are public, so they name the token's variable and never hold
+    /// its value.
     pub relay_url: String,
     /// Looks up a variable that the agent would inherit.
     pub inherited: fn(&str) -> Option<String>,

@@ -13,7 +13,7 @@ use access::NewRun;
 use anyhow::{Context, bail, ensure};
 
 use crate::{
-    agents::{Agent, Cli, Conversation, Format, Task},
+    agents::{Agent, Cli, Conversation, Format, PromptSource},
     arguments::duration,
     config::{Config, Source},
     files, names, process,
@@ -104,9 +104,9 @@ impl Args {
             }
         };
         let task = match self.prompt {
-            Some(prompt) => Task::Prompt(prompt),
-            None if is_known => Task::Messages,
-            None => Task::Inherited,
+            Some(prompt) => PromptSource::Prompt(prompt),
+            None if is_known => PromptSource::Messages,
+            None => PromptSource::Inherited,
         };
         supervise(Job {
             access,

@@ -7,7 +7,7 @@ mod conclusion;
 mod cut;
 mod usage;
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 
 pub use calls::ToolStatus;
 pub use conclusion::Conclusion;
@@ -17,10 +17,21 @@ use serde::Serialize;
 use serde_json::json;
 pub use usage::Usage;
 
+/// A part of what has been written.
+pub enum Written {
+    /// Events, as lines of JSON.
+    Lines(Vec<u8>),
+    /// It is kept apart because it is not activity, and because a person must see it even when the
+    /// log is not shown.
+    Warning { code: String, message: String },
+}
+
 /// Events as lines of JSON, waiting to be taken. It knows what they have left open, so the methods
 /// that start or end something do nothing if that has already happened.
 pub struct Events {
     writer: Writer,
+    /// What was written up to the latest warning. The rest is still in `writer`.
+    earlier: VecDeque<Written>,
     /// The subagent that messages and tool calls belong to at present.
     speaker: Option<String>,
     /// A hash of each tool call id that the agent has used.
@@ -33,15 +44,31 @@ impl Events {
     pub fn new(prefix: impl Into<String>) -> Self {
         Self {
             writer: Writer::new(prefix),
+            earlier: VecDeque::new(),
             speaker: None,
             used_call_ids: HashSet::new(),
             has_renamed_calls: false,
         }
     }
 
-    /// Takes the lines written since the last call.
+    /// Takes the oldest part of what has been written.
+    pub fn poll(&mut self) -> Option<Written> {
+        self.earlier.pop_front().or_else(|| self.take_lines())
+    }
+
+    fn take_lines(&mut self) -> Option<Written> {
+        let lines = self.writer.take();
+        (!lines.is_empty()).then_some(Written::Lines(lines))
+    }
+
+    /// Takes all that has been written, as the log would have it.
+    #[cfg(test)]
     pub fn take(&mut self) -> Vec<u8> {
-        self.writer.take()
+        let parts = std::iter::from_fn(|| self.poll()).flat_map(|part| match part {
+            Written::Lines(lines) => lines,
+            Written::Warning { code, message } => warning(&code, &message),
+        });
+        parts.collect()
     }
 
     /// Whether a tool call, a step or a subagent is open.
@@ -78,11 +105,12 @@ impl Events {
 
     /// Writes a `supervisor.warning`, which the watchdog does not count as activity.
     pub fn warn(&mut self, code: &str, message: &str) {
-        let message = clip(message, PIECE_BYTES);
-        self.custom(
-            "supervisor.warning",
-            json!({"code": code, "message": message}),
-        );
+        let lines = self.take_lines();
+        self.earlier.extend(lines);
+        self.earlier.push_back(Written::Warning {
+            code: code.to_owned(),
+            message: clip(message, PIECE_BYTES).into_owned(),
+        });
     }
 
     /// Writes text that has no better translation. With `partial`, the line goes on in the next one.
@@ -214,7 +242,11 @@ impl Events {
 
 /// The line of a `supervisor.warning` event.
 pub fn warning(code: &str, message: &str) -> Vec<u8> {
-    let mut events = Events::new("");
-    events.warn(code, message);
-    events.take()
+    let message = clip(message, PIECE_BYTES);
+    let mut writer = Writer::new("");
+    writer.custom(
+        "supervisor.warning",
+        json!({"code": code, "message": message}),
+    );
+    writer.take()
 }

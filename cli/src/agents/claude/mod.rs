@@ -1,17 +1,17 @@
 //! The driver for Claude Code. It reads `stream-json`, with or without partial messages.
 
-mod background;
 mod blocks;
 mod command;
 mod result;
+mod side_work;
 mod tokens;
 
 use std::collections::VecDeque;
 
-use background::Background;
 use blocks::Blocks;
 pub use command::{PROGRAM, command_line};
 use runwarden::protocol::{Json, ag_ui::NAME_BYTES, scan::Node};
+use side_work::SideWork;
 use tokens::Tokens;
 
 use super::driver::{Driver, MODEL_RETRY, Outputs, PERMISSION_DENIED, content_text};
@@ -25,7 +25,7 @@ const WAITING: &str = "waiting for the model";
 #[derive(Default)]
 pub struct Claude {
     blocks: Blocks,
-    background: Background,
+    side_work: SideWork,
     tokens: Tokens,
     /// The calls whose refusal has had its warning. The turn's `result` lists them again.
     refused: VecDeque<String>,
@@ -48,7 +48,7 @@ impl Driver for Claude {
             "assistant" => {
                 events.end_step(WAITING);
                 self.tokens.note_message(message, &parent);
-                let speaker = self.background.speaker(&parent, line, events);
+                let speaker = self.side_work.speaker(&parent, line, events);
                 events.speaking(speaker, |events| self.blocks.whole_message(message, events))?;
             }
             "user" => self.tool_results(line, message, &parent, events)?,
@@ -69,7 +69,7 @@ impl Driver for Claude {
 
     fn handle_stderr(&mut self, line: &str, _: &mut Events, outputs: &mut Outputs) {
         if line.starts_with("No conversation found with session ID") {
-            outputs.note_lost_conversation();
+            outputs.conversation.note_lost();
         }
     }
 
@@ -90,7 +90,7 @@ impl Claude {
             "content_block_start" => events.end_step(WAITING),
             _ => {}
         }
-        let speaker = self.background.speaker(parent, Node::default(), events);
+        let speaker = self.side_work.speaker(parent, Node::default(), events);
         let place = (parent.to_owned(), index.count());
         events.speaking(speaker, |events| match &*kind {
             "message_start" => {
@@ -127,9 +127,9 @@ impl Claude {
             let id = name(id);
             let has_failed = is_error.raw() == "true";
             if id != parent {
-                self.background.call_ended(&id, has_failed, events);
+                self.side_work.call_ended(&id, has_failed, events);
             }
-            let speaker = self.background.speaker(parent, line, events);
+            let speaker = self.side_work.speaker(parent, line, events);
             events.speaking(speaker, |events| {
                 let status = ToolStatus::of(has_failed, "null");
                 events.tool_result(&id, &content_text(content), status);
@@ -144,7 +144,7 @@ impl Claude {
             // Every turn starts with this, also one that Claude starts itself when a task ends.
             "init" => {
                 outputs.start_turn();
-                outputs.note_conversation(line.get("session_id"), events);
+                outputs.conversation.note(line.get("session_id"), events);
             }
             "status" if line.get("status").text() == COMPACTING => events.start_step(COMPACTING),
             "status" => events.end_step(COMPACTING),
@@ -158,12 +158,12 @@ impl Claude {
                 wait_for_model(&message, events, outputs);
             }
             "permission_denied" => self.warn_of_refusal(line, events),
-            "task_started" => self.background.task_started(line, events),
-            "task_updated" => self.background.task_updated(line, events),
-            "task_notification" => self.background.task_reported(line, events),
-            "background_tasks_changed" => self.background.tasks_listed(line.get("tasks"), events),
-            "hook_started" => self.background.hook_started(line, events),
-            "hook_response" => self.background.hook_ended(line, events),
+            "task_started" => self.side_work.task_started(line, events),
+            "task_updated" => self.side_work.task_updated(line, events),
+            "task_notification" => self.side_work.task_reported(line, events),
+            "background_tasks_changed" => self.side_work.tasks_listed(line.get("tasks"), events),
+            "hook_started" => self.side_work.hook_started(line, events),
+            "hook_response" => self.side_work.hook_ended(line, events),
             // These only repeat what the open steps already show.
             "thinking_tokens" | "task_progress" => {}
             _ => return None,
@@ -180,12 +180,12 @@ impl Claude {
             }
         }
         if failure.text() == "resume_target_not_found" {
-            outputs.note_lost_conversation();
+            outputs.conversation.note_lost();
         }
         events.end_step(WAITING);
         events.end_step(COMPACTING);
         self.blocks.break_off("", events);
-        self.background.turn_ended(events);
+        self.side_work.turn_ended(events);
         self.tokens.settle(line);
         outputs.end_turn(result::conclusion(line));
     }

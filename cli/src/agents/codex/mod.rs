@@ -31,7 +31,7 @@ impl Driver for Codex {
             ["type", "item", "thread_id", "usage", "error", "message"],
         )?;
         match &*kind.text() {
-            "thread.started" => outputs.note_conversation(thread, events),
+            "thread.started" => outputs.conversation.note(thread, events),
             "turn.started" => {
                 outputs.start_turn();
                 events.start_step(TURN);
@@ -40,7 +40,7 @@ impl Driver for Codex {
             "item.completed" => self.item(item, true, events)?,
             "turn.completed" => {
                 if let Some(total) = read_usage(usage) {
-                    self.usage = Some(outputs.share_of(total));
+                    self.usage = Some(outputs.conversation.share_of(total));
                 }
                 end_turn(Conclusion::success(self.answer.as_deref()), events, outputs);
             }
@@ -61,7 +61,7 @@ impl Driver for Codex {
 
     fn handle_stderr(&mut self, line: &str, events: &mut Events, outputs: &mut Outputs) {
         if line.contains("no rollout found for thread id") {
-            outputs.note_lost_conversation();
+            outputs.conversation.note_lost();
         }
         // On stdout a refused call looks like any other that failed.
         if let Some((_, why)) = line.split_once("codex_core::tools::router: error=")

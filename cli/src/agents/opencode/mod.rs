@@ -27,8 +27,8 @@ pub struct Opencode {
     /// The conversation has outgrown the model's context, so the next step will summarise it.
     must_compact: bool,
     has_overflowed: bool,
-    /// A refusal shows on stderr and as a tool's error, in either order, but a subagent's only on
-    /// stderr. This is how many more stderr has shown, so that each gives one warning.
+    /// Refusals seen on stderr, minus those seen as tool errors. Most appear in both places, so only
+    /// the first to arrive warns.
     refusals_ahead: i64,
 }
 
@@ -51,8 +51,8 @@ impl Driver for Opencode {
     ) -> Option<()> {
         let [kind, part, session, error] =
             Node::pick_from(line, ["type", "part", "sessionID", "error"])?;
-        if outputs.conversation().is_none() {
-            outputs.note_conversation(session, events);
+        if outputs.conversation.current().is_none() {
+            outputs.conversation.note(session, events);
         }
         match &*kind.text() {
             // A tool call is reported only at its end, so the step is what marks it open.
@@ -78,7 +78,7 @@ impl Driver for Opencode {
 
     fn handle_stderr(&mut self, line: &str, events: &mut Events, outputs: &mut Outputs) {
         if line.ends_with("Session not found") {
-            outputs.note_lost_conversation();
+            outputs.conversation.note_lost();
         }
         if let Some((_, request)) = line.split_once("permission requested: ")
             && let Some(request) = request.strip_suffix("; auto-rejecting")

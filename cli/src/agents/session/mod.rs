@@ -8,7 +8,9 @@ use runwarden::protocol::Json;
 use tokio::time::Instant;
 
 use super::{
-    driver::{Conversation, Driver, Opening, Outputs, Stdin},
+    conversation::Conversation,
+    driver::{Driver, Outputs, Stdin},
+    opening::Opening,
     plain::Plain,
 };
 use crate::{
@@ -128,12 +130,12 @@ impl Session {
     }
 
     pub fn conversation(&self) -> Option<&Conversation> {
-        self.sink.outputs.conversation()
+        self.sink.outputs.conversation.current()
     }
 
     /// Whether the agent has said that it cannot find the conversation that it was to resume.
     pub fn has_lost_conversation(&self) -> bool {
-        self.sink.outputs.has_lost_conversation()
+        self.sink.outputs.conversation.is_lost()
     }
 
     /// The end of an agent's stderr, or of all that a stage wrote.

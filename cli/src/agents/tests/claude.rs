@@ -127,6 +127,20 @@ fn a_task_ends_in_whichever_way_is_announced() {
 }
 
 #[test]
+fn a_task_in_the_foreground_ends_with_its_turn_unless_it_has_left_it() {
+    let started = system(
+        "task_started",
+        json!({"task_id": "f", "is_backgrounded": false}),
+    );
+    let moved = system(
+        "task_updated",
+        json!({"task_id": "f", "patch": {"is_backgrounded": true}}),
+    );
+    assert!(after([started.clone(), result(json!({}))]).is_done());
+    assert!(after([started, moved, result(json!({}))]).is_busy());
+}
+
+#[test]
 fn an_ambient_task_is_neither_open_work_nor_activity() {
     let task = json!({"task_id": "w", "ambient": true, "summary": "watching"});
     let lines = [

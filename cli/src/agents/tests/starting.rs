@@ -5,7 +5,7 @@ use tokio::time::Instant;
 
 use crate::{
     agents::{
-        Agent, Cli, Format, Opening, Session, Stdin, Task, Wiring,
+        Agent, Cli, Format, Opening, PromptSource, Session, Stdin, Wiring,
         driver::{Driver, Outputs},
     },
     events::Events,
@@ -14,11 +14,11 @@ use crate::{
 
 const MESSAGES: &str = r#"[{"role":"user","content":"Hello"}]"#;
 
-fn start(driver: Box<dyn Driver>, task: &Task, events: &mut Events) -> Session {
+fn start(driver: Box<dyn Driver>, source: &PromptSource, events: &mut Events) -> Session {
     let mut session = Session::for_agent(driver, None);
     let opening = Opening {
         agent: "agent",
-        task,
+        source,
         messages: MESSAGES,
     };
     session.handle_start(&opening, events);
@@ -35,15 +35,16 @@ fn write(text: &str) -> Stdin {
 
 #[test]
 fn an_agent_gets_its_task_and_then_the_end_of_its_stdin() {
-    let launch = || Task::Launch(r#"{"runId":"r","agentToken":"secret","resume":[]}"#.to_owned());
-    for (format, task, expected) in [
-        (Format::Lines, Task::Prompt("Go".to_owned()), "Go"),
-        (Format::AgUi, Task::Prompt("Go".to_owned()), "Go"),
-        (Format::Claude, Task::Messages, "Hello"),
+    let launch =
+        || PromptSource::Launch(r#"{"runId":"r","agentToken":"secret","resume":[]}"#.to_owned());
+    for (format, source, expected) in [
+        (Format::Lines, PromptSource::Prompt("Go".to_owned()), "Go"),
+        (Format::AgUi, PromptSource::Prompt("Go".to_owned()), "Go"),
+        (Format::Claude, PromptSource::Messages, "Hello"),
         (Format::Codex, launch(), "Hello"),
         (Format::AgUi, launch(), "{\"resume\":[],\"runId\":\"r\"}\n"),
     ] {
-        let mut session = start(format.driver(), &task, &mut Events::new("id"));
+        let mut session = start(format.driver(), &source, &mut Events::new("id"));
         assert_eq!(stdin(&mut session), [write(expected), Stdin::Close]);
     }
 }
@@ -62,7 +63,7 @@ fn a_driver_can_answer_its_agent_until_the_stop() {
     }
 
     let events = &mut Events::new("id");
-    let mut session = start(Box::new(Echo), &Task::Messages, events);
+    let mut session = start(Box::new(Echo), &PromptSource::Messages, events);
     session.handle_output(Stream::Stdout, b"{}\n", Instant::now(), events);
     assert_eq!(stdin(&mut session), [write("{}")]);
     session.handle_stop(events);

@@ -11,7 +11,7 @@ use super::{REMEMBERED, name};
 use crate::events::{Events, clip};
 
 #[derive(Default)]
-pub struct Background {
+pub struct SideWork {
     /// By task id.
     tasks: BTreeMap<String, Task>,
     /// The id of each running subagent, by the tool call that started it.
@@ -28,7 +28,7 @@ struct Task {
     is_foreground: bool,
 }
 
-impl Background {
+impl SideWork {
     pub fn task_started(&mut self, line: Node<'_>, events: &mut Events) {
         let [call, is_backgrounded, subagent] =
             line.pick(["tool_use_id", "is_backgrounded", "subagent_type"]);
@@ -43,7 +43,11 @@ impl Background {
 
     pub fn task_updated(&mut self, line: Node<'_>, events: &mut Events) {
         let [id, patch] = line.pick(["task_id", "patch"]);
-        let status = patch.get("status").text();
+        let [status, is_backgrounded] = patch.pick(["status", "is_backgrounded"]);
+        if let Some(task) = self.tasks.get_mut(&name(id)) {
+            task.is_foreground &= is_backgrounded.raw() != "true";
+        }
+        let status = status.text();
         if matches!(&*status, "completed" | "failed" | "killed" | "stopped") {
             self.end_task(&name(id), &status, events);
         }
@@ -179,6 +183,10 @@ impl Background {
     pub fn turn_ended(&mut self, events: &mut Events) {
         for step in std::mem::take(&mut self.hooks).into_values() {
             events.end_step(&step);
+        }
+        let foreground = self.tasks.iter().filter(|(_, task)| task.is_foreground);
+        for id in Vec::from_iter(foreground.map(|(id, _)| id.clone())) {
+            self.end_task(&id, "completed", events);
         }
         for call in Vec::from_iter(self.subagents.keys().cloned()) {
             self.call_ended(&call, false, events);
