@@ -16,9 +16,10 @@ use crate::{
         config::origin_of,
         fault::{Fault, Result},
         json,
+        message::Abilities,
         thread::check_name,
     },
-    protocol::{ErrorCode, WRITTEN_HEADER},
+    protocol::{CAN_HEADER, ErrorCode, WAIT_HEADER, WAIT_ON_LINK, WRITTEN_HEADER},
 };
 
 pub struct Request {
@@ -64,6 +65,17 @@ impl Request {
 
     pub fn instance(&self) -> Result<Option<String>> {
         self.name_header("Runwarden-Instance")
+    }
+
+    /// What the agent says that it can do.
+    pub fn abilities(&self) -> Abilities {
+        Abilities::read(&self.header(CAN_HEADER).unwrap_or_default())
+    }
+
+    /// Whether a caller of the bridge offers to wait on the link.
+    pub fn can_park(&self) -> bool {
+        self.header(WAIT_HEADER)
+            .is_some_and(|wait| wait.eq_ignore_ascii_case(WAIT_ON_LINK))
     }
 
     /// How many events the agent says that it has produced.

@@ -29,7 +29,12 @@ pub enum RunRoute<'a> {
     Stream,
     Calls,
     Answer(&'a str),
+    Messages,
+    SendMessage,
     Assignment,
+    Inbox,
+    Prompt,
+    Withdraw(&'a str),
     Append,
     Heartbeat,
     Exit,
@@ -89,6 +94,12 @@ impl<'a> Route<'a> {
             ["runs", id, "stream"] => one("GET", id, Stream),
             ["runs", id, "calls"] => one("GET", id, Calls),
             ["runs", id, "calls", call] => one("POST", id, Answer(call)),
+            ["runs", id, "messages"] => {
+                [one("GET", id, Messages), one("POST", id, SendMessage)].concat()
+            }
+            ["_agent", id, "messages"] => one("GET", id, Inbox),
+            ["_agent", id, "calls"] => one("POST", id, Prompt),
+            ["_agent", id, "calls", call] => one("DELETE", id, Withdraw(call)),
             ["_agent", id] => one("GET", id, Assignment),
             ["_agent", id, "events"] => one("POST", id, Append),
             ["_agent", id, "heartbeat"] => one("POST", id, Heartbeat),
@@ -104,13 +115,23 @@ impl<'a> Route<'a> {
 impl RunRoute<'_> {
     pub fn audience(self) -> Audience {
         match self {
-            Self::Record | Self::Events | Self::Stream | Self::Calls => Audience::AppOrViewer,
-            Self::ViewerToken | Self::Patch | Self::Cancel | Self::Delete | Self::Answer(_) => {
-                Audience::App
+            Self::Record | Self::Events | Self::Stream | Self::Calls | Self::Messages => {
+                Audience::AppOrViewer
             }
-            Self::Assignment | Self::Append | Self::Heartbeat | Self::Exit | Self::Link => {
-                Audience::Agent
-            }
+            Self::ViewerToken
+            | Self::Patch
+            | Self::Cancel
+            | Self::Delete
+            | Self::Answer(_)
+            | Self::SendMessage => Audience::App,
+            Self::Assignment
+            | Self::Append
+            | Self::Heartbeat
+            | Self::Exit
+            | Self::Link
+            | Self::Inbox
+            | Self::Prompt
+            | Self::Withdraw(_) => Audience::Agent,
             Self::Mcp | Self::ToolExec => Audience::Bridge,
         }
     }
@@ -121,6 +142,8 @@ impl RunRoute<'_> {
             Self::Events => &["lastSeq", "limit", "late"],
             Self::Stream => &["lastSeq", "late"],
             Self::Calls => &["state", "cursor"],
+            Self::Messages => &["cursor"],
+            Self::Inbox => &["after"],
             Self::Append => &["offset"],
             _ => &[],
         }

@@ -109,6 +109,11 @@ impl Credentials {
             Audience::Bridge => is_token(&self.bearer, BRIDGE_PREFIX),
         }
     }
+
+    /// Whether an admitted request is a viewer's, even on a deployment that needs no API key.
+    pub fn is_viewer(&self) -> bool {
+        self.may_hold_run_token(Audience::AppOrViewer)
+    }
 }
 
 fn is_hex(digits: &str, bytes: usize) -> bool {

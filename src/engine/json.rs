@@ -48,7 +48,7 @@ pub(crate) fn request<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
 
 /// JavaScript sends half of a surrogate pair when it cuts text between the two, and Rust's text
 /// cannot hold that. `None` if there is no such half.
-fn without_lone_surrogates(text: &str) -> Option<String> {
+pub(crate) fn without_lone_surrogates(text: &str) -> Option<String> {
     let is_flawed =
         |piece: &str| piece.contains("\\u") && serde_json::from_str::<String>(piece).is_err();
     let mut mended = String::new();

@@ -13,6 +13,7 @@ pub(crate) mod index;
 pub(crate) mod json;
 pub(crate) mod log;
 pub(crate) mod mail;
+pub(crate) mod message;
 pub(crate) mod report;
 pub(crate) mod retry;
 pub(crate) mod run;

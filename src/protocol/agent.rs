@@ -47,6 +47,13 @@ pub struct Ack {
     pub stop: Option<Stop>,
     /// The run's `heartbeat` limit, which a `PATCH` can change; `null` for none.
     pub heartbeat_ms: Option<u64>,
+    /// How many later messages the run has been sent, if the agent has declared that it takes them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub messages: Option<u32>,
+    /// Rises whenever a call that the agent waits for without an open request may have an answer.
+    /// If it is absent, it is 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wakeups: Option<u32>,
 }
 
 /// Asks the agent to stop.
@@ -113,6 +120,6 @@ pub enum LinkReply {
         #[serde(flatten)]
         reply: super::ErrorReply,
     },
-    /// Sent unasked: when the link opens, and when `phase`, `stop` or `heartbeatMs` changes.
+    /// Sent unasked: when the link opens, and when anything but `offset` and `lastSeq` changes.
     State(Ack),
 }

@@ -43,6 +43,9 @@ pub struct CreateRun {
     /// `false` keeps the run from the runner, for an agent that you start yourself.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub launch: Option<bool>,
+    /// Lets the run's viewers read the user's and the assistant's opening messages.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub share_messages: Option<bool>,
 }
 
 /// What a new run does when its thread has a live run, or an earlier agent may still be using its
@@ -81,7 +84,7 @@ pub struct Created {
     pub agent_token: String,
     /// Opens `bridgeUrl` and `/tool-exec/:id`.
     pub bridge_token: String,
-    /// Reads the record, the log and the calls.
+    /// Reads the record, the log, the calls and the messages.
     pub viewer_token: String,
 }
 
@@ -140,7 +143,7 @@ pub struct RunPage {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ViewerToken {
-    /// Reads the record, the log and the calls.
+    /// Reads the record, the log, the calls and the messages.
     pub viewer_token: String,
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Json, Limit, Timestamp};
+use super::{CallOrigin, Json, Limit, Timestamp};
 
 /// A tool that the bridge offers to the agent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -154,7 +154,7 @@ pub enum CallState {
     Other,
 }
 
-/// One call of a host tool.
+/// One call of a host tool, or one of the agent's own prompts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
@@ -169,6 +169,13 @@ pub struct Call {
     /// Where it is in its life.
     #[serde(deserialize_with = "super::or_other")]
     pub state: CallState,
+    /// Set if it is not a call of a host tool.
+    #[serde(
+        default,
+        deserialize_with = "super::or_other",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub origin: Option<CallOrigin>,
     /// When the agent made it.
     pub created_at: Timestamp,
     /// Its result, or its MCP content blocks.

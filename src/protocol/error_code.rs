@@ -68,6 +68,8 @@ error_codes! {
     NotSettled = 409 "not_settled",
     /// The call is not waiting for that.
     NotWaiting = 409 "not_waiting",
+    /// The run's agent cannot take this message.
+    NotSupported = 409 "not_supported",
     /// The log or the bridge is shut for good.
     Closed = 410 "closed",
     /// Something is over its size limit.
@@ -78,7 +80,7 @@ error_codes! {
     ToolFailed = 422 "tool_failed",
     /// The route needs a WebSocket.
     UpgradeRequired = 426 "upgrade_required",
-    /// The thread's queue is full.
+    /// The thread's queue of runs, or the run's queue of messages, is full.
     QueueFull = 429 "queue_full",
     /// The run has as many tails as it may.
     TooManyTails = 429 "too_many_tails",

@@ -7,6 +7,8 @@ const MIB: usize = 1024 * KIB;
 pub const EVENT_BYTES: usize = 4 * MIB;
 /// Bytes in a request body or a link frame.
 pub const BODY_BYTES: usize = 8 * MIB;
+/// Bytes in the content of a message to a live agent.
+pub const MESSAGE_BYTES: usize = 3 * MIB;
 /// Bytes in a run's `metadata`.
 pub const METADATA_BYTES: usize = 64 * KIB;
 /// Bytes of a terminal event's `result` and `usage` that the record keeps.
@@ -19,6 +21,8 @@ pub const NESTING: usize = 128;
 pub const TOOLS: usize = 256;
 /// Unanswered calls of one run.
 pub const UNANSWERED_CALLS: usize = 64;
+/// Queued messages of one run.
+pub const QUEUED_MESSAGES: usize = 100;
 /// Open tails of one run.
 pub const TAILS: usize = 1000;
 /// Queued runs of one thread.

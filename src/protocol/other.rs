@@ -6,7 +6,10 @@ use serde::{
     de::{DeserializeOwned, IntoDeserializer, value},
 };
 
-use super::{AgentState, BridgeState, CallState, Clock, OnStall, Phase, WorkKind};
+use super::{
+    AgentState, BridgeState, CallOrigin, CallState, Clock, MessageState, OnStall, Phase, Sender,
+    WorkKind,
+};
 
 /// An enum with a variant for values that it does not know.
 pub(crate) trait Growing: Sized {
@@ -31,6 +34,13 @@ macro_rules! growing {
                 String::deserialize(deserializer).map(|word| known(&word).unwrap_or(Self::Other))
             }
         }
+
+        impl Growing for Option<$name> {
+            fn read<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                let word = Option::<String>::deserialize(deserializer)?;
+                Ok(word.map(|word| known(&word).unwrap_or(<$name>::Other)))
+            }
+        }
     )*};
 }
 
@@ -38,15 +48,11 @@ growing!(
     AgentState,
     BridgeState,
     CallState,
+    CallOrigin,
     Clock,
+    MessageState,
+    Sender,
     OnStall,
     Phase,
     WorkKind
 );
-
-impl Growing for Option<Clock> {
-    fn read<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let word = Option::<String>::deserialize(deserializer)?;
-        Ok(word.map(|word| known(&word).unwrap_or(Clock::Other)))
-    }
-}

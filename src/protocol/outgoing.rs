@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Call, Json, Record, RunId, Warning};
+use super::{Call, Json, MessageChange, Record, RunId, Warning};
 
 /// The keys of a launch that a runner needs in order to supervise an agent.
 ///
@@ -115,6 +115,7 @@ pub(crate) struct WebhookData<'a> {
 pub(crate) enum WebhookEvent<'a> {
     Warning { warning: &'a Warning },
     CallWaiting { call: Call },
+    MessageUndelivered { message: &'a MessageChange },
     Ended {},
     LateOutput {},
     Settled { thread_idle: bool },
@@ -125,6 +126,7 @@ impl WebhookEvent<'_> {
         match self {
             Self::Warning { .. } => "run.warning",
             Self::CallWaiting { .. } => "call.waiting",
+            Self::MessageUndelivered { .. } => "message.undelivered",
             Self::Ended {} => "run.ended",
             Self::LateOutput {} => "run.late_output",
             Self::Settled { .. } => "run.settled",

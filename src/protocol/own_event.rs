@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{CallState, RunId, Warning};
+use super::{CallOrigin, CallState, MessageChange, RunId, Warning};
 
 #[derive(Serialize)]
 #[serde(
@@ -34,8 +34,12 @@ pub(crate) enum Notice<'a> {
         name: &'a str,
         state: CallState,
         #[serde(skip_serializing_if = "Option::is_none")]
+        origin: Option<CallOrigin>,
+        #[serde(skip_serializing_if = "Option::is_none")]
         error: Option<&'a str>,
     },
+    #[serde(rename = "runwarden.message")]
+    Message(&'a MessageChange),
     /// A line of a runner's stream that is not an event.
     #[serde(rename = "runwarden.unparsed")]
     Unparsed { line: &'a str, error: &'a str },

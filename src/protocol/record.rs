@@ -151,6 +151,10 @@ pub struct Agent {
     /// How it exited.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exit: Option<AgentExit>,
+    /// What it has declared that it can do, such as `message` and `interrupt`. It is absent until
+    /// an agent has claimed the run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub can: Option<Vec<String>>,
 }
 
 /// Whether the agent is there.

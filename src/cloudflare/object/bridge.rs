@@ -24,7 +24,7 @@ use crate::{
         tail::sse_messages,
         thread::{Input, Joined},
     },
-    protocol::{ErrorCode, Json, RunId, ToolExec, ToolResult, limits},
+    protocol::{ErrorCode, Json, Parked, RunId, ToolExec, ToolResult, limits},
 };
 
 /// A call that takes longer is answered as a stream, so that the client sees signs of life.
@@ -36,6 +36,9 @@ struct Replies {
     ready: Vec<String>,
     waiting: Vec<(Caller, Listener)>,
     has_key: bool,
+    /// Whether the request is for one call, whose caller has offered to wait on the link.
+    can_park: bool,
+    parked: Option<Parked>,
 }
 
 impl Object {
@@ -57,6 +60,7 @@ impl Object {
         let mut status = 200;
         let mut replies = Replies {
             has_key: key.is_some(),
+            can_park: request.can_park() && key.is_some() && !is_batch,
             ..Replies::default()
         };
         for (index, action) in actions.into_iter().enumerate() {
@@ -75,6 +79,9 @@ impl Object {
                 }
                 Err((caller, fault)) => replies.ready.push(caller.fault(&fault)),
             }
+        }
+        if let Some(parked) = replies.parked {
+            return Ok(reply(202, &parked));
         }
         // A Rust tool that does no I/O finishes here, which saves setting a timer for it.
         yield_now().await;
@@ -120,7 +127,9 @@ impl Object {
             name: &name,
             args,
             key: key.as_deref(),
+            can_park: request.can_park(),
         })? {
+            Joined::Parked(parked) => return Ok(reply(202, &parked)),
             Joined::Answered(outcome) => outcome,
             Joined::Waiting(call) => {
                 let answer = unless(request.abandoned(), Listener::new(self, id, call, None)).await;
@@ -171,9 +180,11 @@ impl Object {
                     name: &name,
                     args,
                     key,
+                    can_park: replies.can_park,
                 }) {
                     Err(fault) => return Err((caller, fault)),
                     Ok(Joined::Answered(outcome)) => answer(&mut replies.ready, &caller, &outcome),
+                    Ok(Joined::Parked(parked)) => replies.parked = Some(parked),
                     Ok(Joined::Waiting(call)) => {
                         let listener =
                             Listener::new(self, id, call, key.is_none().then(|| caller.id.clone()));
@@ -228,6 +239,10 @@ impl Replies {
     async fn stream(&mut self, stream: &EventStream) -> Result<(), Broken> {
         let message = |json: String| format!("event: message\n{}", sse_messages(&json));
         for count in 1.. {
+            // The call has come to wait for a person. Its caller repeats the request, and is parked.
+            if self.can_park && self.waiting.iter().any(|(_, listener)| listener.can_park()) {
+                break;
+            }
             let progress = self
                 .waiting
                 .iter()

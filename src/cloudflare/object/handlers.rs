@@ -18,7 +18,7 @@ use crate::{
         fault::{Fault, Result},
         index::Filter,
         json,
-        run::{AgentRequest, RunInput},
+        run::{AgentRequest, Introduction, RunInput},
         thread::Input,
     },
     protocol::{Ack, Answer, Call, RunId, ViewerToken},
@@ -116,6 +116,11 @@ impl Object {
                 })?;
                 Ok(reply(200, &call))
             }
+            RunRoute::Messages => self.list_messages(request, query, id),
+            RunRoute::SendMessage => self.send_message(request, id).await,
+            RunRoute::Inbox => self.inbox(request, query, id),
+            RunRoute::Prompt => self.prompt(request, id).await,
+            RunRoute::Withdraw(call_id) => self.withdraw(request, id, call_id),
             RunRoute::Assignment => {
                 self.handle(Input::Look)?;
                 self.read(|thread, now| Ok(reply(200, &thread.assignment(id, now)?)))
@@ -159,16 +164,21 @@ impl Object {
         id: &RunId,
         request: AgentRequest<'_>,
     ) -> Result<Response> {
-        let ack = self.hear_agent(id, http.instance()?.as_deref(), request)?;
+        let instance = http.instance()?;
+        let agent = Introduction {
+            instance: instance.as_deref(),
+            can: http.abilities(),
+        };
+        let ack = self.hear_agent(id, agent, request)?;
         Ok(reply(200, &ack))
     }
 
     pub(super) fn hear_agent(
         self: &Rc<Self>,
         id: &RunId,
-        instance: Option<&str>,
+        agent: Introduction<'_>,
         request: AgentRequest<'_>,
     ) -> Result<Ack> {
-        self.ask(Input::Run(id, RunInput::Agent { instance, request }))
+        self.ask(Input::Run(id, RunInput::Agent(agent, request)))
     }
 }

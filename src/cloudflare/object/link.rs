@@ -16,7 +16,7 @@ use crate::{
     engine::{
         fault::{Fault, Result},
         json,
-        run::{AgentRequest, Run, RunInput},
+        run::{AgentRequest, Introduction, Run, RunInput},
         store::attachment::{Attachment, LinkAttachment, link_tag},
         thread::{LinkState, Links},
     },
@@ -57,7 +57,11 @@ impl Object {
             )));
         }
         let written = request.written()?;
-        let ack = self.hear_agent(id, instance.as_deref(), AgentRequest::OpenLink { written })?;
+        let agent = Introduction {
+            instance: instance.as_deref(),
+            can: request.abilities(),
+        };
+        let ack = self.hear_agent(id, agent, AgentRequest::OpenLink { written })?;
         for older in self.open_sockets(&link_tag(id)) {
             let _ = older.close(REPLACED, "a newer link has opened");
         }
@@ -77,11 +81,12 @@ impl Object {
     }
 
     pub(super) fn link_frame(self: &Rc<Self>, link: &LinkAttachment, frame: &[u8]) -> Result<Ack> {
-        self.hear_agent(
-            &link.run,
-            link.instance.as_deref(),
-            AgentRequest::from_frame(frame)?,
-        )
+        // The agent declared what it can do when it opened the link.
+        let agent = Introduction {
+            instance: link.instance.as_deref(),
+            ..Introduction::default()
+        };
+        self.hear_agent(&link.run, agent, AgentRequest::from_frame(frame)?)
     }
 
     pub(super) fn link_closed(self: &Rc<Self>, link: &LinkAttachment, socket: &Socket) {

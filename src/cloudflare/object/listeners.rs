@@ -88,6 +88,13 @@ impl Listener {
         }
     }
 
+    pub fn can_park(&self) -> bool {
+        let can_park = self
+            .object
+            .read(|thread, _| Ok(thread.run(&self.run)?.can_park(self.call)));
+        can_park == Ok(true)
+    }
+
     pub fn cancel(&self) {
         self.object
             .notify(&self.run, RunInput::CallCancelled(self.call));

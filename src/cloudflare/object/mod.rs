@@ -11,6 +11,7 @@ mod listeners;
 mod socket_tails;
 mod sockets;
 mod sse_tails;
+mod talk;
 mod tasks;
 
 use std::{

@@ -4,6 +4,7 @@
 use super::Value;
 use crate::engine::{
     bridge::CallNumber,
+    message::MessageNumber,
     store::{Document, RunKey},
 };
 
@@ -41,6 +42,13 @@ impl From<CallNumber> for Value<'_> {
     }
 }
 
-pub fn call_key(run: RunKey, key: &str) -> Value<'static> {
+impl From<MessageNumber> for Value<'_> {
+    fn from(number: MessageNumber) -> Self {
+        u64::from(number.0).into()
+    }
+}
+
+/// An `Idempotency-Key` is unique only within its run.
+pub fn run_scoped(run: RunKey, key: &str) -> Value<'static> {
     Value::Text(format!("{} {key}", run.0).into())
 }

@@ -4,7 +4,10 @@ use super::{Connection, Database, SqlRow};
 use crate::{engine::fault::Result, protocol::ErrorCode};
 
 /// A released migration is never edited: add the next one.
-pub const THREAD_MIGRATIONS: &[&str] = &[include_str!("../../../migrations/thread/0001_init.sql")];
+pub const THREAD_MIGRATIONS: &[&str] = &[
+    include_str!("../../../migrations/thread/0001_init.sql"),
+    include_str!("../../../migrations/thread/0002_messages.sql"),
+];
 pub const INDEX_MIGRATIONS: &[&str] = &[include_str!("../../../migrations/index/0001_init.sql")];
 
 impl<C: Connection> Database<C> {

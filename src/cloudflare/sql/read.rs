@@ -4,7 +4,7 @@ use std::{ops::RangeInclusive, rc::Rc};
 
 use super::{
     Connection, Database, SqlRow, Value,
-    keys::{Slot, call_key},
+    keys::{Slot, run_scoped},
 };
 use crate::{
     engine::{
@@ -12,6 +12,7 @@ use crate::{
         fault::{Fault, Result},
         log::{ROW_BYTES, Row},
         mail::{Mail, MailId, Recipient},
+        message::{MessageNumber, StoredMessage},
         store::{Document, Expiring, RunKey, Store, StoredRun, Write, format::StoredProgress},
     },
     protocol::{CallState, RunId, Seq, Status, Timestamp},
@@ -130,7 +131,7 @@ impl<C: Connection> Store for Database<C> {
     }
 
     fn call(&self, run: RunKey, number: CallNumber) -> Result<Option<StoredCall>> {
-        let sql = "SELECT key, name, json_quote(state), created_at, args, outcome FROM calls WHERE id = (? << 32) | ?";
+        let sql = "SELECT key, name, json_quote(state), created_at, args, outcome, json_quote(origin) FROM calls WHERE id = (? << 32) | ?";
         let Some(row) = self.first(sql, &[run.into(), number.into()])? else {
             return Ok(None);
         };
@@ -146,12 +147,10 @@ impl<C: Connection> Store for Database<C> {
         let outcome = text(5, Slot::Outcome(number))?;
         Ok(Some(StoredCall {
             number,
-            key: row
-                .text(0)
-                .ok()
-                .and_then(|key| Some(key.split_once(' ')?.1.to_owned())),
+            key: idempotency_key(&row),
             name: row.text(1)?,
             state: row.json(2)?,
+            origin: row.json(6)?,
             created_at: Timestamp(row.number(3)?),
             args: serde_json::from_str(&args).map_err(Fault::unreadable)?,
             outcome: outcome
@@ -165,7 +164,7 @@ impl<C: Connection> Store for Database<C> {
     fn call_with_key(&self, run: RunKey, key: &str) -> Result<Option<CallNumber>> {
         let row = self.first(
             "SELECT id & 0xffffffff FROM calls WHERE key = ?",
-            &[call_key(run, key)],
+            &[run_scoped(run, key)],
         )?;
         row.as_ref().map(call_number).transpose()
     }
@@ -183,6 +182,26 @@ impl<C: Connection> Store for Database<C> {
             &[run.into(), after.into(), state.as_ref().map(Value::word).into(), (limit as u64).into()],
         )?;
         rows.iter().map(call_number).collect()
+    }
+
+    fn message(&self, run: RunKey, number: MessageNumber) -> Result<Option<StoredMessage>> {
+        let sql = "SELECT key, json_quote(state), seq FROM messages WHERE id = (? << 32) | ?";
+        let Some(row) = self.first(sql, &[run.into(), number.into()])? else {
+            return Ok(None);
+        };
+        Ok(Some(StoredMessage {
+            number,
+            key: idempotency_key(&row),
+            state: row.json(1)?,
+            seq: Seq(row.number(2)? as i64),
+        }))
+    }
+
+    fn message_with_key(&self, run: RunKey, key: &str) -> Result<Option<MessageNumber>> {
+        let sql = "SELECT id & 0xffffffff FROM messages WHERE key = ?";
+        let row = self.first(sql, &[run_scoped(run, key)])?;
+        let number = row.map(|row| row.number(0)).transpose()?;
+        Ok(number.map(|number| MessageNumber(number as u32)))
     }
 
     fn mail(&self, recipient: Recipient, limit: usize) -> Result<Vec<(MailId, Mail)>> {
@@ -260,6 +279,11 @@ fn stored_run(row: &impl SqlRow) -> Result<StoredRun> {
         state: row.json(2)?,
         progress: row.json::<StoredProgress>(3)?.latest(from_log),
     })
+}
+
+/// The first column, without the run's key that [`run_scoped`] put before it.
+fn idempotency_key(row: &impl SqlRow) -> Option<String> {
+    Some(row.text(0).ok()?.split_once(' ')?.1.to_owned())
 }
 
 fn run_key(row: &impl SqlRow) -> Result<RunKey> {

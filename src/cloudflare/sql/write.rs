@@ -2,7 +2,7 @@
 
 use super::{
     Connection, Database, Value,
-    keys::{INLINE_BYTES, Slot, call_key},
+    keys::{INLINE_BYTES, Slot, run_scoped},
 };
 use crate::engine::{
     fault::Result,
@@ -13,7 +13,12 @@ use crate::engine::{
 
 /// The rows of each table that one step of a purge removes, and the bits below the run in its key.
 /// Log rows are usually small, and documents are large.
-const PURGES: [(&str, u8, u16); 3] = [("log", 36, 200), ("calls", 32, 200), ("documents", 36, 20)];
+const PURGES: [(&str, u8, u16); 4] = [
+    ("log", 36, 200),
+    ("calls", 32, 200),
+    ("messages", 32, 200),
+    ("documents", 36, 20),
+];
 
 impl<C: Connection> Database<C> {
     pub(super) fn write(&self, write: &Write<'_>) -> Result<()> {
@@ -27,13 +32,14 @@ impl<C: Connection> Database<C> {
             Write::Document(key, name, text) => self.write_document(key, Slot::Run(name), text),
             Write::Log(key, row, progress) => self.write_row(key, row, progress),
             Write::InsertCall(key, call) => self.execute(
-                "INSERT INTO calls (id, key, name, state, created_at, args) VALUES ((? << 32) | ?, ?, ?, ?, ?, ?)",
+                "INSERT INTO calls (id, key, name, state, origin, created_at, args) VALUES ((? << 32) | ?, ?, ?, ?, ?, ?, ?)",
                 &[
                     key.into(),
                     call.number.into(),
-                    call.key.as_ref().map(|text| call_key(key, text)).into(),
+                    call.key.as_ref().map(|text| run_scoped(key, text)).into(),
                     call.name.as_str().into(),
                     Value::word(&call.state),
+                    call.origin.as_ref().map(Value::word).into(),
                     call.created_at.0.into(),
                     self.inline(key, Slot::Args(call.number), call.args.as_str())?,
                 ],
@@ -46,6 +52,20 @@ impl<C: Connection> Database<C> {
                     &[Value::word(&state), outcome.transpose()?.into(), key.into(), number.into()],
                 )
             }
+            Write::InsertMessage(key, message) => self.execute(
+                "INSERT INTO messages VALUES ((? << 32) | ?, ?, ?, ?)",
+                &[
+                    key.into(),
+                    message.number.into(),
+                    message.key.as_ref().map(|text| run_scoped(key, text)).into(),
+                    Value::word(&message.state),
+                    message.seq.0.unsigned_abs().into(),
+                ],
+            ),
+            Write::UpdateMessage(key, number, state) => self.execute(
+                "UPDATE messages SET state = ? WHERE id = (? << 32) | ?",
+                &[Value::word(&state), key.into(), number.into()],
+            ),
             Write::InsertMail(mail) => self.execute(
                 "INSERT INTO outbox (recipient, due, attempts, posted_at, run_id, name, body) VALUES (?, ?, 0, ?, ?, ?, ?)",
                 &[

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Outcome;
 use crate::{
     engine::fault::{Fault, Result},
-    protocol::{Answer, CallState, Json, Timestamp, limits},
+    protocol::{Answer, CallOrigin, CallState, Json, Timestamp, limits},
 };
 
 /// How long an HTTP tool has to give its answer or its 202.
@@ -25,6 +25,7 @@ pub(crate) struct StoredCall {
     pub name: String,
     pub args: Json,
     pub state: CallState,
+    pub origin: Option<CallOrigin>,
     pub created_at: Timestamp,
     pub outcome: Option<Outcome>,
 }

@@ -9,7 +9,7 @@ use crate::{
         json,
         text::quote,
     },
-    protocol::{AgUiTool, CallState, ErrorCode, Json, McpTool, Tool, Via, limits},
+    protocol::{AgUiTool, CallOrigin, CallState, ErrorCode, Json, McpTool, Tool, Via, limits},
 };
 
 const LONGEST_NAME: usize = 128;
@@ -20,16 +20,22 @@ pub(crate) enum Executor {
     Rust,
     Http,
     App,
+    /// The call is the agent's own prompt, and the agent acts on the answer.
+    Agent,
 }
 
 impl Executor {
     /// The state of a call that needs no approval, or has it.
     pub fn first_state(self) -> CallState {
-        if self == Self::App {
+        if matches!(self, Self::App | Self::Agent) {
             CallState::Pending
         } else {
             CallState::Running
         }
+    }
+
+    pub fn origin(self) -> Option<CallOrigin> {
+        (self == Self::Agent).then_some(CallOrigin::Agent)
     }
 }
 

@@ -12,7 +12,7 @@ use crate::{
         text::quote,
     },
     protocol::{
-        ErrorCode, RunError,
+        ErrorCode, RECEIPT_EVENT, RunError,
         ag_ui::{self, Edge, Span},
         agent_error, limits,
     },
@@ -26,6 +26,16 @@ pub(crate) struct AgentEvent<'a> {
 }
 
 impl AgentEvent<'_> {
+    /// The id of the message that this event is the receipt for.
+    pub fn receipt(&self) -> Option<String> {
+        if self.kind != EventKind::Receipt {
+            return None;
+        }
+        let [value] = json::members(self.text, ["value"]);
+        let [id] = json::members(value?, ["messageId"]);
+        json::string(id?).map(String::from)
+    }
+
     /// The error of a `RUN_ERROR`, in AG-UI's shape or with the error nested as some runners send it.
     pub fn error(&self) -> RunError {
         let [message, code, nested] = json::members(self.text, ["message", "code", "error"]);
@@ -55,6 +65,8 @@ pub(crate) enum EventKind {
     Supervisor,
     /// It opens or closes a tool call, a step or a subagent.
     Work(Span, Edge),
+    /// The agent has taken a message into its conversation.
+    Receipt,
     RunFinished,
     RunError,
 }
@@ -136,6 +148,7 @@ fn classify(text: &str, head: Option<Head<'_>>) -> Result<EventKind> {
                 )));
             }
             Some(name) if name.starts_with("supervisor.") => EventKind::Supervisor,
+            Some(name) if name == RECEIPT_EVENT => EventKind::Receipt,
             _ => EventKind::Output,
         },
         other => ag_ui::edge(other)

@@ -1,11 +1,11 @@
 //! What the agent says: contact, events and its exit.
 
-use super::{AgentRequest, Run, Step};
+use super::{AgentRequest, Introduction, Run, Step};
 use crate::{
     engine::{
         fault::Result,
         log::{AgentEvent, EventKind, parse_batch},
-        text::{cut, size},
+        text::cut,
     },
     protocol::{AgentExit, ErrorCode, Exit, Phase, RunError, Signal, Timestamp},
 };
@@ -21,15 +21,15 @@ pub(super) enum Source {
 impl Run {
     pub(super) fn hear_agent(
         &mut self,
-        instance: Option<&str>,
+        agent: Introduction<'_>,
         request: AgentRequest<'_>,
         step: &mut Step<'_>,
     ) -> Result<()> {
-        self.presence.check_claim(instance)?;
+        self.presence.check_claim(agent.instance)?;
         match request {
             AgentRequest::Append { offset, body } => {
                 let batch = parse_batch(body)?;
-                self.claim(instance, step.now);
+                self.claim(agent, step);
                 if self.phase() == Phase::Queued {
                     return Err(ErrorCode::Queued
                         .because("the run is queued; send heartbeats until it starts"));
@@ -44,12 +44,12 @@ impl Run {
             AgentRequest::AppendMissed { offset, .. } => {
                 self.log.expect(offset.unwrap_or(self.log.offset()) + 1)
             }
-            AgentRequest::Heartbeat { written } => self.hear_heartbeat(instance, written, step.now),
+            AgentRequest::Heartbeat { written } => self.hear_heartbeat(agent, written, step),
             AgentRequest::OpenLink { written } => {
-                self.hear_heartbeat(instance, written, step.now);
+                self.hear_heartbeat(agent, written, step);
                 self.presence.open_link();
             }
-            AgentRequest::Exit(exit) => self.hear_exit(instance, exit, step)?,
+            AgentRequest::Exit(exit) => self.hear_exit(agent, exit, step)?,
         }
         Ok(())
     }
@@ -89,8 +89,16 @@ impl Run {
         let mut upcoming = bytes + events.len();
         for event in events {
             let is_late = self.ending().is_some();
+            let is_terminal = event.kind == EventKind::RunError
+                || (event.kind == EventKind::RunFinished && source == Source::Agent);
+            if is_terminal && !is_late {
+                self.inbox.give_up(&mut self.log, step);
+            }
             self.log.append(event, upcoming, is_late, step);
             upcoming -= event.text.len() + 1;
+            if let Some(id) = event.receipt() {
+                self.inbox.hear_receipt(&id, &mut self.log, step);
+            }
             if is_late {
                 continue;
             }
@@ -100,12 +108,10 @@ impl Run {
             }
             self.note_activity(step.now);
             self.streamed_finish = None;
-            match event.kind {
-                EventKind::RunFinished if source == Source::Stream => {
-                    self.streamed_finish = Some((self.log.last_seq(), event.text.into()));
-                }
-                EventKind::RunFinished | EventKind::RunError => self.end_with_event(event, step),
-                _ => {}
+            if is_terminal {
+                self.end_with_event(event, step);
+            } else if event.kind == EventKind::RunFinished {
+                self.streamed_finish = Some((self.log.last_seq(), event.text.into()));
             }
         }
         Ok(())
@@ -113,17 +119,12 @@ impl Run {
 
     /// Shuts the log and fails the run if `bytes` more would pass the log's limit.
     pub(super) fn check_room(&mut self, bytes: usize, step: &mut Step<'_>) -> Result<()> {
-        let limit = step.config.max_log_bytes;
-        if bytes == 0 || self.log.bytes() + bytes as u64 <= limit {
-            return Ok(());
-        }
-        let message = format!(
-            "the run's log would pass its limit of {} (MAX_LOG_BYTES)",
-            size(limit)
-        );
-        self.log.shut();
-        self.fail_and_stop(RunError::new("log_limit", &message), step);
-        Err(ErrorCode::LogLimit.because(message))
+        self.log
+            .check_room(bytes, step.config)
+            .inspect_err(|fault| {
+                self.log.shut();
+                self.fail_and_stop(RunError::new("log_limit", &fault.message), step);
+            })
     }
 
     pub(super) fn note_exit(&mut self, exit: AgentExit) {
@@ -133,13 +134,18 @@ impl Run {
         self.log.shut();
     }
 
-    fn hear_heartbeat(&mut self, instance: Option<&str>, written: u64, now: Timestamp) {
-        self.claim(instance, now);
+    fn hear_heartbeat(&mut self, agent: Introduction<'_>, written: u64, step: &mut Step<'_>) {
+        self.claim(agent, step);
         self.presence.expect_heartbeats();
         self.log.expect(written);
     }
 
-    fn hear_exit(&mut self, instance: Option<&str>, exit: Exit, step: &mut Step<'_>) -> Result<()> {
+    fn hear_exit(
+        &mut self,
+        agent: Introduction<'_>,
+        exit: Exit,
+        step: &mut Step<'_>,
+    ) -> Result<()> {
         if self.presence.exit().is_some() {
             return Ok(());
         }
@@ -147,7 +153,7 @@ impl Run {
         if let Some(offset) = exit.offset.filter(|_| !self.log.is_shut()) {
             self.log.check_no_gap(offset)?;
         }
-        self.claim(instance, step.now);
+        self.claim(agent, step);
         let exit = AgentExit {
             code: exit.code,
             signal: exit.signal.map(|signal| match signal {
@@ -162,9 +168,10 @@ impl Run {
         Ok(())
     }
 
-    fn claim(&mut self, instance: Option<&str>, now: Timestamp) {
-        self.presence.claim(instance);
-        self.note_contact(now);
+    pub(super) fn claim(&mut self, agent: Introduction<'_>, step: &mut Step<'_>) {
+        self.presence.claim(agent.instance);
+        self.declare(agent.can, step);
+        self.note_contact(step.now);
     }
 
     fn follow_contact(&mut self, at: Timestamp) {

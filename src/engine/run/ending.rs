@@ -97,6 +97,7 @@ impl Run {
         if self.ending().is_some() {
             return;
         }
+        self.inbox.give_up(&mut self.log, step);
         let (status, error) = self.lifecycle.outcome(failure);
         let event = match &error {
             None => OwnEvent::RunFinished {

@@ -17,7 +17,7 @@ use crate::{
 impl Run {
     pub fn handle(&mut self, input: RunInput<'_>, step: &mut Step<'_>) -> Result<()> {
         match input {
-            RunInput::Agent { instance, request } => self.hear_agent(instance, request, step)?,
+            RunInput::Agent(agent, request) => self.hear_agent(agent, request, step)?,
             RunInput::LinkClosed { pinged_at, is_last } => {
                 if let Some(at) = pinged_at {
                     self.handle_ping(at);
@@ -177,6 +177,9 @@ impl Run {
         if let Some(closure) = self.settling.closure() {
             self.calls.drain(closure, &mut self.log, step);
         }
+        if self.presence.is_lost() {
+            self.calls.unpark_all(step.now);
+        }
         if self.phase() != Phase::Starting {
             self.launcher.abandon();
         }
@@ -224,7 +227,7 @@ impl Run {
     }
 
     /// Changes the calls. An answer to any of them counts as activity.
-    fn with_calls<T>(
+    pub(super) fn with_calls<T>(
         &mut self,
         step: &mut Step<'_>,
         change: impl FnOnce(&mut Calls, &mut RunLog, &mut Step<'_>) -> T,

@@ -8,17 +8,14 @@ use crate::{
         fault::{Fault, Result},
         json,
         log::Line,
+        message::Abilities,
         watchdog::Ruling,
     },
     protocol::{Cancel, ErrorCode, Exit, LinkRequest, PatchRun, Timestamp, limits},
 };
 
 pub(crate) enum RunInput<'a> {
-    /// A request of the agent's. `instance` is its `Runwarden-Instance` header.
-    Agent {
-        instance: Option<&'a str>,
-        request: AgentRequest<'a>,
-    },
+    Agent(Introduction<'a>, AgentRequest<'a>),
     /// A link has closed in the ordinary way. `is_last` is false if a newer one is open.
     LinkClosed {
         pinged_at: Option<Timestamp>,
@@ -86,6 +83,15 @@ impl RunInput<'_> {
             _ => return None,
         })
     }
+}
+
+/// What an agent says of itself in the headers of a request.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Introduction<'a> {
+    /// Its `Runwarden-Instance`.
+    pub instance: Option<&'a str>,
+    /// Its `Runwarden-Can`.
+    pub can: Abilities,
 }
 
 /// What an agent says, over HTTP or on its link. `written` is its `Runwarden-Written` header, or 0.

@@ -2,7 +2,8 @@
 //!
 //! A [`Run`] is made of [`parts`], each with one concern. The files here hold the rules that join
 //! them: `handle.rs` takes each input to its parts, `agent.rs` and `runner.rs` do so for those two
-//! senders, `ending.rs` gives the run its outcome, and `record.rs` shows it.
+//! senders, `talk.rs` for messages and prompts, `ending.rs` gives the run its outcome, and
+//! `record.rs` shows it.
 
 mod agent;
 mod ending;
@@ -13,11 +14,12 @@ mod record;
 mod runner;
 mod step;
 mod stored;
+mod talk;
 
 use std::rc::Rc;
 
-pub(crate) use input::{AgentRequest, RunInput, RunnerAnswer};
-use parts::{Calls, Launcher, Lifecycle, Lingering, Presence, RunLog, Settling, Watcher};
+pub(crate) use input::{AgentRequest, Introduction, RunInput, RunnerAnswer};
+use parts::{Calls, Inbox, Launcher, Lifecycle, Lingering, Presence, RunLog, Settling, Watcher};
 pub(crate) use parts::{LAUNCH_LIMIT, NewCall};
 pub(crate) use step::{Change, Output, Step, Task};
 
@@ -42,6 +44,7 @@ pub(crate) struct Run {
     presence: Presence,
     log: RunLog,
     calls: Calls,
+    inbox: Inbox,
     launcher: Launcher,
     watcher: Watcher,
     settling: Settling,
@@ -76,6 +79,10 @@ impl Run {
 
     pub fn calls(&self) -> &Calls {
         &self.calls
+    }
+
+    pub fn inbox(&self) -> &Inbox {
+        &self.inbox
     }
 
     pub fn launcher(&self) -> &Launcher {
@@ -172,7 +179,8 @@ impl Run {
             .ending()
             .filter(|_| self.settling.closure().is_none())?
             .at;
-        let is_in_use = self.calls.unanswered() > 0 || self.launcher.is_streaming();
+        // A parked call renews nothing, or an agent that died while it waited would keep its bridge.
+        let is_in_use = self.calls.unparked() > 0 || self.launcher.is_streaming();
         let renewals = [
             is_in_use.then_some(now),
             self.presence.unheard_since(),

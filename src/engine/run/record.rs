@@ -45,6 +45,8 @@ impl Run {
         shown(self) != shown(before)
             || self.lifecycle.stop() != before.lifecycle.stop()
             || self.limits.timeouts != before.limits.timeouts
+            || self.inbox.last() != before.inbox.last()
+            || self.calls.wakeups() != before.calls.wakeups()
     }
 
     pub fn is_warned(&self) -> bool {
@@ -70,9 +72,10 @@ impl Run {
             on_stall: self.limits.over(config).on_stall(),
             late_events: self.log.late_events(),
             waiting_calls: self.calls.waiting(),
-            agent: self
-                .presence
-                .describe(self.launcher.is_streaming().then_some(now)),
+            agent: self.presence.describe(
+                self.launcher.is_streaming().then_some(now),
+                self.inbox.can(),
+            ),
             bridge: self.bridge(config, now),
             watchdog: self.watchdog(config),
             launch: self.launcher.describe(),
@@ -99,6 +102,8 @@ impl Run {
 
     pub fn ack(&self, config: &Config) -> Ack {
         let heartbeat = self.limits.over(config).get(Timeout::Heartbeat).duration();
+        let takes_messages = self.inbox.takes_messages();
+        let wakeups = self.calls.wakeups();
         Ack {
             offset: self.log.offset(),
             last_seq: self.last_seq(false),
@@ -106,6 +111,8 @@ impl Run {
             phase: self.phase(),
             stop: self.lifecycle.stop().cloned(),
             heartbeat_ms: heartbeat.map(|limit| limit.as_millis() as u64),
+            messages: takes_messages.then(|| self.inbox.last().0),
+            wakeups: (takes_messages || wakeups > 0).then_some(wakeups),
         }
     }
 
@@ -141,6 +148,7 @@ impl Run {
             name: call.name,
             args: call.args,
             state: call.state,
+            origin: call.origin,
             created_at: call.created_at,
             result,
             structured_content,

@@ -7,6 +7,7 @@ use crate::{
         fault::{Fault, Result},
         json,
         log::{AgentEvent, EventKind, Line, parse_batch},
+        message::Abilities,
         text::cut,
     },
     protocol::{AgentExit, Notice, Phase, RunError, limits},
@@ -61,6 +62,8 @@ impl Run {
                 return;
             }
             self.note_contact(step.now);
+            // A stream goes one way, and has no place in which to declare anything.
+            self.declare(Abilities::default(), step);
             let events = if line.is_cut {
                 Err(Fault::too_large("the line", limits::EVENT_BYTES))
             } else {
@@ -90,6 +93,7 @@ impl Run {
             .filter(|_| self.ending().is_none())
         {
             Some((seq, text)) => {
+                self.inbox.give_up(&mut self.log, step);
                 // The terminal event must be the last, so it is repeated if others have followed it.
                 if seq != self.log.last_seq() {
                     self.log.write(&text, 0, step);

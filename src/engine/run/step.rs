@@ -5,9 +5,10 @@ use crate::{
         bridge::{CallNumber, Executor, Outcome, StoredCall},
         config::Config,
         log::Row,
+        message::{MessageNumber, StoredMessage},
         watchdog::Judge,
     },
-    protocol::{CallState, Json, RunError, Timestamp, Warning},
+    protocol::{CallState, Json, MessageChange, RunError, Timestamp, Warning},
 };
 
 pub(crate) struct Step<'a> {
@@ -30,6 +31,8 @@ pub(crate) struct Output {
 pub(crate) enum Change {
     CallMade(StoredCall),
     CallMoved(CallNumber, CallState, Option<Outcome>),
+    MessageQueued(StoredMessage),
+    MessageMoved(MessageNumber, MessageChange),
     Warned(Warning),
     /// Trouble that changes no outcome: what was being done, and what went wrong.
     Trouble(&'static str, String),

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{Calls, Launcher, Lifecycle, Presence, Run, RunLog, Settling, Watcher};
+use super::{Calls, Inbox, Launcher, Lifecycle, Presence, Run, RunLog, Settling, Watcher};
 use crate::engine::{
     config::OwnLimits,
     store::{
@@ -41,6 +41,7 @@ impl Run {
             presence: Presence::restore(&state, &progress),
             log: RunLog::restore(&state, &progress),
             calls: Calls::restore(&spec.nonce, &progress),
+            inbox: Inbox::restore(&spec.nonce, &state, &progress),
             launcher: Launcher::restore(&state),
             watcher: Watcher::restore(&state),
             settling: Settling::restore(&state),
@@ -67,6 +68,7 @@ impl Run {
         self.presence.save(&mut state, &mut progress);
         self.log.save(&mut state, &mut progress);
         self.calls.save(&mut progress);
+        self.inbox.save(&mut state);
         self.launcher.save(&mut state);
         self.watcher.save(&mut state);
         self.settling.save(&mut state);

@@ -13,6 +13,7 @@ use crate::{
         access::Tokens,
         bridge::{CallNumber, Executor},
         log::Row,
+        message::{Abilities, MessageNumber},
         retry::Retry,
     },
     protocol::{
@@ -20,6 +21,10 @@ use crate::{
         Stop, Timeout, Timestamp,
     },
 };
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
 
 /// What never changes.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -37,6 +42,8 @@ pub(crate) struct Spec {
     pub fingerprint: Option<String>,
     pub parallel: bool,
     pub launch: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub share_messages: bool,
 }
 
 /// What the agent is given: the messages, and the keys of a `RunAgentInput` that pass to the runner.
@@ -74,6 +81,16 @@ pub(crate) struct StoredState {
     pub clean_up: CleanUp,
     /// Orders what the index and webhooks are told. It only grows, and never lags the clock.
     pub revision: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub inbox: StoredInbox,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct StoredInbox {
+    pub can: Option<Abilities>,
+    pub last: MessageNumber,
+    /// The messages that have no receipt yet.
+    pub open: Vec<OpenMessage>,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -124,6 +141,8 @@ pub(crate) struct StoredProgress {
     pub call_bytes: u64,
     /// When a call last got its answer, which renews a lingering bridge.
     pub last_answer_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub wakeups: u32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -149,6 +168,7 @@ impl StoredProgress {
             last_call: CallNumber::default(),
             call_bytes: 0,
             last_answer_at: None,
+            wakeups: 0,
         }
     }
 
@@ -259,6 +279,15 @@ pub(crate) struct OpenCall {
     pub timeout: Option<Limit>,
     pub idempotent: bool,
     pub executions: u8,
+    /// The agent waits for it without an open request.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub parked: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct OpenMessage {
+    pub number: MessageNumber,
+    pub interrupt: bool,
 }
 
 /// When and why the bridge closed.

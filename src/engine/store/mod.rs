@@ -13,8 +13,9 @@ use crate::{
         fault::Result,
         log::Row,
         mail::{Mail, MailId, Recipient},
+        message::{MessageNumber, StoredMessage},
     },
-    protocol::{CallState, RunId, Seq, Status, Timestamp},
+    protocol::{CallState, MessageState, RunId, Seq, Status, Timestamp},
 };
 
 /// One thread's storage. `tests/core/store_contract.rs` is the contract that each implementation passes.
@@ -64,6 +65,10 @@ pub(crate) trait Store {
         limit: usize,
     ) -> Result<Vec<CallNumber>>;
 
+    fn message(&self, run: RunKey, number: MessageNumber) -> Result<Option<StoredMessage>>;
+
+    fn message_with_key(&self, run: RunKey, key: &str) -> Result<Option<MessageNumber>>;
+
     /// The recipient's mail, soonest due first.
     fn mail(&self, recipient: Recipient, limit: usize) -> Result<Vec<(MailId, Mail)>>;
 }
@@ -98,6 +103,8 @@ pub(crate) enum Write<'a> {
     Log(RunKey, &'a Row, Option<&'a StoredProgress>),
     InsertCall(RunKey, &'a StoredCall),
     UpdateCall(RunKey, CallNumber, CallState, Option<&'a Outcome>),
+    InsertMessage(RunKey, &'a StoredMessage),
+    UpdateMessage(RunKey, MessageNumber, MessageState),
     InsertMail(&'a Mail),
     RetryMail(MailId, &'a Mail),
     DeleteMail(MailId),

@@ -8,10 +8,10 @@ use crate::{
         bridge::{CallNumber, Catalog, Decision, Outcome, StoredCall},
         fault::{Fault, Result},
         json::minify,
-        run::{NewCall, Run, RunInput},
+        run::{NewCall, Run, RunInput, Step},
         store::{Document, Store},
     },
-    protocol::{Call, CallPage, CallState, ErrorCode, Json, RunId, ToolCall, limits},
+    protocol::{Call, CallPage, CallState, ErrorCode, Json, Parked, RunId, ToolCall, limits},
 };
 
 const CALLS_PER_PAGE: usize = 100;
@@ -38,7 +38,17 @@ impl<S: Store> Thread<S> {
         name: &str,
         args: Json,
         key: Option<&str>,
+        can_park: bool,
     ) -> Result<Joined> {
+        // Without a key, the caller could not find a parked call again.
+        let join = |run: &mut Run, number, step: &Step<'_>| {
+            if can_park && key.is_some() && run.handle_offer_to_park(number, step) {
+                let wakeups = run.calls().wakeups();
+                Joined::Parked(Parked { wakeups })
+            } else {
+                Joined::Waiting(number)
+            }
+        };
         let Some(earlier) = key
             .map(|key| self.call_with_key(id, key))
             .transpose()?
@@ -51,19 +61,19 @@ impl<S: Store> Thread<S> {
                 args,
                 key,
             });
-            return self
-                .apply(id, |run, step| run.handle_call(call, step))
-                .map(Joined::Waiting);
+            return self.apply(id, |run, step| {
+                let number = run.handle_call(call, step)?;
+                Ok(join(run, number, step))
+            });
         };
-        if earlier.name != name || minify(earlier.args.as_str()) != minify(args.as_str()) {
+        if let Err(conflict) = check_same_call(&earlier, name, &args) {
             self.apply(id, |run, step| run.handle(RunInput::BridgeRequest, step))?;
-            return Err(ErrorCode::IdempotencyConflict
-                .because("this Idempotency-Key was used with another tool or other arguments"));
+            return Err(conflict);
         }
         let number = earlier.number;
-        self.apply(id, |run, step| {
+        let joined = self.apply(id, |run, step| {
             run.handle_rejoin(number, step);
-            Ok(())
+            Ok(join(run, number, step))
         })?;
         // That transaction may itself have ended the call, as when its bridge's last moment has
         // passed. The caller is not listening yet, and would miss that answer.
@@ -74,7 +84,7 @@ impl<S: Store> Thread<S> {
             }
             outcome => outcome,
         };
-        Ok(outcome.map_or(Joined::Waiting(number), Joined::Answered))
+        Ok(outcome.map_or(joined, Joined::Answered))
     }
 
     pub(super) fn cancel_call(&mut self, id: &RunId, key: &str) -> Result<()> {
@@ -95,7 +105,7 @@ impl<S: Store> Thread<S> {
         Ok(run.call(self.stored_call(&run, number)?))
     }
 
-    fn call_with_key(&self, id: &RunId, key: &str) -> Result<Option<StoredCall>> {
+    pub(super) fn call_with_key(&self, id: &RunId, key: &str) -> Result<Option<StoredCall>> {
         let run = self.run(id)?;
         self.store
             .call_with_key(run.key(), key)?
@@ -152,9 +162,18 @@ impl<S: Store> Thread<S> {
         Ok(page)
     }
 
-    fn stored_call(&self, run: &Run, number: CallNumber) -> Result<StoredCall> {
+    pub(super) fn stored_call(&self, run: &Run, number: CallNumber) -> Result<StoredCall> {
         self.store
             .call(run.key(), number)?
             .ok_or_else(|| Fault::unreadable("a call is missing"))
     }
+}
+
+/// Refuses a request that repeats an earlier call's key, but not its tool and arguments.
+pub(super) fn check_same_call(earlier: &StoredCall, name: &str, args: &Json) -> Result<()> {
+    if earlier.name == name && minify(earlier.args.as_str()) == minify(args.as_str()) {
+        return Ok(());
+    }
+    Err(ErrorCode::IdempotencyConflict
+        .because("this Idempotency-Key was used with another tool or other arguments"))
 }

@@ -158,6 +158,10 @@ impl<S: Store> Thread<S> {
                 Change::CallMoved(number, state, outcome) => {
                     Some(Write::UpdateCall(key, *number, *state, outcome.as_ref()))
                 }
+                Change::MessageQueued(message) => Some(Write::InsertMessage(key, message)),
+                Change::MessageMoved(number, change) => {
+                    Some(Write::UpdateMessage(key, *number, change.state))
+                }
                 Change::Warned(_) | Change::Trouble(..) => None,
             }));
         }

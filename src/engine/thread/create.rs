@@ -73,6 +73,7 @@ impl<S: Store> Thread<S> {
             fingerprint,
             parallel: if_busy == IfBusy::Parallel,
             launch: request.launch != Some(false),
+            share_messages: request.share_messages == Some(true),
         };
         let mut transaction = Transaction::default();
         if if_busy == IfBusy::Interrupt {

@@ -8,10 +8,14 @@ use crate::{
         fault::Fault,
         log::Row,
         mail::{Mail, MailId, Recipient, Undelivered},
+        message::NewMessage,
         report::Report,
-        run::{RunInput, Task},
+        run::{Introduction, RunInput, Task},
     },
-    protocol::{Ack, Call, ErrorCode, Json, RunId, Timestamp},
+    protocol::{
+        Ack, AgentCall, AgentCallReply, Call, ErrorCode, Json, MessageSent, Parked, RunId,
+        Timestamp,
+    },
 };
 
 pub(crate) enum Input<'a> {
@@ -29,6 +33,23 @@ pub(crate) enum Input<'a> {
         name: &'a str,
         args: Json,
         key: Option<&'a str>,
+        /// The caller has offered to wait on the link.
+        can_park: bool,
+    },
+    /// Sends the agent a message. Replies with [`MessageSent`].
+    Message(&'a RunId, NewMessage),
+    /// The agent asks a person something, or asks for the answer. Replies with [`AgentCallReply`].
+    Prompt {
+        run: &'a RunId,
+        agent: Introduction<'a>,
+        prompt: &'a AgentCall,
+        key: Option<&'a str>,
+    },
+    /// The agent no longer needs the answer to a prompt. Replies with the [`Call`].
+    Withdraw {
+        run: &'a RunId,
+        instance: Option<&'a str>,
+        call_id: &'a str,
     },
     /// Cancels the call that has this `Idempotency-Key`, if there is one.
     CancelCall {
@@ -78,6 +99,8 @@ pub(crate) enum Reply {
     Ack(Ack),
     Joined(Joined),
     Call(Call),
+    Sent(MessageSent),
+    Prompted(AgentCallReply),
 }
 
 macro_rules! replies {
@@ -95,7 +118,14 @@ macro_rules! replies {
     )*};
 }
 
-replies!(Created(RunId), Ack(Ack), Joined(Joined), Call(Call));
+replies!(
+    Created(RunId),
+    Ack(Ack),
+    Joined(Joined),
+    Call(Call),
+    Sent(MessageSent),
+    Prompted(AgentCallReply)
+);
 
 /// What the maker of a call finds.
 #[derive(Clone, Debug, PartialEq)]
@@ -103,13 +133,15 @@ pub(crate) enum Joined {
     /// It is connected to this call, and must say when it leaves.
     Waiting(CallNumber),
     Answered(Outcome),
+    /// It is to wait on the link, and then ask again.
+    Parked(Parked),
 }
 
 /// What the caller must do, now that an input is stored.
 pub(crate) enum Effect {
     /// Send these to the run's tails.
     Logged(RunId, Vec<Row>),
-    /// Tell its link and its tails: its phase, stop, limits or bridge changed, or it was deleted.
+    /// Tell its link and its tails: its ack or its bridge changed, or it was deleted.
     /// Carry this out after every `Logged`, so that no tail is closed before its last event.
     Changed(RunId),
     /// End the call's execution, and give this to whoever waits for it.

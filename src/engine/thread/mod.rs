@@ -16,9 +16,11 @@ mod create;
 mod input;
 mod launch;
 mod list;
+mod messages;
 mod new_run;
 mod news;
 mod outbox;
+mod prompts;
 mod queue;
 mod read;
 mod reports;
@@ -119,7 +121,20 @@ impl<S: Store> Thread<S> {
                 name,
                 args,
                 key,
-            } => self.call(run, name, args, key).map(Reply::Joined),
+                can_park,
+            } => self.call(run, name, args, key, can_park).map(Reply::Joined),
+            Input::Message(run, new) => self.send_message(run, new).map(Reply::Sent),
+            Input::Prompt {
+                run,
+                agent,
+                prompt,
+                key,
+            } => self.prompt(run, agent, prompt, key).map(Reply::Prompted),
+            Input::Withdraw {
+                run,
+                instance,
+                call_id,
+            } => self.withdraw(run, instance, call_id).map(Reply::Call),
             Input::CancelCall { run, key } => self.cancel_call(run, key).map(done),
             Input::Decide {
                 run,
@@ -143,7 +158,7 @@ impl<S: Store> Thread<S> {
 
     /// When the alarm is next needed.
     pub fn deadline(&self) -> Option<Timestamp> {
-        let holds_work = |run: &Run| run.calls().unanswered() > 0 || run.launcher().is_streaming();
+        let holds_work = |run: &Run| run.calls().unparked() > 0 || run.launcher().is_streaming();
         let ticks = self.runs.values().any(holds_work) || self.must_stay_awake();
         let own = [
             ticks.then(|| self.now + TICK),

@@ -19,7 +19,9 @@ use crate::{
         store::Store,
         text::cut,
     },
-    protocol::{CallState, Json, Summary, Timestamp, Webhook, WebhookData, WebhookEvent},
+    protocol::{
+        CallState, Json, MessageState, Summary, Timestamp, Webhook, WebhookData, WebhookEvent,
+    },
 };
 
 /// Larger arguments are left out of `call.waiting`, so that the webhook fits in a row.
@@ -61,6 +63,10 @@ impl News {
         for change in &output.changes {
             if let Change::Warned(warning) = change {
                 self.send_webhook(WebhookEvent::Warning { warning }, run);
+            } else if let Change::MessageMoved(_, message) = change
+                && message.state == MessageState::Undelivered
+            {
+                self.send_webhook(WebhookEvent::MessageUndelivered { message }, run);
             } else if let Some(mut call) = waiting_call(change, run, store)? {
                 if call.args.as_str().len() > WEBHOOK_ARGS_BYTES {
                     call.args = Json::default();
@@ -115,7 +121,10 @@ impl News {
                     error: cut(why, 1024).to_owned(),
                     retrying: None,
                 }),
-                Change::CallMade(_) | Change::CallMoved(..) => None,
+                Change::CallMade(_)
+                | Change::CallMoved(..)
+                | Change::MessageQueued(_)
+                | Change::MessageMoved(..) => None,
             }));
         if before.map(Run::phase) != Some(run.phase()) {
             let error = run.ending().and_then(|ending| ending.error.as_ref());

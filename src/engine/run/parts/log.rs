@@ -3,11 +3,13 @@
 use super::work::Work;
 use crate::{
     engine::{
+        config::Config,
         fault::{Fault, Result},
         json,
         log::{AgentEvent, EventKind, ROW_BYTES, Row},
         run::step::Step,
         store::format::{StoredProgress, StoredState},
+        text::size,
     },
     protocol::{ErrorCode, Notice, OwnEvent, Seq},
 };
@@ -119,6 +121,18 @@ impl RunLog {
             offset: Some(stored),
             ..ErrorCode::OffsetGap.because(message)
         })
+    }
+
+    /// Refuses `bytes` more if they would pass the log's limit.
+    pub fn check_room(&self, bytes: usize, config: &Config) -> Result<()> {
+        let limit = config.max_log_bytes;
+        if bytes == 0 || self.bytes + bytes as u64 <= limit {
+            return Ok(());
+        }
+        Err(ErrorCode::LogLimit.because(format!(
+            "the run's log would pass its limit of {} (MAX_LOG_BYTES)",
+            size(limit)
+        )))
     }
 
     /// Adds one of the agent's events. `upcoming` is the size of it and the rest of its batch.

@@ -2,6 +2,7 @@
 //! log that it writes to. A part that waits for something has a `deadline()`.
 
 mod calls;
+mod inbox;
 mod launcher;
 mod lifecycle;
 mod listening;
@@ -12,8 +13,8 @@ mod watcher;
 mod work;
 
 pub(crate) use calls::{Calls, NewCall};
-pub(crate) use launcher::LAUNCH_LIMIT;
-pub(crate) use launcher::{LaunchNews, Launcher};
+pub(crate) use inbox::Inbox;
+pub(crate) use launcher::{LAUNCH_LIMIT, LaunchNews, Launcher};
 pub(crate) use lifecycle::Lifecycle;
 pub(crate) use log::RunLog;
 pub(crate) use presence::Presence;

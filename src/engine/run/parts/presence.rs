@@ -4,6 +4,7 @@ use super::listening::RECONNECT;
 use crate::{
     engine::{
         fault::Result,
+        message::Abilities,
         store::format::{StoredProgress, StoredState},
     },
     protocol::{Agent, AgentExit, AgentState, ErrorCode, Timestamp},
@@ -117,7 +118,7 @@ impl Presence {
     }
 
     /// The agent as the record shows it. `seen_now` is set while a runner's stream is open.
-    pub fn describe(&self, seen_now: Option<Timestamp>) -> Agent {
+    pub fn describe(&self, seen_now: Option<Timestamp>, can: Option<Abilities>) -> Agent {
         let last_seen_at = seen_now.or(self.last_seen_at());
         let state = match self.liveness {
             Liveness::Exited(_) => AgentState::Exited,
@@ -129,6 +130,7 @@ impl Presence {
             state,
             last_seen_at,
             exit: self.exit().cloned(),
+            can: can.map(Abilities::words),
         }
     }
 

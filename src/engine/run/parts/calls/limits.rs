@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Callers, Calls, closed, execute};
+use super::{Calls, callers::Callers, closed, execute};
 use crate::{
     engine::{
         alarm::earliest,
@@ -84,7 +84,7 @@ impl Calls {
             _ => Expiry::Unapproved(limits.get(Timeout::Answer)),
         };
         let abandoned = match self.callers.get(&call.number) {
-            Some(Callers::NoneSince(since)) if call.state != CallState::Running => {
+            Some(Callers::NoneSince(since)) if call.is_waiting() && !call.parked => {
                 Expiry::Abandoned(limits.get(Timeout::Stall)).counted_from(*since)
             }
             _ => None,

@@ -1,9 +1,12 @@
 //! A run's bridge calls, from being made to being answered. Each change of a call is written to
 //! the log.
 
+mod callers;
 mod limits;
 
 use std::{collections::BTreeMap, rc::Rc};
+
+use callers::Callers;
 
 use super::log::RunLog;
 use crate::{
@@ -36,12 +39,7 @@ pub(crate) struct Calls {
     last_answer_at: Option<Timestamp>,
     /// Who is waiting for each open call. It is not stored, since a restart cuts every connection.
     callers: BTreeMap<CallNumber, Callers>,
-}
-
-#[derive(Clone, Copy)]
-enum Callers {
-    Connected(u32),
-    NoneSince(Timestamp),
+    wakeups: u32,
 }
 
 pub(crate) struct NewCall<'a> {
@@ -58,6 +56,11 @@ impl OpenCall {
         self.state == CallState::Running && self.executions == 0
     }
 
+    /// Whether it waits for approval or for the app's answer.
+    fn is_waiting(&self) -> bool {
+        self.state != CallState::Running
+    }
+
     fn is_executing(&self) -> bool {
         self.state == CallState::Running && self.executions > 0
     }
@@ -72,6 +75,7 @@ impl Calls {
             bytes: progress.call_bytes,
             last_answer_at: progress.last_answer_at,
             callers: BTreeMap::new(),
+            wakeups: progress.wakeups,
         }
     }
 
@@ -80,6 +84,7 @@ impl Calls {
         progress.last_call = self.last;
         progress.call_bytes = self.bytes;
         progress.last_answer_at = self.last_answer_at;
+        progress.wakeups = self.wakeups;
     }
 
     pub fn id(&self, number: CallNumber) -> String {
@@ -103,10 +108,7 @@ impl Calls {
 
     /// How many wait for approval or for the app's answer.
     pub fn waiting(&self) -> usize {
-        self.open
-            .iter()
-            .filter(|call| call.state != CallState::Running)
-            .count()
+        self.open.iter().filter(|call| call.is_waiting()).count()
     }
 
     pub fn executing_http(&self) -> usize {
@@ -131,13 +133,6 @@ impl Calls {
     /// The tool of a call that has no answer yet.
     pub fn open_name(&self, number: CallNumber) -> Option<&str> {
         self.find(number).map(|call| &*call.name)
-    }
-
-    /// Whether a call has nobody connected to it. Only memory knows for how long.
-    pub fn has_unattended(&self) -> bool {
-        self.callers
-            .values()
-            .any(|callers| matches!(callers, Callers::NoneSince(_)))
     }
 
     /// Makes a call, with its caller connected to it.
@@ -184,6 +179,7 @@ impl Calls {
             timeout: tool.timeout,
             idempotent: tool.idempotent == Some(true),
             executions: 0,
+            parked: false,
         });
         self.callers.insert(number, Callers::Connected(1));
         self.enter_state(number, Some(args.clone()), log, step);
@@ -193,28 +189,11 @@ impl Calls {
             name: tool.name.clone(),
             args,
             state,
+            origin: executor.origin(),
             created_at: step.now,
             outcome: None,
         }));
         Ok(number)
-    }
-
-    pub fn note_caller_joined(&mut self, number: CallNumber) {
-        if let Some(callers) = self.callers.get_mut(&number) {
-            *callers = Callers::Connected(match *callers {
-                Callers::Connected(count) => count + 1,
-                Callers::NoneSince(_) => 1,
-            });
-        }
-    }
-
-    pub fn note_caller_left(&mut self, number: CallNumber, now: Timestamp) {
-        if let Some(callers) = self.callers.get_mut(&number) {
-            *callers = match *callers {
-                Callers::Connected(count) if count > 1 => Callers::Connected(count - 1),
-                _ => Callers::NoneSince(now),
-            };
-        }
     }
 
     pub fn decide(
@@ -226,6 +205,9 @@ impl Calls {
     ) -> Result<()> {
         let call = self.find(number).map(|call| (call.state, call.executor));
         match (call, decision) {
+            (Some((CallState::Approval, Executor::Agent)), Decision::Approve) => {
+                self.answer(number, Outcome::Result(Json::of(&true)), log, step);
+            }
             (Some((CallState::Approval, executor)), Decision::Approve) => {
                 self.move_to(number, executor.first_state(), log, step);
             }
@@ -299,6 +281,13 @@ impl Calls {
         self.answer(number, Outcome::Error(error), log, step);
     }
 
+    /// Fails every call that waits for approval or for the app's answer.
+    pub fn fail_waiting(&mut self, error: &str, log: &mut RunLog, step: &mut Step<'_>) {
+        for call in self.open.clone().iter().filter(|call| call.is_waiting()) {
+            self.fail(call.number, error.to_owned(), log, step);
+        }
+    }
+
     /// The first answer wins.
     fn answer(
         &mut self,
@@ -310,6 +299,7 @@ impl Calls {
         let Some(position) = self.open.iter().position(|call| call.number == number) else {
             return;
         };
+        self.wake_caller(number, step.now);
         let call = self.open.remove(position);
         self.callers.remove(&number);
         self.last_answer_at = Some(step.now);
@@ -325,6 +315,7 @@ impl Calls {
                 call_id: self.id(number),
                 name: &call.name,
                 state,
+                origin: call.executor.origin(),
                 error,
             },
             step,
@@ -342,6 +333,9 @@ impl Calls {
         if let Some(call) = self.open.iter_mut().find(|call| call.number == number) {
             call.state = state;
             call.since = step.now;
+            if !call.is_waiting() {
+                self.wake_caller(number, step.now);
+            }
             self.enter_state(number, None, log, step);
             step.note(Change::CallMoved(number, state, None));
         }
@@ -365,6 +359,7 @@ impl Calls {
                 call_id,
                 name: &call.name,
                 state: call.state,
+                origin: call.executor.origin(),
                 error: None,
             },
             step,
