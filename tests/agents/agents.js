@@ -115,6 +115,30 @@ env_key = "SCRIPTED_KEY"
       npm_config_offline: "true",
     }),
   },
+  gemini: {
+    extra: ["--yolo"],
+    asks: { extra: [], call: (command) => AGENTS.gemini.shell(command) },
+    conversations: ".gemini/tmp",
+    shell: (command) => ({ name: "run_shell_command", args: { command } }),
+    refused: () => AGENTS.gemini.shell("touch refused"),
+    hostTool: (name, args) => ({ name: `mcp_runwarden_${name}`, args }),
+    environment(home, model) {
+      const settings = {
+        security: { auth: { selectedType: "gemini-api-key" } },
+        // With no model named, Gemini first asks one which to use.
+        model: { name: "scripted" },
+        general: { enableAutoUpdate: false, enableAutoUpdateNotification: false },
+        privacy: { usageStatisticsEnabled: false },
+      };
+      write(join(home, ".gemini/settings.json"), JSON.stringify(settings));
+      return {
+        HOME: home,
+        PATH: `${binaryFolder(".bin/gemini")}:${dirname(process.execPath)}:/usr/bin:/bin`,
+        GEMINI_API_KEY: "dummy",
+        GOOGLE_GEMINI_BASE_URL: model,
+      };
+    },
+  },
 };
 
 /** Starts the model, and gives the environment in which `runwarden` finds the agent and it the model. */

@@ -1,4 +1,5 @@
-// A scripted model on loopback. It speaks Anthropic Messages, OpenAI Responses and chat completions.
+// A scripted model on loopback. It speaks Anthropic Messages, OpenAI Responses, chat completions and
+// Gemini's generateContent.
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
@@ -13,7 +14,8 @@ export async function startModel(script) {
   const requests = [];
   const server = createServer(async (request, response) => {
     const path = new URL(request.url, "http://model").pathname;
-    const dialect = DIALECTS[path];
+    // Gemini's path has the model's name before a colon.
+    const dialect = DIALECTS[path.split(":").at(-1)];
     if (request.method !== "POST" || !dialect) return response.writeHead(404).end();
     const body = await json(request);
     let turn = { text: "Untitled" };
@@ -132,8 +134,18 @@ function* completions({ thinking, text, call, finish }, n, model) {
   yield "[DONE]";
 }
 
+function* generateContent({ thinking, text, call }) {
+  const chunk = (parts, more) => ({ candidates: [{ content: { role: "model", parts }, ...more }] });
+  if (thinking) yield chunk([{ thought: true, text: thinking }]);
+  if (text) yield* halves(text).map((text) => chunk([{ text }]));
+  const last = call ? { functionCall: { name: call.name, args: call.args } } : { text: "" };
+  const usageMetadata = { promptTokenCount: USAGE.input, candidatesTokenCount: USAGE.output };
+  yield { ...chunk([last], { finishReason: "STOP" }), usageMetadata };
+}
+
 const DIALECTS = {
   "/v1/messages": messages,
   "/v1/responses": responses,
   "/v1/chat/completions": completions,
+  streamGenerateContent: generateContent,
 };
