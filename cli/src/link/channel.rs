@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::{SinkExt, StreamExt};
 use reqwest::{Method, RequestBuilder, StatusCode, Upgraded};
 use runwarden::protocol::{
-    Ack, INSTANCE_HEADER, LINK_PROTOCOL, LinkReply, LinkRequest, PING, WRITTEN_HEADER,
+    Ack, CAN_HEADER, INSTANCE_HEADER, LINK_PROTOCOL, LinkReply, LinkRequest, PING, WRITTEN_HEADER,
 };
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio_tungstenite::{
@@ -26,17 +26,23 @@ const UPGRADE_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Endpoint {
     pub client: Client,
     pub instance: String,
+    /// What the agent can do, such as `CAN_MESSAGE`. The coordinator sends it nothing else.
+    pub can: Vec<&'static str>,
 }
 
 impl Endpoint {
-    fn request(&self, method: Method, route: &str) -> RequestBuilder {
-        self.client
-            .request(method, &[route])
-            .header(INSTANCE_HEADER, &self.instance)
+    /// Every request declares `can`, since any of them may be the one that claims the run.
+    pub fn request(&self, method: Method, route: &[&str]) -> RequestBuilder {
+        let request = self.client.request(method, route);
+        let request = request.header(INSTANCE_HEADER, &self.instance);
+        if self.can.is_empty() {
+            return request;
+        }
+        request.header(CAN_HEADER, self.can.join(", "))
     }
 
     pub(super) fn heartbeat(&self, written: u64) -> RequestBuilder {
-        self.request(Method::POST, "heartbeat")
+        self.request(Method::POST, &["heartbeat"])
             .header(WRITTEN_HEADER, written)
             .header("content-length", 0)
     }
@@ -55,7 +61,7 @@ impl Channel {
     pub async fn socket(endpoint: &Endpoint, written: u64) -> Option<(Self, Ack)> {
         let connect = async {
             let upgrade = endpoint
-                .request(Method::GET, "link")
+                .request(Method::GET, &["link"])
                 .header(WRITTEN_HEADER, written)
                 .header("connection", "Upgrade")
                 .header("upgrade", "websocket")
@@ -162,7 +168,7 @@ async fn carry_posts(
     incoming: UnboundedSender<Incoming>,
 ) {
     while let Some(request) = requests.recv().await {
-        let post = |route| endpoint.request(Method::POST, route);
+        let post = |route| endpoint.request(Method::POST, &[route]);
         let request = match request {
             Request::Append { offset, events } => post("events")
                 .query(&[("offset", offset)])

@@ -20,6 +20,7 @@ pub async fn deliver(spool: Spool, token: &str, patience: Duration) -> anyhow::R
     let endpoint = Endpoint {
         client: Client::new(client::parse_url(&spool.manifest.agent_url)?, Some(token))?,
         instance: spool.manifest.instance.clone(),
+        can: Vec::new(),
     };
     let exit = spool.manifest.exit.clone().unwrap_or_else(|| {
         let mut exit = Exit::default();

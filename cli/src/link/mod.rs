@@ -62,6 +62,11 @@ impl Link {
         when(self.standing.clone(), answer).await
     }
 
+    /// The link's standing, for a task that outlives this borrow.
+    pub fn watch(&self) -> watch::Receiver<Standing> {
+        self.standing.clone()
+    }
+
     /// Waits for the first contact, which claims the run.
     pub async fn claimed(&self, limit: Duration) -> Result<(), String> {
         let contact = self.when(|standing| {

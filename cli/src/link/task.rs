@@ -23,7 +23,7 @@ pub async fn run(
     let mut machine = Machine::new(pace, Instant::now());
     let mut channel: Option<Channel> = None;
     let mut opening: Option<BoxFuture<Option<(Channel, Ack)>>> = None;
-    let mut side_heartbeat: Option<BoxFuture<bool>> = None;
+    let mut side_heartbeat: Option<BoxFuture<Option<Ack>>> = None;
     loop {
         machine.handle_tick(&*journal.spool(), Instant::now());
         while let Some(output) = machine.poll_output() {
@@ -43,7 +43,7 @@ pub async fn run(
                 }
                 Output::SideHeartbeat { written } => {
                     let reply = client::fetch::<Ack>(endpoint.heartbeat(written));
-                    side_heartbeat = Some(reply.map(|reply| reply.is_ok()).boxed());
+                    side_heartbeat = Some(reply.map(Result::ok).boxed());
                 }
                 Output::CloseJournal => journal.close(),
                 Output::Warn { code, message } => journal.warn(code, &message),
@@ -75,10 +75,10 @@ pub async fn run(
                 }
                 None => machine.handle_cut(Instant::now()),
             },
-            is_answered = or_never(side_heartbeat.as_mut()) => {
+            answer = or_never(side_heartbeat.as_mut()) => {
                 side_heartbeat = None;
-                if is_answered {
-                    machine.handle_side_answer(Instant::now());
+                if let Some(ack) = answer {
+                    machine.handle_side_answer(&ack, Instant::now());
                 }
             }
             () = until(machine.poll_timeout().map(Into::into)) => {}

@@ -15,6 +15,7 @@ use std::{net::Ipv4Addr, time::Duration};
 use anyhow::Context;
 use axum::serve::ListenerExt;
 use machine::{Load, Machine};
+use task::Command;
 use tokio::{
     net::TcpListener,
     sync::{mpsc, watch},
@@ -24,6 +25,7 @@ use upstream::Upstream;
 
 use crate::{
     client::Client,
+    link::Standing,
     names,
     sync::{self, Task},
 };
@@ -32,6 +34,7 @@ use crate::{
 pub struct Relay {
     pub url: String,
     pub token: String,
+    commands: mpsc::UnboundedSender<Command>,
     load: watch::Receiver<Load>,
     _tasks: [Task<()>; 2],
 }
@@ -43,21 +46,33 @@ impl Relay {
         let url = format!("http://{}/mcp", listener.local_addr()?);
         let token = names::id();
 
-        let (submitter, submissions) = mpsc::unbounded_channel();
-        let app = server::router(&token, submitter);
+        let (commands, inbox) = mpsc::unbounded_channel();
+        let app = server::router(&token, commands.clone());
         let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
         let server = sync::spawn(async { _ = axum::serve(listener, app).await });
 
         let machine = Machine::new(names::id(), Instant::now().into_std());
         let (publisher, load) = watch::channel(machine.load());
         let upstream = Upstream::new(bridge, inactivity);
-        let task = sync::spawn(task::run(machine, upstream, submissions, publisher));
+        let task = sync::spawn(task::run(machine, upstream, inbox, publisher));
         Ok(Self {
             url,
             token,
+            commands,
             load,
             _tasks: [server, task],
         })
+    }
+
+    /// From now on, a call that waits for a person is parked: it holds no request open, and is
+    /// repeated when this link says that a parked call has stopped waiting.
+    pub fn follow(&self, link: watch::Receiver<Standing>) {
+        let _ = self.commands.send(Command::Follow(link));
+    }
+
+    /// Cancels the tool calls that are open now. The agent is told that each was cancelled.
+    pub fn cancel_all(&self) {
+        let _ = self.commands.send(Command::CancelAll);
     }
 
     /// Since when no call has been open. `None` while one is.

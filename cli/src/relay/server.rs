@@ -25,7 +25,7 @@ use tokio::{
 use super::{
     machine::{Caller, KEY_HEADER},
     rpc::{self, INTERNAL_ERROR, INVALID_REQUEST, Reply},
-    task::Submission,
+    task::{Command, Submission},
 };
 use crate::names;
 
@@ -36,13 +36,13 @@ const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 
 struct Server {
     authorization: String,
-    submitter: UnboundedSender<Submission>,
+    commands: UnboundedSender<Command>,
 }
 
-pub fn router(token: &str, submitter: UnboundedSender<Submission>) -> Router {
+pub fn router(token: &str, commands: UnboundedSender<Command>) -> Router {
     let server = Server {
         authorization: format!("Bearer {token}"),
-        submitter,
+        commands,
     };
     Router::new()
         .route("/mcp", axum::routing::any(handle))
@@ -114,11 +114,11 @@ impl Server {
     /// Hands a message to the relay's loop at once. Dropping the future means hanging up.
     fn submit(&self, caller: Caller, message: &str) -> BoxFuture<'static, Reply> {
         let (answer, reply) = oneshot::channel();
-        let _ = self.submitter.send(Submission {
+        let _ = self.commands.send(Command::Submit(Submission {
             caller,
             message: message.to_owned(),
             answer,
-        });
+        }));
         let closed = |_| {
             let status = StatusCode::SERVICE_UNAVAILABLE;
             Reply::error(

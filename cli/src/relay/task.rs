@@ -1,6 +1,11 @@
 //! The loop that connects the relay's [`Machine`] to the agent's requests, the bridge and the clock.
 
-use std::{collections::BTreeMap, future::poll_fn, task::Poll, time::Instant};
+use std::{
+    collections::BTreeMap,
+    future::{pending, poll_fn},
+    task::Poll,
+    time::Instant,
+};
 
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -9,7 +14,17 @@ use super::{
     rpc::Reply,
     upstream::Upstream,
 };
-use crate::sync::{self, Task, until};
+use crate::{
+    link::Standing,
+    sync::{self, Task, until},
+};
+
+/// These share one queue, so that `CancelAll` spares a call that the agent makes after it.
+pub enum Command {
+    Submit(Submission),
+    Follow(watch::Receiver<Standing>),
+    CancelAll,
+}
 
 /// One JSON-RPC message from the agent. Dropping the receiver of `answer` means that it hung up.
 pub struct Submission {
@@ -23,17 +38,26 @@ type Answers = BTreeMap<Ticket, oneshot::Sender<Reply>>;
 pub async fn run(
     mut machine: Machine,
     upstream: Upstream,
-    mut submissions: mpsc::UnboundedReceiver<Submission>,
+    mut commands: mpsc::UnboundedReceiver<Command>,
     load: watch::Sender<Load>,
 ) {
     let mut answers = Answers::new();
     let mut posts: BTreeMap<Ticket, Task<()>> = BTreeMap::new();
     let (report, mut attempts) = mpsc::unbounded_channel();
+    let mut link = None;
     loop {
         tokio::select! {
-            Some(Submission { caller, message, answer }) = submissions.recv() => {
-                answers.insert(machine.handle_message(caller, message, Instant::now()), answer);
-            }
+            Some(command) = commands.recv() => match command {
+                Command::Submit(Submission { caller, message, answer }) => {
+                    answers.insert(machine.handle_message(caller, message, Instant::now()), answer);
+                }
+                Command::Follow(standing) => {
+                    machine.handle_wakeups(standing.borrow().wakeups(), Instant::now());
+                    link = Some(standing);
+                }
+                Command::CancelAll => machine.handle_interrupt(Instant::now()),
+            },
+            wakeups = next_wakeups(&mut link) => machine.handle_wakeups(wakeups, Instant::now()),
             Some((ticket, attempt)) = attempts.recv() => {
                 posts.remove(&ticket);
                 machine.handle_attempt(ticket, attempt, Instant::now());
@@ -72,6 +96,18 @@ pub async fn run(
             load.send_replace(machine.load());
         }
     }
+}
+
+/// Waits for the link's standing to change. A link that has gone gives one last `None`.
+async fn next_wakeups(link: &mut Option<watch::Receiver<Standing>>) -> Option<u32> {
+    let Some(standing) = link else {
+        return pending().await;
+    };
+    if standing.changed().await.is_ok() {
+        return standing.borrow().wakeups();
+    }
+    *link = None;
+    None
 }
 
 async fn next_hang_up(answers: &mut Answers) -> Ticket {

@@ -5,7 +5,7 @@ use std::{pin::pin, time::Duration};
 use bytes::Bytes;
 use futures_util::StreamExt;
 use reqwest::{Method, StatusCode, header::HeaderMap};
-use runwarden::protocol::scan::Node;
+use runwarden::protocol::{Parked, scan::Node};
 use tokio::time::timeout;
 
 use super::{machine::Attempt, rpc::Reply};
@@ -70,6 +70,10 @@ impl Upstream {
             Ok(Attempt::Answered(Reply { status, body }))
         } else if status == StatusCode::ACCEPTED && body.is_empty() {
             Ok(Attempt::Accepted)
+        } else if status == StatusCode::ACCEPTED
+            && let Ok(Parked { wakeups, .. }) = serde_json::from_str(&body)
+        {
+            Ok(Attempt::Parked { wakeups })
         } else {
             Err(ApiError::from_reply(response.url(), status, &bytes))
         }

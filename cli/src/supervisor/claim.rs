@@ -68,6 +68,7 @@ impl<'a> Claim<'a> {
         let endpoint = Endpoint {
             client: client.clone(),
             instance: instance.clone(),
+            can: Vec::new(),
         };
         let link = Link::start(
             endpoint,
@@ -97,6 +98,10 @@ impl<'a> Claim<'a> {
 
     pub fn instance(&self) -> &str {
         &self.instance
+    }
+
+    pub fn link(&self) -> &Link {
+        &self.link
     }
 
     pub fn record(&self) -> &Record {

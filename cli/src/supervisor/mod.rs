@@ -46,6 +46,7 @@ pub async fn supervise(job: Job) -> anyhow::Result<u8> {
     let mut interrupts = Interrupts::listen()?;
     let claim = Claim::stake(&job, &bridge, inactivity, &mut interrupts).await?;
 
+    relay.follow(claim.link().watch());
     let record = claim.record();
     let machine = Machine::new(Plan {
         thread_id: record.thread_id.clone(),

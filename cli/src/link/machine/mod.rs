@@ -59,6 +59,16 @@ pub struct Standing {
     pub end: Option<Result<(), String>>,
 }
 
+impl Standing {
+    /// How many times a parked call has stopped waiting. It is `None` if the link cannot bring
+    /// that news, because it has made no contact yet or is done.
+    pub fn wakeups(&self) -> Option<u32> {
+        let is_over = self.closed.is_some() || self.end.is_some();
+        let ack = self.ack.as_ref().filter(|_| !is_over)?;
+        Some(ack.wakeups.unwrap_or(0))
+    }
+}
+
 /// Something for the loop to do. `written` is how many events the supervisor has produced in all,
 /// from which the coordinator can tell output that is on its way from silence.
 #[derive(Debug, PartialEq)]
@@ -174,7 +184,11 @@ impl Machine {
     }
 
     /// The coordinator has answered an [`Output::SideHeartbeat`].
-    pub fn handle_side_answer(&mut self, now: Instant) {
+    pub fn handle_side_answer(&mut self, answer: &Ack, now: Instant) {
+        // Messages and parked calls must not wait for a dead or clogged connection.
+        if let Some(ack) = &mut self.standing.ack {
+            raise_counts(ack, answer);
+        }
         // The coordinator is back, so a first request that is still unanswered went astray.
         if matches!(&self.connection, Some(connection) if !connection.has_been_answered()) {
             self.reconnect_at(now);
@@ -296,11 +310,15 @@ impl Machine {
         self.note_state(ack, backlog);
     }
 
-    fn note_state(&mut self, state: Ack, backlog: &mut impl Backlog) {
+    fn note_state(&mut self, mut state: Ack, backlog: &mut impl Backlog) {
         if state.offset > self.batches.stored().offset || self.standing.ack.is_none() {
             self.resume_at(state.offset, backlog);
         }
         backlog.release(self.batches.stored().offset);
+        // A side heartbeat's answer may have overtaken this one.
+        if let Some(known) = &self.standing.ack {
+            raise_counts(&mut state, known);
+        }
         self.standing.ack = Some(state);
         self.standing.trouble = None;
     }
@@ -376,4 +394,9 @@ impl Machine {
         debug!("the link is done: {end:?}");
         self.standing.end.get_or_insert(end);
     }
+}
+
+fn raise_counts(ack: &mut Ack, other: &Ack) {
+    ack.messages = ack.messages.max(other.messages);
+    ack.wakeups = ack.wakeups.max(other.wakeups);
 }

@@ -3,9 +3,11 @@
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use reqwest::{StatusCode, header::HeaderMap};
-use runwarden::protocol::scan::Node;
-use runwarden::protocol::{ErrorCode, limits::EVENT_BYTES};
+use reqwest::{
+    StatusCode,
+    header::{HeaderMap, HeaderValue},
+};
+use runwarden::protocol::{ErrorCode, WAIT_HEADER, WAIT_ON_LINK, limits::EVENT_BYTES, scan::Node};
 use tracing::debug;
 
 use crate::{
@@ -23,9 +25,22 @@ pub enum Attempt {
     Answered(Reply),
     /// The reply was an empty 202, which is what the bridge gives to a notification.
     Accepted,
+    /// The call waits for a person. It is worth repeating once the link's count exceeds this.
+    Parked {
+        wakeups: u32,
+    },
     /// The bridge began a stream, which ended before the answer.
     StreamCut,
     Failed(ApiError),
+}
+
+enum State {
+    /// The message is to be posted at this time.
+    Due(Instant),
+    /// An attempt is under way.
+    Posted,
+    /// No request is open, until the link's count of wake-ups exceeds this.
+    Parked { wakeups: u32 },
 }
 
 pub struct Exchange {
@@ -34,8 +49,8 @@ pub struct Exchange {
     message: Bytes,
     /// The request's id, as JSON. It is `None` if the message needs no answer.
     request_id: Option<String>,
-    /// When to post the message. It is `None` while an attempt is under way.
-    due: Option<Instant>,
+    state: State,
+    was_parked: bool,
     backoff: Backoff,
     doubt: Doubt,
     last_reached: Instant,
@@ -52,7 +67,8 @@ impl Exchange {
             headers,
             message: message.into(),
             request_id,
-            due: Some(now),
+            state: State::Due(now),
+            was_parked: false,
             backoff: Backoff::default(),
             doubt: Doubt::default(),
             last_reached: now,
@@ -60,22 +76,62 @@ impl Exchange {
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        self.due
+        match self.state {
+            State::Due(due) => Some(due),
+            State::Posted | State::Parked { .. } => None,
+        }
+    }
+
+    pub fn was_parked(&self) -> bool {
+        self.was_parked
     }
 
     /// The request to post, if an attempt is due.
-    pub fn poll_post(&mut self, now: Instant) -> Option<(HeaderMap, Bytes)> {
-        self.due.take_if(|due| *due <= now)?;
-        Some((self.headers.clone(), self.message.clone()))
+    pub fn poll_post(&mut self, can_park: bool, now: Instant) -> Option<(HeaderMap, Bytes)> {
+        self.deadline().filter(|due| *due <= now)?;
+        self.state = State::Posted;
+        let mut headers = self.headers.clone();
+        if can_park {
+            headers.insert(WAIT_HEADER, HeaderValue::from_static(WAIT_ON_LINK));
+        }
+        Some((headers, self.message.clone()))
     }
 
-    /// Gives the reply for the agent, or else plans another attempt.
-    pub fn handle_attempt(&mut self, attempt: Attempt, now: Instant) -> Option<Reply> {
+    /// Repeats a parked call if `count` says that it may have an answer, or if there is no count
+    /// to wait for.
+    pub fn handle_wakeups(&mut self, count: Option<u32>, now: Instant) {
+        if matches!(self.state, State::Parked { wakeups } if !must_wait(wakeups, count)) {
+            self.state = State::Due(now);
+            self.backoff.reset();
+            // A person may take days, and that time is no outage.
+            self.last_reached = now;
+        }
+    }
+
+    /// Gives the reply for the agent, or else plans another attempt. `count` is as for
+    /// [`Self::handle_wakeups`].
+    pub fn handle_attempt(
+        &mut self,
+        attempt: Attempt,
+        count: Option<u32>,
+        now: Instant,
+    ) -> Option<Reply> {
         match attempt {
             Attempt::Answered(reply) => return Some(reply),
             Attempt::Accepted if self.request_id.is_none() => return Some(Reply::accepted()),
             // The bridge never leaves a request without an answer, so this came from a gateway.
             Attempt::Accepted => self.doubt.reset(),
+            Attempt::Parked { wakeups } => {
+                self.was_parked = true;
+                self.doubt.reset();
+                self.last_reached = now;
+                // Otherwise the link's news has overtaken this reply, or will never come.
+                if must_wait(wakeups, count) {
+                    debug!("the call is parked");
+                    self.state = State::Parked { wakeups };
+                    return None;
+                }
+            }
             Attempt::StreamCut => {
                 self.doubt.reset();
                 self.backoff.reset();
@@ -89,7 +145,7 @@ impl Exchange {
         if now - self.last_reached >= LONGEST_OUTAGE {
             return Some(self.failure("the coordinator has been out of reach for 24 hours"));
         }
-        self.due = Some(now + self.backoff.pause());
+        self.state = State::Due(now + self.backoff.pause());
         None
     }
 
@@ -112,4 +168,8 @@ impl Exchange {
             message,
         )
     }
+}
+
+fn must_wait(parked_at: u32, count: Option<u32>) -> bool {
+    count.is_some_and(|count| count <= parked_at)
 }

@@ -72,10 +72,19 @@ pub struct Load {
 /// A message that awaits the bridge's answer.
 struct Open {
     exchange: Exchange,
+    is_tool_call: bool,
     /// From MCP revision 2026-07-28 on, a client cancels a request by hanging up.
     hanging_up_cancels: bool,
     /// When to give up, once the agent has hung up.
     abandon_at: Option<Instant>,
+}
+
+impl Open {
+    /// The link's count of wake-ups, if this message may wait on the link. The coordinator counts
+    /// a parked call as connected, so one whose caller has hung up must not stay parked.
+    fn wakeups(&self, count: Option<u32>) -> Option<u32> {
+        count.filter(|_| self.is_tool_call && self.abandon_at.is_none())
+    }
 }
 
 /// What it takes to cancel a tool call.
@@ -94,6 +103,8 @@ pub struct Machine {
     open_changed_at: Instant,
     /// The tool calls that have no answer yet, newest first.
     calls: VecDeque<Call>,
+    /// See [`Self::handle_wakeups`].
+    wakeups: Option<u32>,
     outputs: VecDeque<Output>,
 }
 
@@ -105,6 +116,7 @@ impl Machine {
             open: BTreeMap::new(),
             open_changed_at: now,
             calls: VecDeque::new(),
+            wakeups: None,
             outputs: VecDeque::new(),
         }
     }
@@ -157,12 +169,18 @@ impl Machine {
             }
             name => {
                 let mut caller = caller;
-                if name == "tools/call" {
+                let is_tool_call = name == "tools/call";
+                if is_tool_call {
                     self.register_call(ticket, &mut caller, id);
                 }
                 let request_id = (!id.is_null() && !method.is_null()).then(|| id.raw().to_owned());
-                let exchange = Exchange::new(caller.headers, message, request_id, now);
-                self.begin(ticket, exchange, is_stateless, now);
+                let open = Open {
+                    exchange: Exchange::new(caller.headers, message, request_id, now),
+                    is_tool_call,
+                    hanging_up_cancels: is_stateless,
+                    abandon_at: None,
+                };
+                self.begin(ticket, open, now);
                 return ticket;
             }
         };
@@ -180,18 +198,42 @@ impl Machine {
             self.cancel(|call| call.ticket == ticket, now);
         } else {
             open.abandon_at = Some(now + PARTING);
+            open.exchange.handle_wakeups(None, now);
+        }
+    }
+
+    /// The link has reported how many times a parked call has stopped waiting. With `None` it will
+    /// not report that, so every call holds a request open instead.
+    pub fn handle_wakeups(&mut self, count: Option<u32>, now: Instant) {
+        self.wakeups = count;
+        for open in self.open.values_mut() {
+            open.exchange.handle_wakeups(count, now);
+        }
+    }
+
+    /// The agent's turn has been interrupted, so its open tool calls are cancelled.
+    pub fn handle_interrupt(&mut self, now: Instant) {
+        let tickets: Vec<_> = self.open.keys().copied().collect();
+        for ticket in tickets {
+            self.cancel(|call| call.ticket == ticket, now);
         }
     }
 
     /// The attempt of an [`Output::Post`] has ended.
     pub fn handle_attempt(&mut self, ticket: Ticket, attempt: Attempt, now: Instant) {
-        let open = self.open.get_mut(&ticket);
-        if let Some(reply) = open.and_then(|open| open.exchange.handle_attempt(attempt, now)) {
+        let Some(open) = self.open.get_mut(&ticket) else {
+            return;
+        };
+        let count = open.wakeups(self.wakeups);
+        if let Some(reply) = open.exchange.handle_attempt(attempt, count, now) {
             debug!(ticket = ticket.0, "answered with {}", reply.status);
             self.open.remove(&ticket);
             self.open_changed_at = now;
             self.calls.retain(|call| call.ticket != ticket);
             self.outputs.push_back(Output::Answer(ticket, reply));
+        } else if open.abandon_at.is_some() && open.exchange.was_parked() {
+            // Only an attempt that gets through unparks the call, so the next one has its full time.
+            open.abandon_at = open.exchange.deadline().map(|due| due + PARTING);
         }
     }
 
@@ -199,9 +241,10 @@ impl Machine {
     pub fn handle_tick(&mut self, now: Instant) {
         let mut abandoned = Vec::new();
         for (&ticket, open) in &mut self.open {
+            let can_park = open.wakeups(self.wakeups).is_some();
             if open.abandon_at.is_some_and(|at| at <= now) {
                 abandoned.push(ticket);
-            } else if let Some((headers, message)) = open.exchange.poll_post(now) {
+            } else if let Some((headers, message)) = open.exchange.poll_post(can_park, now) {
                 self.outputs.push_back(Output::Post {
                     ticket,
                     headers,
@@ -236,18 +279,7 @@ impl Machine {
         self.calls.truncate(MOST_CANCELLABLE);
     }
 
-    fn begin(
-        &mut self,
-        ticket: Ticket,
-        exchange: Exchange,
-        hanging_up_cancels: bool,
-        now: Instant,
-    ) {
-        let open = Open {
-            exchange,
-            hanging_up_cancels,
-            abandon_at: None,
-        };
+    fn begin(&mut self, ticket: Ticket, open: Open, now: Instant) {
         self.open.insert(ticket, open);
         self.open_changed_at = now;
     }
@@ -275,8 +307,13 @@ impl Machine {
         }
         // The bridge finds the call by its key, since request ids mean nothing without a session.
         let headers = HeaderMap::from_iter([(KEY_HEADER, call.key)]);
-        let exchange = Exchange::new(headers, rpc::cancellation(id), None, now);
+        let open = Open {
+            exchange: Exchange::new(headers, rpc::cancellation(id), None, now),
+            is_tool_call: false,
+            hanging_up_cancels: false,
+            abandon_at: None,
+        };
         let ticket = self.issue_ticket();
-        self.begin(ticket, exchange, false, now);
+        self.begin(ticket, open, now);
     }
 }

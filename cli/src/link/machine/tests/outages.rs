@@ -172,3 +172,22 @@ fn every_event_arrives_once_and_in_order_whatever_the_network_does() {
         world.assert_delivers_all();
     }
 }
+
+#[test]
+fn a_side_heartbeat_brings_the_news_that_a_dead_connection_would_hold_up() {
+    let mut world = connected(true);
+    assert_eq!(world.machine.standing().wakeups(), Some(0));
+    let stale = world.coordinator.ack();
+    world.coordinator.messages = Some(2);
+    world.coordinator.wakeups = Some(1);
+    let now = world.now();
+    world
+        .machine
+        .handle_side_answer(&world.coordinator.ack(), now);
+    world
+        .machine
+        .handle_socket_opened(stale, &mut world.backlog, now);
+    let standing = world.machine.standing();
+    assert_eq!(standing.ack.as_ref().unwrap().messages, Some(2));
+    assert_eq!(standing.wakeups(), Some(1));
+}

@@ -85,6 +85,8 @@ pub struct Coordinator {
     pub exit: Option<Exit>,
     pub heartbeat_ms: Option<u64>,
     pub is_queued: bool,
+    pub messages: Option<u32>,
+    pub wakeups: Option<u32>,
     pub refuser: Option<Refuser>,
     /// When each batch arrived, and its bytes.
     pub batches: Vec<(Duration, usize)>,
@@ -98,6 +100,7 @@ impl Coordinator {
             "offset": self.events.len(), "lastSeq": 0, "status": "running", "stop": null,
             "phase": if self.is_queued { "queued" } else { "active" },
             "heartbeatMs": self.heartbeat_ms,
+            "messages": self.messages, "wakeups": self.wakeups,
         });
         serde_json::from_value(ack).unwrap()
     }
@@ -182,7 +185,7 @@ impl World {
         }
     }
 
-    fn now(&self) -> Instant {
+    pub fn now(&self) -> Instant {
         self.start + self.time
     }
 
@@ -350,8 +353,8 @@ impl World {
                 _ => self.machine.handle_socket_failed(now),
             }
         } else if let Some((_, written)) = self.side_heartbeat.take_if(|(at, _)| *at <= time) {
-            if self.post(Request::Heartbeat { written }).is_ok() {
-                self.machine.handle_side_answer(now);
+            if let Ok(ack) = self.post(Request::Heartbeat { written }) {
+                self.machine.handle_side_answer(&ack, now);
             }
         } else if let Some(connection) = &mut self.connection
             && connection

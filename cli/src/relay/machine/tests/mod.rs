@@ -1,3 +1,5 @@
+mod parking;
+
 use serde_json::{Value, json};
 
 use super::*;
@@ -292,4 +294,18 @@ fn the_65th_call_is_refused_with_a_code_that_mcp_still_allows() {
     world.finish(tickets[0], Attempt::Answered(result()));
     let next = world.call(Caller::default(), 65);
     assert!(world.posts.contains_key(&next));
+}
+
+#[test]
+fn an_interrupt_cancels_the_open_tool_calls_and_nothing_else() {
+    let mut world = World::new();
+    let calls = [1, 2].map(|id| world.call(Caller::default(), id));
+    let list = world.send(Caller::default(), json!({"id": 3, "method": "tools/list"}));
+    world.machine.handle_interrupt(world.now);
+    let later = world.call(Caller::default(), 4);
+    for ticket in calls {
+        assert_eq!(world.error(ticket), (200, json!(-32800)));
+    }
+    assert_eq!(world.cancelled_keys(), ["key-1", "key-2"]);
+    assert!(world.posts.contains_key(&list) && world.posts.contains_key(&later));
 }
