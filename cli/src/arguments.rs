@@ -54,6 +54,14 @@ pub fn phase(text: &str) -> Result<Phase, String> {
     }
 }
 
+/// Text for an agent. A blank one usually comes from an unset shell variable.
+pub fn text(text: &str) -> Result<String, &'static str> {
+    match text.trim() {
+        "" => Err("the text cannot be empty"),
+        _ => Ok(text.to_owned()),
+    }
+}
+
 /// An empty id usually comes from an unset shell variable, and must not stand for every thread.
 pub fn thread_id(text: &str) -> Result<String, &'static str> {
     match text {

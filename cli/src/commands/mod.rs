@@ -1,11 +1,13 @@
 //! The subcommands, one in each file.
 
+mod answer;
 mod approve;
 mod cancel;
 mod deny;
 mod extend;
 mod ls;
 mod run;
+mod say;
 mod send;
 mod serve;
 mod show;
@@ -35,9 +37,13 @@ pub enum Command {
     Cancel(cancel::Args),
     /// Give a live run more time
     Extend(extend::Args),
-    /// Let a host tool call go ahead
+    /// Send a message to a run's agent; exit 0 once it is delivered, 1 if it never will be
+    Say(say::Args),
+    /// Answer an agent's question, or another call that waits for a result
+    Answer(answer::Args),
+    /// Let a call that awaits approval go ahead
     Approve(approve::Args),
-    /// Refuse a host tool call
+    /// Refuse a call that awaits approval
     Deny(deny::Args),
 }
 
@@ -54,6 +60,8 @@ impl Command {
             Self::Tail(args) => args.execute().await,
             Self::Cancel(args) => args.execute().await,
             Self::Extend(args) => args.execute().await,
+            Self::Say(args) => args.execute().await,
+            Self::Answer(args) => args.execute().await,
             Self::Approve(args) => args.execute().await,
             Self::Deny(args) => args.execute().await,
         }

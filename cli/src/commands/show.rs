@@ -1,18 +1,21 @@
 //! `runwarden show`.
 
-use runwarden::protocol::{Agent, Json, Timeout};
+use runwarden::protocol::{Agent, Call, Json, Message, Timeout};
 
 use crate::{
     client::Client,
     people::{
-        Target,
+        Messages, Target,
         explain::{Moment, now},
         output::{json_line, print, shorten, table, word},
+        waiting,
     },
-    terminal::one_line,
+    terminal::{content_text, one_line},
 };
 
 const VALUE_CHARS: usize = 400;
+/// How many of the newest messages are listed.
+const MOST_MESSAGES: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,8 +39,16 @@ impl Args {
             unanswered: &self.target.unanswered_calls(client).await?,
             now: now(),
         };
+        let mut rows = facts(&moment);
+        rows.extend(message_rows(&Messages::all(&self.target, client).await?));
+        rows.extend(
+            moment
+                .unanswered
+                .iter()
+                .flat_map(|call| call_rows(&moment, call)),
+        );
         let sentence = one_line(&moment.sentence());
-        Ok(format!("{sentence}\n\n{}", table(&facts(&moment))))
+        Ok(format!("{sentence}\n\n{}", table(&rows)))
     }
 }
 
@@ -66,16 +77,12 @@ fn facts(moment: &Moment) -> Vec<[String; 2]> {
         late => add("events", format!("{events}, and {late} late")),
     }
     add("agent", agent(&record.agent));
+    if let Some(can) = record.agent.can.as_ref().filter(|can| !can.is_empty()) {
+        add("can", can.join(", "));
+    }
     add("bridge", word(&record.bridge.state));
     for work in &record.watchdog.open {
         add(&word(&work.kind), moment.open(work));
-    }
-    for call in moment.unanswered {
-        let args = call.args.as_str();
-        add(
-            "call",
-            format!("{}: {}, with {args}", call.call_id, moment.call(call)),
-        );
     }
     let limits = [
         Timeout::Stall,
@@ -95,6 +102,43 @@ fn facts(moment: &Moment) -> Vec<[String; 2]> {
         if let Some(value) = value.filter(|value| value.as_str() != "{}") {
             add(name, text(value));
         }
+    }
+    rows
+}
+
+fn message_rows(messages: &Messages) -> Vec<[String; 2]> {
+    let text = |message: &Message| shorten(&content_text(message.content.as_str()), VALUE_CHARS);
+    let mut rows = Vec::new();
+    if let Some(prompt) = &messages.prompt {
+        rows.push(["prompt".into(), text(prompt)]);
+    }
+    let left_out = messages.later.len().saturating_sub(MOST_MESSAGES);
+    if left_out > 0 {
+        rows.push([
+            "message".into(),
+            format!("… {left_out} more, which `tail` shows"),
+        ]);
+    }
+    for message in &messages.later[left_out..] {
+        let about = format!("{}, from the {}", word(&message.state), word(&message.from));
+        rows.push(["message".into(), format!("{about}: {}", text(message))]);
+    }
+    rows
+}
+
+fn call_rows(moment: &Moment, call: &Call) -> Vec<[String; 2]> {
+    let mut details = waiting::questions(call);
+    let mut summary = format!("{}: {}", call.call_id, moment.call(call));
+    if details.is_empty() {
+        summary += &format!(
+            ", with {}",
+            shorten(call.args.as_str(), waiting::ARGS_CHARS)
+        );
+    }
+    details.extend(waiting::commands(&moment.record.run_id, call));
+    let mut rows = vec![["call".into(), summary]];
+    for (label, text) in details {
+        rows.push([format!("  {label}"), shorten(&text, waiting::ARGS_CHARS)]);
     }
     rows
 }

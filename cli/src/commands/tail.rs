@@ -1,27 +1,20 @@
 //! `runwarden tail`.
 
-use std::{
-    pin::pin,
-    time::{Duration, Instant},
-};
+use std::time::Duration;
 
-use futures_util::StreamExt;
-use reqwest::Method;
-use runwarden::protocol::{BridgeState, Json, Record, Seq, Status};
-use serde::Deserialize;
-use tokio::time::{sleep, timeout};
+use runwarden::protocol::{
+    BridgeState, CallOrigin, CallState, Json, Record, Seq, Status, scan::Node,
+};
+use tokio::time::sleep;
 
 use crate::{
-    client::{
-        self, ApiError, Backoff, Client, Doubt,
-        sse::{self, Broken},
-    },
+    client::{ApiError, Client},
     people::{
-        Target,
-        output::{json_line, print},
+        Frame, Log, Messages, Outages, Target,
+        output::{json_line, print, shorten},
+        waiting,
     },
-    terminal::{Renderer, say},
-    variables::INACTIVITY_TIMEOUT,
+    terminal::{CALL_EVENT, Renderer, one_line, say},
 };
 
 /// The tail normally ends just after the terminal event, when the supervisor reports the exit. A
@@ -52,184 +45,139 @@ impl Args {
     }
 
     async fn tail(&self, client: &Client) -> anyhow::Result<u8> {
-        let (silence, warning) = INACTIVITY_TIMEOUT.read();
-        warning.into_iter().for_each(say);
-        let mut follower = Follower {
+        let mut log = Log::new(&self.target, client, Seq(self.after), !self.no_late);
+        let mut transcript = Transcript {
             client,
-            last: Seq(self.after),
-            options: self,
-            silence,
-            end: None,
+            target: &self.target,
+            // A wrong URL, key or id is an error now. Later trouble is an outage, to be waited out.
+            record: self.target.record(client).await?.value,
             marked_late: false,
-            explained_wait: false,
             renderer: Renderer::default(),
-            backoff: Backoff::default(),
-            doubt: Doubt::default(),
-            cut_off: false,
         };
-        // A wrong URL, key or id is an error now. Later trouble is an outage, to be waited out.
-        follower.find_the_end().await?;
-        Ok(match follower.follow().await? {
-            Status::Completed => 0,
-            Status::Aborted => 3,
-            Status::Failed | Status::Running => 1,
-        })
-    }
-}
-
-/// An event or the status frame. A later coordinator may send other frames, which are skipped.
-#[derive(Deserialize)]
-struct Frame {
-    seq: Option<Seq>,
-    chunk: Option<Json>,
-    record: Option<Record>,
-}
-
-struct Follower<'a> {
-    client: &'a Client,
-    options: &'a Args,
-    silence: Duration,
-    /// The last event that was printed.
-    last: Seq,
-    /// The record's `lastSeq`, once the run is known to have ended.
-    end: Option<Seq>,
-    marked_late: bool,
-    explained_wait: bool,
-    renderer: Renderer,
-    backoff: Backoff,
-    doubt: Doubt,
-    /// Whether the person has been told of an outage that is still going on.
-    cut_off: bool,
-}
-
-/// How one stream ended.
-enum Close {
-    Outcome(Status),
-    /// The coordinator closes every stream after a while, so this needs no warning.
-    Clean,
-    Silent,
-}
-
-impl Follower<'_> {
-    async fn follow(&mut self) -> anyhow::Result<Status> {
+        if self.after < 0 && !self.target.json {
+            transcript.show_prompt().await?;
+        }
+        let mut may_explain = !(self.target.json || self.no_late);
         loop {
-            match self.connect().await {
-                Ok(Close::Outcome(status)) => return Ok(status),
-                Ok(Close::Clean) => {}
-                Ok(Close::Silent) => say(format_args!(
-                    "warning bridge.sse_inactivity_timeout: the coordinator sent nothing for {}s \
-                     ({}); resuming",
-                    self.silence.as_secs(),
-                    INACTIVITY_TIMEOUT.name,
-                )),
-                Err(error) => {
-                    let error = error.downcast::<ApiError>()?;
-                    if self.doubt.believes(!error.is_outage(), Instant::now()) {
-                        return Err(error.into());
-                    }
-                    if !std::mem::replace(&mut self.cut_off, true) {
-                        say(format_args!("{error}; retrying"));
-                    }
-                }
-            }
-            sleep(self.backoff.pause()).await;
-        }
-    }
-
-    async fn connect(&mut self) -> anyhow::Result<Close> {
-        let Args {
-            target, no_late, ..
-        } = self.options;
-        let request = target
-            .request(self.client, Method::GET, &["stream"])
-            .header("accept", "text/event-stream")
-            .query(&[("lastSeq", self.last)])
-            .query(&[("late", !no_late)]);
-        let Ok(response) = timeout(self.silence, client::send(request)).await else {
-            return Ok(Close::Silent);
-        };
-        let response = response?;
-        if !sse::is_stream(&response) {
-            return Err(ApiError::from_reply(response.url(), response.status(), &[]).into());
-        }
-        self.backoff.reset();
-        self.doubt.reset();
-        if std::mem::take(&mut self.cut_off) {
-            say("connected again");
-        }
-        let mut messages = pin!(sse::messages(response, self.silence));
-        loop {
-            let message = tokio::select! {
+            let frame = tokio::select! {
                 biased;
-                message = messages.next() => message,
-                () = sleep(PATIENCE_AFTER_THE_END), if self.owes_an_explanation() => {
-                    self.explain_the_wait().await;
+                frame = log.next() => frame?,
+                () = sleep(PATIENCE_AFTER_THE_END), if may_explain && transcript.has_ended() => {
+                    may_explain = false;
+                    self.explain_the_wait(client).await;
                     continue;
                 }
             };
-            let message = match message {
-                Some(Ok(message)) => message,
-                Some(Err(Broken::Silent)) => return Ok(Close::Silent),
-                Some(Err(Broken::Cut(error))) => return Err(error.into()),
-                None => return Ok(Close::Clean),
-            };
-            if let Some(status) = self.show(&message).await? {
-                return Ok(Close::Outcome(status));
+            if self.target.json {
+                print(&json_line(frame.json.as_str()))?;
+            } else {
+                transcript.show(&frame.value).await?;
+            }
+            match frame.value.record.map(|record| record.status) {
+                Some(Status::Completed) => return Ok(0),
+                Some(Status::Aborted) => return Ok(3),
+                Some(Status::Failed | Status::Running) => return Ok(1),
+                None => {}
             }
         }
     }
 
-    async fn show(&mut self, message: &str) -> anyhow::Result<Option<Status>> {
-        let frame: Frame = serde_json::from_str(message)?;
-        let mut out = String::new();
-        if self.options.target.json {
-            out = json_line(message);
-        } else if let Some(event) = &frame.chunk {
-            if self.end.is_none() && is_terminal(event) {
-                // A runner's stream may go on after a `RUN_FINISHED`, so ask whether the run has ended.
-                self.find_the_end().await?;
-            }
-            if self.end.is_some() && frame.seq > self.end && !self.marked_late {
-                self.marked_late = true;
-                self.renderer.finish(&mut out);
-                out.push_str("── late: after the run ended ──\n");
-            }
-            self.renderer.render(event.as_str(), &mut out);
-        } else {
-            self.renderer.finish(&mut out);
-        }
-        print(&out)?;
-        self.last = frame.seq.unwrap_or(self.last);
-        Ok(frame.record.map(|record| record.status))
-    }
-
-    async fn find_the_end(&mut self) -> Result<Record, ApiError> {
-        let record = self.options.target.record(self.client).await?.value;
-        self.end = record.finished_at.map(|_| record.last_seq);
-        Ok(record)
-    }
-
-    fn owes_an_explanation(&self) -> bool {
-        let Args {
-            target, no_late, ..
-        } = self.options;
-        self.end.is_some() && !(self.explained_wait || target.json || *no_late)
-    }
-
-    async fn explain_the_wait(&mut self) {
-        self.explained_wait = true;
-        let record = self.find_the_end().await;
-        if record.is_ok_and(|record| record.bridge.state == BridgeState::Lingering) {
+    async fn explain_the_wait(&self, client: &Client) {
+        let record = self.target.record(client).await;
+        if record.is_ok_and(|record| record.value.bridge.state == BridgeState::Lingering) {
             say("the run has ended, but its agent may send more; waiting (--no-late would not)");
         }
     }
 }
 
-fn is_terminal(event: &Json) -> bool {
-    #[derive(Deserialize)]
-    struct Event {
-        r#type: String,
+/// The log as text for a person.
+struct Transcript<'a> {
+    client: &'a Client,
+    target: &'a Target,
+    /// As it was at the start, or at the last terminal event.
+    record: Record,
+    marked_late: bool,
+    renderer: Renderer,
+}
+
+impl Transcript<'_> {
+    fn has_ended(&self) -> bool {
+        self.record.finished_at.is_some()
     }
-    let event = event.parse::<Event>();
-    event.is_ok_and(|event| matches!(event.r#type.as_str(), "RUN_FINISHED" | "RUN_ERROR"))
+
+    async fn show_prompt(&mut self) -> anyhow::Result<()> {
+        let prompt = Outages::persist(async || Messages::prompt(self.target, self.client).await);
+        let mut out = String::new();
+        if let Some(prompt) = prompt.await? {
+            self.renderer.prompt(&prompt.content, &mut out);
+        }
+        print(&out)
+    }
+
+    async fn show(&mut self, frame: &Frame) -> anyhow::Result<()> {
+        let mut out = String::new();
+        let Some(event) = &frame.chunk else {
+            self.renderer.finish(&mut out);
+            return print(&out);
+        };
+        if !self.has_ended() && is_terminal(event) {
+            // A runner's stream may go on after a `RUN_FINISHED`, so ask whether the run has ended.
+            let record = Outages::persist(async || self.target.record(self.client).await);
+            self.record = record.await?.value;
+        }
+        if self.has_ended() && frame.seq > Some(self.record.last_seq) && !self.marked_late {
+            self.marked_late = true;
+            self.renderer.finish(&mut out);
+            out.push_str("── late: after the run ended ──\n");
+        }
+        self.renderer.render(event.as_str(), &mut out);
+        print(&out)?;
+        match call_for_a_person(event) {
+            Some((id, state)) => print(&self.how_to_answer(&id, state).await?),
+            None => Ok(()),
+        }
+    }
+
+    /// What a call asks, which its event leaves out. It is empty if the call no longer waits.
+    async fn how_to_answer(&self, id: &str, state: CallState) -> Result<String, ApiError> {
+        let calls = Outages::persist(async || self.target.calls(self.client, state).await).await?;
+        let Some(call) = calls.iter().find(|call| call.call_id == id) else {
+            return Ok(String::new());
+        };
+        // An app may well have a tool of its own that is named `question`.
+        if state == CallState::Pending && call.origin != Some(CallOrigin::Agent) {
+            return Ok(String::new());
+        }
+        let mut lines = waiting::questions(call);
+        if lines.is_empty() {
+            lines.push(("with", call.args.as_str().to_owned()));
+        }
+        lines.extend(waiting::commands(&self.record.run_id, call));
+        let line = |(label, text): &(&str, String)| {
+            format!(
+                "  {label}: {}\n",
+                one_line(&shorten(text, waiting::ARGS_CHARS))
+            )
+        };
+        Ok(lines.iter().map(line).collect())
+    }
+}
+
+/// The call that this event sets waiting for an approval, or for the answer to a question.
+fn call_for_a_person(event: &Json) -> Option<(String, CallState)> {
+    let [name, value] = Node::pick_from(event.as_str(), ["name", "value"])?;
+    if name.text() != CALL_EVENT {
+        return None;
+    }
+    let [id, tool, state] = value.pick(["callId", "name", "state"]).map(Node::text);
+    match (&*state, &*tool) {
+        ("approval", _) => Some((id.into_owned(), CallState::Approval)),
+        ("pending", "question") => Some((id.into_owned(), CallState::Pending)),
+        _ => None,
+    }
+}
+
+fn is_terminal(event: &Json) -> bool {
+    let [kind] = Node::pick_from(event.as_str(), ["type"]).unwrap_or_default();
+    matches!(&*kind.text(), "RUN_FINISHED" | "RUN_ERROR")
 }

@@ -1,10 +1,9 @@
 //! Approving or denying a call.
 
-use anyhow::bail;
 use reqwest::Method;
 use runwarden::protocol::{Answer, Call, CallState};
 
-use super::{output::Reply, reference, target::Target};
+use super::{output::Reply, reference, target::Target, waiting};
 use crate::client::{self, Client};
 
 #[derive(clap::Args)]
@@ -25,7 +24,9 @@ impl WaitingCall {
         let send = async |client: &Client| {
             let call = match &self.call {
                 Some(call) => call.clone(),
-                None => only(&target.calls(client, CallState::Approval).await?)?,
+                None => {
+                    waiting::only(&target.unanswered_calls(client).await?, CallState::Approval)?
+                }
             };
             let request = target.request(client, Method::POST, &["calls", &call]);
             let reply: Reply<Call> = client::fetch(request.json(&answer)).await?;
@@ -36,20 +37,5 @@ impl WaitingCall {
             Ok(0)
         };
         target.with_client(send).await
-    }
-}
-
-fn only(calls: &[Call]) -> anyhow::Result<String> {
-    match calls {
-        [] => bail!("no call of this run awaits approval"),
-        [call] => Ok(call.call_id.clone()),
-        several => {
-            let name = |call: &Call| format!("{} ({})", call.call_id, call.name);
-            let names: Vec<_> = several.iter().map(name).collect();
-            bail!(
-                "several calls await approval; name one: {}",
-                names.join(", ")
-            )
-        }
     }
 }

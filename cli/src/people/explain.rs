@@ -3,8 +3,8 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use runwarden::protocol::{
-    AgentState, BridgeState, Call, CallState, Clock, Limit, OpenWork, Phase, Record, Status,
-    Timeout, Timestamp, WorkKind,
+    AgentState, BridgeState, Call, CallOrigin, CallState, Clock, Limit, OpenWork, Phase, Record,
+    Status, Timeout, Timestamp, WorkKind,
 };
 
 use super::output::{shorten, span, word};
@@ -94,6 +94,7 @@ impl Moment<'_> {
     pub fn call(&self, call: &Call) -> String {
         let doing = match call.state {
             CallState::Approval => "awaiting approval",
+            CallState::Pending if call.origin == Some(CallOrigin::Agent) => "awaiting an answer",
             CallState::Pending => "awaiting the app's answer",
             _ => "running",
         };

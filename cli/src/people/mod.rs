@@ -1,13 +1,20 @@
-//! What the commands for people share: `ls`, `show`, `tail`, `cancel`, `extend`, `approve` and
-//! `deny`.
+//! What the commands for people share: `ls`, `show`, `tail`, `cancel`, `extend`, `say`, `answer`,
+//! `approve` and `deny`.
 
 mod access;
 mod decision;
 pub mod explain;
+mod log;
+mod messages;
+mod outages;
 pub mod output;
-mod reference;
+pub mod reference;
 mod target;
+pub mod waiting;
 
 pub use access::with_client;
 pub use decision::WaitingCall;
+pub use log::{Frame, Log};
+pub use messages::Messages;
+pub use outages::Outages;
 pub use target::Target;

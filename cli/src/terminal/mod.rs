@@ -1,12 +1,14 @@
 //! Text for a person's terminal.
 
+mod content;
 mod render;
 mod screen;
 mod text;
 
 use std::{fmt::Display, io::Write};
 
-pub use render::Renderer;
+pub use content::content_text;
+pub use render::{CALL_EVENT, MESSAGE_EVENT, Renderer};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 pub use screen::Screen;
 pub use text::one_line;

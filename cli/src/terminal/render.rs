@@ -1,11 +1,21 @@
 //! AG-UI events as readable text.
 
-use runwarden::protocol::scan::Node;
+use std::collections::BTreeMap;
 
-use super::text::{one_line, safe};
+use runwarden::protocol::{Json, RECEIPT_EVENT, scan::Node};
 
-const RESULT_LINES: usize = 6;
+use super::{
+    content::content_text,
+    text::{one_line, safe},
+};
+
+pub const CALL_EVENT: &str = "runwarden.call";
+pub const MESSAGE_EVENT: &str = "runwarden.message";
+
+const BLOCK_LINES: usize = 6;
 const LINE_CHARS: usize = 200;
+/// How much of a message is quoted when its state changes.
+const EXCERPT_CHARS: usize = 60;
 
 /// Turns a run's events, in order, into text that is safe for a terminal.
 #[derive(Default)]
@@ -14,6 +24,8 @@ pub struct Renderer {
     open: Option<String>,
     /// How many characters of a tool call's arguments that line shows.
     args_shown: usize,
+    /// The start of each message that is not yet delivered, by id. Only its first event has its text.
+    excerpts: BTreeMap<String, String>,
 }
 
 impl Renderer {
@@ -52,7 +64,7 @@ impl Renderer {
                     self.args(&delta.text(), out);
                 }
             }
-            "TOOL_CALL_RESULT" => self.result(&text("content"), out),
+            "TOOL_CALL_RESULT" => self.block("←", &text("content"), out),
             "TEXT_MESSAGE_END" | "REASONING_MESSAGE_END" | "TOOL_CALL_END" => self.finish(out),
             "STEP_STARTED" => self.line(&format!("▸ {}", clip(&text("stepName"))), out),
             "RUN_FINISHED" => self.line("✓ finished", out),
@@ -66,6 +78,11 @@ impl Renderer {
             | "REASONING_END" => {}
             other => self.line(&format!("· {}", clip(other)), out),
         }
+    }
+
+    /// Adds the run's opening message, which is no event.
+    pub fn prompt(&mut self, content: &Json, out: &mut String) {
+        self.block("» prompt:", &content_text(content.as_str()), out);
     }
 
     /// Ends an unfinished line.
@@ -111,10 +128,14 @@ impl Renderer {
         }
     }
 
-    fn result(&mut self, content: &str, out: &mut String) {
+    /// The first lines of a text.
+    fn block(&mut self, label: &str, content: &str, out: &mut String) {
         let mut lines = content.lines();
-        self.line(&format!("← {}", clip(lines.next().unwrap_or(""))), out);
-        for line in lines.by_ref().take(RESULT_LINES - 1) {
+        self.line(
+            &format!("{label} {}", clip(lines.next().unwrap_or(""))),
+            out,
+        );
+        for line in lines.by_ref().take(BLOCK_LINES - 1) {
             self.line(&format!("  {}", clip(line)), out);
         }
         match lines.count() {
@@ -130,7 +151,14 @@ impl Renderer {
             "runwarden.warning" | "supervisor.warning" => {
                 format!("! {}: {}", text("code"), text("message"))
             }
-            "runwarden.call" => {
+            MESSAGE_EVENT => return self.message(value, out),
+            // The coordinator's event follows, and says the same with the message's text.
+            RECEIPT_EVENT if self.excerpts.contains_key(&*text("messageId")) => return,
+            RECEIPT_EVENT => clip(&format!(
+                "» the agent took the message {}",
+                text("messageId")
+            )),
+            CALL_EVENT => {
                 let [name, id, state, error] = ["name", "callId", "state", "error"].map(text);
                 clip(&format!("· call {name} ({id}): {state} {error}"))
             }
@@ -138,10 +166,36 @@ impl Renderer {
         };
         self.line(&line, out);
     }
+
+    fn message(&mut self, value: Node<'_>, out: &mut String) {
+        let [id, state, from] = value.pick(["messageId", "state", "from"]).map(Node::text);
+        if state == "queued" {
+            let text = content_text(value.get("content").raw());
+            self.excerpts
+                .insert(id.into_owned(), clip_to(&text, EXCERPT_CHARS));
+            let is_interrupt = value.get("interrupt").raw() == "true";
+            let how = if is_interrupt { ", interrupting" } else { "" };
+            return self.block(
+                &format!("» queued, from the {}{how}:", clip(&from)),
+                &text,
+                out,
+            );
+        }
+        let excerpt = self.excerpts.get(&*id).map_or(&*id, String::as_str);
+        self.line(&clip(&format!("» {state}: {excerpt}")), out);
+        // A late receipt may still follow `undelivered`.
+        if state == "delivered" {
+            self.excerpts.remove(&*id);
+        }
+    }
 }
 
 fn clip(text: &str) -> String {
-    match text.char_indices().nth(LINE_CHARS) {
+    clip_to(text, LINE_CHARS)
+}
+
+fn clip_to(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
         Some((end, _)) => one_line(&text[..end]) + "…",
         None => one_line(text),
     }

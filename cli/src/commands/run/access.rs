@@ -4,7 +4,9 @@ use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use anyhow::{Context, ensure};
 use reqwest::Method;
-use runwarden::protocol::{CreateRun, Created, ErrorCode, IfBusy, Json, Limit, OnStall, Timeout};
+use runwarden::protocol::{
+    CreateRun, Created, ErrorCode, IfBusy, Json, Limit, OnStall, Timeout, limits::MESSAGE_BYTES,
+};
 use serde_json::json;
 
 use crate::{
@@ -12,6 +14,7 @@ use crate::{
     client::{self, Client},
     names,
     supervisor::{Access, Origin},
+    terminal::say,
     variables,
 };
 
@@ -90,6 +93,7 @@ impl NewRun {
         body.thread_id.clone_from(&self.thread);
         body.metadata.clone_from(&self.metadata);
         body.messages = prompt
+            .map(stored_copy)
             .map(|text| Json::of(&json!([{"id": names::id(), "role": "user", "content": text}])));
         let limits: BTreeMap<_, _> = self
             .timeout
@@ -105,6 +109,19 @@ impl NewRun {
         }
         Ok(body)
     }
+}
+
+/// The prompt as the run keeps it. The agent reads the whole one from this process, so a prompt that
+/// is too large for a message is cut here instead of failing the run.
+fn stored_copy(prompt: &str) -> String {
+    let fits = |text: &str| Json::of(text).as_str().len() <= MESSAGE_BYTES;
+    if fits(prompt) {
+        return prompt.to_owned();
+    }
+    say("the prompt is over 3 MiB: the agent gets all of it, but the run keeps only its start");
+    // JSON may write a byte as six, so this much always fits.
+    let start = &prompt[..prompt.floor_char_boundary(MESSAGE_BYTES / 8)];
+    format!("{start}\n[… {} more bytes]", prompt.len() - start.len())
 }
 
 /// Builds the URLs from `RUNWARDEN_URL`. The coordinator's own `PUBLIC_URL` may be an address that
