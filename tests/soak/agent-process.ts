@@ -6,14 +6,13 @@
 import { once } from "node:events";
 import { appendFileSync, existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { MCP_HEADERS, mcpAnswer, mcpRequest } from "./bridge.ts";
+import { callRelay, outcomeOf } from "./bridge.ts";
 import type { Kind } from "./ledger.ts";
 import { Random } from "./random.ts";
 import { act } from "./script.ts";
 
 type Arguments = [Kind, string, string, string, string];
 const [kind, name, seed, journal, wakeFile] = process.argv.slice(2) as Arguments;
-const { RUNWARDEN_MCP_URL: url = "", RUNWARDEN_MCP_TOKEN: token } = process.env;
 const supervisor = process.ppid;
 
 const note = (entry: object) => appendFileSync(journal, `${JSON.stringify(entry)}\n`);
@@ -27,15 +26,16 @@ await act(kind, name, new Random(seed), {
     note({ event });
     console.log(JSON.stringify(event));
   },
-  // The supervisor's relay retries through outages, so one attempt must be enough.
   async call(call) {
     note({ call });
-    const headers = { ...MCP_HEADERS, authorization: `Bearer ${token}` };
-    const body = JSON.stringify(mcpRequest(call));
-    const reply = await fetch(url, { method: "POST", headers, body });
-    const answer = mcpAnswer(reply.status, await reply.text()) ?? { error: "the relay hung up" };
-    note({ answered: { answer, answeredAt: Date.now() } });
+    note({ answered: { answer: await callRelay(call), answeredAt: Date.now() } });
   },
+  // This format has no prompts and takes no messages.
+  async ask({ key }) {
+    note({ approval: { key, isPrompt: false } });
+    note({ outcome: outcomeOf(await callRelay({ tool: "deploy", key })) });
+  },
+  async catchUp() {},
   async doze() {
     while (!existsSync(wakeFile)) await sleep(100);
   },

@@ -1,5 +1,5 @@
 import type { Json } from "../e2e/support/index.ts";
-import type { Answer, Call } from "./ledger.ts";
+import { type Answer, DENIAL, type Outcome } from "./ledger.ts";
 
 export const MCP_HEADERS = {
   accept: "application/json, text/event-stream",
@@ -7,7 +7,9 @@ export const MCP_HEADERS = {
   "mcp-protocol-version": "2025-11-25",
 };
 
-export function mcpRequest({ tool, key }: Call): Json {
+type Request = { tool: string; key: string };
+
+export function mcpRequest({ tool, key }: Request): Json {
   const params = { name: tool, arguments: { key } };
   return { jsonrpc: "2.0", id: 1, method: "tools/call", params };
 }
@@ -21,4 +23,22 @@ export function mcpAnswer(status: number, text: string): Answer | undefined {
   if (reply.error) return { error: reply.error.message };
   const said = reply.result.content[0].text;
   return reply.result.isError ? { error: said } : { result: said };
+}
+
+/** Calls a tool from under a supervisor. Its relay retries through outages, so this does not. */
+export async function callRelay(call: Request, signal?: AbortSignal): Promise<Answer> {
+  const { RUNWARDEN_MCP_URL: url = "", RUNWARDEN_MCP_TOKEN: token } = process.env;
+  const headers = { ...MCP_HEADERS, authorization: `Bearer ${token}` };
+  const body = JSON.stringify(mcpRequest(call));
+  const reply = await fetch(url, { method: "POST", headers, body, signal });
+  return mcpAnswer(reply.status, await reply.text()) ?? { error: "the relay hung up" };
+}
+
+/** What the answer to a call that needed approval means. Any error but these three throws. */
+export function outcomeOf(answer: Answer): Outcome {
+  if (!("error" in answer)) return "allowed";
+  if (answer.error.includes(DENIAL)) return "denied";
+  if (answer.error.includes("its outcome is unknown")) return "cut off";
+  if (answer.error.includes("interrupt")) return "interrupted";
+  throw new Error(`An approval ended with: ${answer.error}`);
 }

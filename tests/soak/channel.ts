@@ -17,7 +17,7 @@ export interface Channel {
 /** Gives the headers with which an agent says that it is there: in a heartbeat, or opening a link. */
 export type Greeting = () => Record<string, string>;
 
-const INSTANCE = { "runwarden-instance": "soak" };
+export const INSTANCE = { "runwarden-instance": "soak" };
 
 export function overHttp(run: Run, signal: AbortSignal, greeting: Greeting): Channel {
   return {

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { check } from "./checker.ts";
-import { Ledger } from "./ledger.ts";
+import { isApproved, Ledger } from "./ledger.ts";
 import { LIMITS } from "./script.ts";
 
 const note = (soak) => ({ type: "CUSTOM", name: "note", value: "text", soak });
@@ -34,6 +34,33 @@ const call = (tool, answer, executions) => ({
   executions: new Map(executions ? [["k", executions]] : []),
 });
 const CUT_OFF = { error: "the coordinator restarted, so its outcome is unknown" };
+
+/** The app sent the messages "a" and "b". `states` has what became of each, after `queued`. */
+function messages(taken, states = { a: ["delivered"], b: ["delivered"] }, changes = {}) {
+  const texts = Object.keys(states);
+  const change = (messageId, state) => ({ name: "runwarden.message", value: { messageId, state } });
+  const events = texts.flatMap((text) => ["queued", ...states[text]].map((s) => change(text, s)));
+  const state = (text) => states[text].at(-1) ?? "queued";
+  return {
+    can: ["message"],
+    said: texts.map((text) => ({ text, interrupt: false, messageId: text })),
+    taken: taken.map((text) => ({ text, offset: 0 })),
+    log: [A, B, C, ...events],
+    listed: texts.map((text) => ({ messageId: text, content: text, state: state(text) })),
+    reportedUndelivered: new Set(texts.filter((text) => states[text].includes("undelivered"))),
+    ...changes,
+  };
+}
+const UNDELIVERED = { a: ["undelivered"] };
+const refused = (code, at) => ({ can: ["message"], said: [{ text: "a", refusal: { code, at } }] });
+
+const KEYS = [..."abcdefghij"];
+const YES = KEYS.find(isApproved);
+const NO = KEYS.find((key) => !isApproved(key));
+const approval = (key, outcome, executions) => ({
+  approvals: [{ key, isPrompt: executions === undefined, outcome }],
+  executions: new Map(executions ? [[key, executions]] : []),
+});
 
 const CASES = {
   "a run that completed": [{}],
@@ -84,6 +111,43 @@ const CASES = {
     { ...call("lookup", CUT_OFF, 10), starts: [10, 11, 12, 13, 14, 15, 16, 17, 18, 19] },
   ],
   "a call executed twice": [call("charge", { result: "k" }, 2), "call executed twice"],
+  "messages that were taken in order": [messages(["a", "b"])],
+  "a message that was reported as undelivered": [messages([], UNDELIVERED)],
+  "a late receipt": [messages(["a"], { a: ["undelivered", "delivered"] })],
+  "a receipt that died with its agent": [messages(["a"], UNDELIVERED, { acknowledged: 0 })],
+  "a message taken twice": [messages(["a", "a", "b"]), "message repeated"],
+  "a retried message stored twice": [
+    { listed: [{ content: "a" }, { content: "a" }] },
+    "message repeated",
+  ],
+  "swapped messages": [messages(["b", "a"]), "message reordered"],
+  "a skipped message": [messages(["b"], { ...UNDELIVERED, b: ["delivered"] }), "message reordered"],
+  "a lost message reported as delivered": [messages(["a"]), "message lost"],
+  "a message left queued": [messages([], { a: [] }), "message lost"],
+  "a message that vanished": [messages([], UNDELIVERED, { listed: [] }), "message lost"],
+  "a taken message reported as undelivered": [messages(["a"], UNDELIVERED), "receipt lost"],
+  "a doubled receipt": [
+    messages(["a"], { a: ["delivered", "delivered"] }),
+    "message events differ",
+  ],
+  "a missing message.undelivered": [
+    messages([], UNDELIVERED, { reportedUndelivered: new Set() }),
+    "message webhook differs",
+  ],
+  "a message refused after the end": [refused("ended", 30)],
+  "a message refused before the end": [refused("ended", 29), "message refused"],
+  "a refusal for an agent that cannot take it": [{ ...refused("not_supported"), can: [] }],
+  "a refusal for an agent that can take it": [refused("not_supported"), "message refused"],
+  "an approved call": [approval(YES, "allowed", 1)],
+  "a denied prompt": [approval(NO, "denied")],
+  "a denied prompt that was allowed": [approval(NO, "allowed"), "approval misjudged"],
+  "a denied call that was executed": [approval(NO, "denied", 1), "approval misjudged"],
+  "an approved call executed twice": [approval(YES, "allowed", 2), "approval misjudged"],
+  "a prompt that failed with no interrupt": [approval(YES, "interrupted"), "approval misjudged"],
+  "a prompt that was asked twice": [
+    { asked: new Map(Object.entries({ first: YES, second: YES })) },
+    "approval repeated",
+  ],
   "a refused append": [{ surprises: ["append got 409"] }, "unexpected reply"],
   "an agent that never finished": [{ finished: false }, "agent stuck"],
 };

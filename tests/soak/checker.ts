@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { Json } from "../e2e/support/index.ts";
 import type { Kind, Ledger } from "./ledger.ts";
 import { LIMITS } from "./script.ts";
+import { TALK_RULES } from "./talk-rules.ts";
 
 export interface Violation {
   rule: keyof typeof RULES;
@@ -111,6 +112,7 @@ const RULES = {
     );
     return twice !== undefined && `${twice.key}: ${run.executions.get(twice.key)} executions`;
   },
+  ...TALK_RULES,
   "unexpected reply": (run) => run.surprises.join("; "),
   "agent stuck": (run) =>
     !run.finished && `${run.acknowledged} of ${run.sent.length} acknowledged; ${ending(run)}`,

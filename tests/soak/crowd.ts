@@ -1,11 +1,13 @@
 import { setMaxListeners } from "node:events";
-import { type Api, Receiver, Run, sleep, until } from "../e2e/support/index.ts";
+import { type Api, type Json, Receiver, Run, sleep, until } from "../e2e/support/index.ts";
+import { decide, talk } from "./app.ts";
 import { type Kind, Ledger } from "./ledger.ts";
 import { persist, unlessServerError } from "./network.ts";
 import type { Random } from "./random.ts";
 import { HUNG_TOOL_LIMIT, LIMITS, TOOLS } from "./script.ts";
 import { SimulatedAgent } from "./simulated-agent.ts";
 import { supervise } from "./supervised-agent.ts";
+import { history } from "./talk-rules.ts";
 import { view } from "./viewer.ts";
 
 export interface CrowdSize {
@@ -55,6 +57,8 @@ export class Crowd {
       const ledger = this.ledgers.get(data.run.metadata.name);
       if (ledger && type === "run.warning") ledger.firstDeadline ??= data.warning.deadline;
       if (ledger && type === "run.ended") ledger.announced ??= data.run;
+      if (ledger && type === "call.waiting") this.#answer(ledger, data.call);
+      if (type === "message.undelivered") ledger?.reportedUndelivered.add(data.message.messageId);
       response.end();
     });
   }
@@ -66,6 +70,8 @@ export class Crowd {
       const threadId = `thread ${slot % 8 === 7 ? slot - 1 : slot}`;
       for (let turn = 0; !this.#isWindingDown; turn++) {
         const ledger = new Ledger(`${slot}.${turn}`, KINDS[(slot + turn) % KINDS.length] as Kind);
+        const speaksAcp = slot < real && ledger.kind === "healthy" && (slot + turn) % 5 !== 0;
+        if (speaksAcp) ledger.can = ["message", "interrupt"];
         await this.#play(ledger, threadId, slot < real);
       }
     };
@@ -114,6 +120,7 @@ export class Crowd {
       try {
         ledger.record = await run.record();
         ledger.stored = await run.events({ late: true });
+        ledger.listed = await laterMessages(run);
         const { threadId } = ledger.record;
         if (!listed.has(threadId)) listed.set(threadId, await namesOnThread(api, threadId));
         const twins = listed.get(threadId)?.filter((other) => other === name).length;
@@ -122,6 +129,15 @@ export class Crowd {
         ledger.surprises.push(`it cannot be read: ${error}`);
       }
     }
+    // A webhook that a kill cut off is repeated later. One that never comes is the checker's to find.
+    await until(() => this.ledgers.values().every(hasItsWebhooks)).catch(() => {});
+  }
+
+  #answer(ledger: Ledger, call: Json): void {
+    ledger.asked.set(call.callId, call.args.key);
+    const run = new Run(this.#api, { runId: ledger.runId });
+    const random = this.#random.fork(call.args.key);
+    decide(run, call, random, this.#end.signal).catch((error) => noteFailure(ledger, error));
   }
 
   /** Plays one run from its creation until its end has been announced. */
@@ -136,11 +152,13 @@ export class Crowd {
       const played = isReal
         ? supervise(run, ledger, random.fork("script"), signal)
         : new SimulatedAgent(run, ledger, random, signal).play();
+      // A message's events would hide whether a dozing run's warning was its last word.
+      const talked = ledger.kind !== "dozing" && talk(run, ledger, random.fork("app"), signal);
       // Even if the viewer gives up first, wait for the agent, so that no process is left behind.
-      await Promise.all([played, viewed]).finally(() => played);
+      await Promise.all([played, viewed, talked]).finally(() => played);
       await persist(signal, async () => ledger.announced);
     } catch (error) {
-      if ((error as Error).name !== "AbortError") ledger.surprises.push(String(error));
+      noteFailure(ledger, error as Error);
     }
   }
 
@@ -163,6 +181,21 @@ export class Crowd {
     ledger.runId = reply.body.runId;
     return new Run(this.#api, reply.body);
   }
+}
+
+function noteFailure(ledger: Ledger, error: Error): void {
+  if (error.name !== "AbortError") ledger.surprises.push(String(error));
+}
+
+function hasItsWebhooks(ledger: Ledger): boolean {
+  const due = ledger.said.filter((said) => history(ledger, said).includes("undelivered"));
+  return due.every(({ messageId }) => ledger.reportedUndelivered.has(String(messageId)));
+}
+
+/** The soak's few messages fit in one page. */
+async function laterMessages({ api, path }: Run): Promise<Json[]> {
+  const { messages } = await api.get(`${path}/messages`);
+  return messages.filter(({ state }: Json) => state !== "opening");
 }
 
 async function namesOnThread(api: Api, threadId: string): Promise<string[]> {

@@ -2,6 +2,7 @@ import { writeFileSync } from "node:fs";
 import { parseArgs } from "node:util";
 import { answeredInAnOutage, type Ledger } from "./ledger.ts";
 import { FULL, type Options, type Report, SHORT, soak } from "./soak.ts";
+import { history } from "./talk-rules.ts";
 
 const USAGE = `Usage: scripts/soak [OPTION…]
 
@@ -46,6 +47,10 @@ function parse(): { options: Options; evidence?: string } {
 function totals({ runs }: Report): Record<string, number> {
   const sum = (count: (run: Ledger) => number) => runs.reduce((all, run) => all + count(run), 0);
   const calls = runs.flatMap((run) => run.calls);
+  const said = runs.flatMap((run) => run.said);
+  const histories = runs.flatMap((run) => run.said.map((each) => `${history(run, each)}`));
+  const having = (states: string) => histories.filter((each) => each === states).length;
+  const approvals = runs.flatMap((run) => run.approvals);
   const dead = runs.filter((run) => run.diedAt && run.record?.finishedAt);
   const waits = dead.map((run) => run.record.finishedAt - Number(run.diedAt));
   return {
@@ -60,6 +65,13 @@ function totals({ runs }: Report): Record<string, number> {
     calls: calls.length,
     callsCutOff: calls.filter(({ answer }) => answer && "error" in answer).length,
     callsExecutedAgain: sum((run) => [...run.executions.values()].filter((n) => n > 1).length),
+    messagesDelivered: having("queued,delivered"),
+    messagesUndelivered: having("queued,undelivered"),
+    lateReceipts: having("queued,undelivered,delivered"),
+    messagesRefused: said.filter(({ refusal }) => refusal).length,
+    interrupts: said.filter(({ messageId, interrupt }) => messageId && interrupt).length,
+    prompts: approvals.filter(({ isPrompt }) => isPrompt).length,
+    toolApprovals: approvals.filter(({ isPrompt }) => !isPrompt).length,
     longestSecondsToFailADeadRun: Math.round(Math.max(0, ...waits) / 1000),
   };
 }
@@ -79,7 +91,8 @@ for (const { rule, run, detail } of report.violations) console.log(`${rule}: ${r
 const seconds = Math.round(process.uptime());
 console.log(`${report.violations.length} violations in ${report.runs.length} runs (${seconds} s)`);
 if (command.evidence) {
-  const plain = (_: string, value: unknown) => (value instanceof Map ? [...value] : value);
+  const plain = (_: string, value: unknown) =>
+    value instanceof Map || value instanceof Set ? [...value] : value;
   writeFileSync(command.evidence, JSON.stringify(report, plain));
 }
 process.exitCode = report.violations.length > 0 ? 1 : 0;

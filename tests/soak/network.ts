@@ -18,6 +18,10 @@ export async function persist<T>(
   }
 }
 
+export async function waitFor(signal: AbortSignal, condition: () => boolean): Promise<void> {
+  while (!condition()) await sleep(150, undefined, { signal });
+}
+
 /** Turns a 5xx reply into `undefined`, which makes `persist` try again. */
 export function unlessServerError(reply: Reply): Reply | undefined {
   return reply.status >= 500 ? undefined : reply;

@@ -12,12 +12,26 @@ const WATCHDOG_BUGS = {
   wedged: () => ({}),
 };
 
+/** An agent is handed its messages twice, and the app is told that none was lost. */
+async function misreport(route, response) {
+  if (!response.ok) return response;
+  const page = await response.json();
+  if (route === "_agent") page.messages.push(...page.messages);
+  for (const message of page.messages) {
+    if (message.state === "undelivered") message.state = "delivered";
+  }
+  return Response.json(page);
+}
+
 export default {
   async fetch(request, env, context) {
     const serve = (...args) => new Entry(context, env).fetch(new Request(...args));
-    if (request.method !== "POST") return serve(request);
     const url = new URL(request.url);
-    const [, route, runId] = url.pathname.split("/");
+    const [, route, runId, part] = url.pathname.split("/");
+    if (request.method === "GET" && part === "messages") {
+      return misreport(route, await serve(request));
+    }
+    if (request.method !== "POST" || (route === "runs" && runId)) return serve(request);
     const headers = new Headers(request.headers);
     headers.delete("content-length");
     let body = await request.text();

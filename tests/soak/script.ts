@@ -1,7 +1,7 @@
 // What an agent does, whether it is simulated or a real process under `runwarden run`.
 
 import type { Json } from "../e2e/support/index.ts";
-import type { Call, Kind } from "./ledger.ts";
+import type { Approval, Call, Kind } from "./ledger.ts";
 import type { Random } from "./random.ts";
 
 /** Every run's limits, in milliseconds. */
@@ -9,11 +9,19 @@ export const LIMITS = { heartbeat: 6000, stall: 8000, warning: 15_000, grace: 18
 /** A wedged agent's `tool` limit. The others keep the default. */
 export const HUNG_TOOL_LIMIT = 10_000;
 
-export const TOOLS = [{ name: "charge" }, { name: "lookup", idempotent: true }];
+export const TOOLS = [
+  { name: "charge" },
+  { name: "lookup", idempotent: true },
+  { name: "deploy", approval: true },
+];
 
 export interface World {
   emit(event: Json): void;
   call(call: Call): Promise<void>;
+  /** Waits for a person to approve or deny something. */
+  ask(approval: Approval): Promise<void>;
+  /** Waits for the messages that have been sent so far. */
+  catchUp(): Promise<void>;
   sleep(milliseconds: number): Promise<unknown>;
   /** Does nothing more until the soak wakes it. */
   doze(): Promise<void>;
@@ -55,8 +63,10 @@ export async function act(kind: Kind, name: string, random: Random, world: World
   }
   await work();
   if (kind === "healthy") {
+    if (random.percent(60)) await world.ask({ key: `${name} ask`, isPrompt: random.percent(50) });
     openTool();
     await world.sleep(LIMITS.stall + LIMITS.warning + random.between(3000, 12_000));
+    await world.catchUp();
     emit({ type: "TOOL_CALL_RESULT", toolCallId: "c1", messageId: "m1", content: "ok" });
     await work();
     world.emit({ type: "RUN_FINISHED" });

@@ -2,14 +2,16 @@ import { setMaxListeners } from "node:events";
 import { type Json, type Run, sleep } from "../e2e/support/index.ts";
 import { MCP_HEADERS, mcpAnswer, mcpRequest } from "./bridge.ts";
 import { type Channel, type Greeting, type Message, overHttp, overLink } from "./channel.ts";
-import type { Answer, Call, Ledger } from "./ledger.ts";
-import { persist, unlessServerError } from "./network.ts";
+import type { Answer, Approval, Call, Ledger } from "./ledger.ts";
+import { persist, unlessServerError, waitFor } from "./network.ts";
 import type { Random } from "./random.ts";
 import { act, LIMITS, type World } from "./script.ts";
+import { SimulatedTalk } from "./simulated-talk.ts";
 
 export const HEARTBEAT_INTERVAL = LIMITS.heartbeat / 3;
 const TICK = 150;
 const LONGEST_BACKOFF = 5000;
+const ABILITIES = [[], ["message"], ["message", "interrupt"], ["message", "interrupt"]];
 
 /** Stands in for an agent and its supervisor, and speaks to the coordinator's real routes. */
 export class SimulatedAgent implements World {
@@ -18,6 +20,7 @@ export class SimulatedAgent implements World {
   readonly #random: Random;
   readonly #death = new AbortController();
   readonly #signal: AbortSignal;
+  readonly #talk: SimulatedTalk;
   #failuresInARow = 0;
   #hasBeenHeard = false;
   #isToldToStop = false;
@@ -29,6 +32,8 @@ export class SimulatedAgent implements World {
     this.#random = random;
     this.#signal = AbortSignal.any([signal, this.#death.signal]);
     setMaxListeners(0, this.#signal);
+    this.#talk = new SimulatedTalk(run, ledger, this.#signal);
+    ledger.can = random.fork("abilities").pick(ABILITIES);
   }
 
   async play(): Promise<void> {
@@ -36,14 +41,15 @@ export class SimulatedAgent implements World {
     const delivered = this.#deliver();
     delivered.catch(() => {});
     await this.#until(() => this.#hasBeenHeard);
+    if (this.#ledger.can.length > 0) this.#listen();
     await act(kind, name, this.#random.fork("script"), this);
     if (kind === "killed") {
       this.#ledger.diedAt = Date.now();
-      this.#death.abort();
     } else {
       this.#isExiting = true;
       await delivered;
     }
+    this.#death.abort();
     this.#ledger.finished = true;
   }
 
@@ -58,6 +64,14 @@ export class SimulatedAgent implements World {
     call.answeredAt = Date.now();
   }
 
+  ask(approval: Approval): Promise<void> {
+    return this.#talk.ask(approval);
+  }
+
+  catchUp(): Promise<void> {
+    return this.#talk.catchUp();
+  }
+
   sleep(milliseconds: number): Promise<unknown> {
     return sleep(milliseconds, undefined, { signal: this.#signal });
   }
@@ -69,10 +83,20 @@ export class SimulatedAgent implements World {
   async wedge(): Promise<void> {
     this.#ledger.diedAt = Date.now();
     await this.#until(() => this.#isToldToStop);
+    // The run has ended, so these receipts are late.
+    this.#talk.takeHeld();
   }
 
-  async #until(condition: () => boolean): Promise<void> {
-    while (!condition()) await this.sleep(TICK);
+  #until(condition: () => boolean): Promise<void> {
+    return waitFor(this.#signal, condition);
+  }
+
+  #listen(): void {
+    const isListening = () => !this.#isExiting && !this.#ledger.diedAt;
+    this.#talk.listen(this.#random.fork("inbox"), isListening).catch((error) => {
+      // A request that the exit overtook may be refused.
+      if (!this.#signal.aborted && !this.#isExiting) this.#ledger.surprises.push(String(error));
+    });
   }
 
   async #callOnce(call: Call, isMcp: boolean): Promise<Answer | undefined> {
@@ -95,10 +119,11 @@ export class SimulatedAgent implements World {
     // Half of the agents back off and say how many events they have written, as the supervisor
     // does. The others retry at a steady pace and do not say.
     const isLikeSupervisor = this.#random.percent(50);
-    const greeting: Greeting = () =>
-      Object.fromEntries(
-        isLikeSupervisor ? [["runwarden-written", `${this.#ledger.sent.length}`]] : [],
-      );
+    const { can, sent } = this.#ledger;
+    const greeting: Greeting = () => ({
+      ...(isLikeSupervisor && { "runwarden-written": `${sent.length}` }),
+      ...(can.length > 0 && { "runwarden-can": can.join(", ") }),
+    });
     const connect = async () => {
       const channel = await (usesLink ? overLink : overHttp)(this.#run, this.#signal, greeting);
       return this.#converse(channel).finally(channel.close);
@@ -120,6 +145,7 @@ export class SimulatedAgent implements World {
       if (message?.type === "heartbeat") beatAt = Date.now() + HEARTBEAT_INTERVAL;
       if (reply?.status === 200) {
         this.#hear(reply.body);
+        this.#talk.hear(reply.body);
         if (message?.type === "exit") return true;
       } else if (reply && reply.status < 500 && reply.body?.code !== "queued") {
         this.#giveUp(`${message?.type} got ${reply.status}: ${JSON.stringify(reply.body)}`);

@@ -24,6 +24,11 @@ describe("a short soak", { concurrency: true }, () => {
     assert.ok(runs.some((run) => run.record.status === "completed" && run.tail?.record));
     assert.ok(runs.some((run) => run.record.lateEvents > 0));
     assert.ok(runs.some(answeredInAnOutage));
+    const states = new Set(runs.flatMap((run) => run.listed.map(({ state }) => state)));
+    assert.deepEqual(states, new Set(["delivered", "undelivered"]));
+    const approvals = runs.flatMap((run) => run.approvals);
+    assert.ok(approvals.some(({ isPrompt, outcome }) => isPrompt && outcome));
+    assert.ok(approvals.some(({ wasParked, outcome }) => wasParked && outcome));
   });
 
   test("finds the bugs that were planted in it", async () => {
@@ -38,6 +43,8 @@ describe("a short soak", { concurrency: true }, () => {
       "dead run left running",
       "bridge refused",
       "call executed twice",
+      "message repeated",
+      "message lost",
     ];
     assert.deepEqual(
       planted.filter((rule) => !found.has(rule)),

@@ -9,10 +9,12 @@ import type { Random } from "./random.ts";
 
 const CLI = process.env.RUNWARDEN_BIN ?? join(ROOT, "target/release/runwarden");
 const AGENT = join(import.meta.dirname, "agent-process.ts");
+const ACP_AGENT = join(import.meta.dirname, "acp-process.ts");
+const ACP = ["--format", "acp", "--permissions", "ask", "--prompt", "Work."];
 /** The exit codes with which the supervisor reports trouble of its own, rather than its child's. */
 const GAVE_UP = [124, 125];
 
-/** Plays a run as a real process under a real `runwarden run`. */
+/** Plays a run as a real process under a real `runwarden run`. If it `can` take messages, by ACP. */
 export async function supervise(run: Run, ledger: Ledger, random: Random, signal: AbortSignal) {
   const cwd = mkdtempSync(join(tmpdir(), "runwarden-soak-"));
   const journal = join(cwd, "journal");
@@ -20,20 +22,41 @@ export async function supervise(run: Run, ledger: Ledger, random: Random, signal
   let linesRead = 0;
   const readJournal = () => {
     for (const line of readFileSync(journal, "utf8").split("\n").slice(linesRead, -1)) {
-      const { event, call, answered, ...facts } = JSON.parse(line);
+      const { event, call, answered, approval, outcome, taken, ...facts } = JSON.parse(line);
       if (event) ledger.sent.push(event);
       if (call) ledger.calls.push(call);
       if (answered) Object.assign(ledger.calls.at(-1) ?? {}, answered);
+      if (approval) ledger.approvals.push(approval);
+      if (outcome) Object.assign(ledger.approvals.at(-1) ?? {}, { outcome });
+      if (taken) {
+        ledger.taken.push({ text: taken, offset: ledger.sent.length });
+        // This stands for the receipt, which the supervisor writes.
+        ledger.sent.push({});
+      }
       Object.assign(ledger, facts);
       linesRead++;
     }
   };
 
   const wakeFile = join(cwd, "wake");
-  const agent = [process.execPath, AGENT, ledger.kind, ledger.name, random.name, journal, wakeFile];
+  const node = ["--", process.execPath];
+  const agent =
+    ledger.can.length > 0
+      ? [...ACP, ...node, ACP_AGENT, ledger.name, random.name, journal]
+      : [
+          "--format",
+          "ag-ui",
+          ...node,
+          AGENT,
+          ledger.kind,
+          ledger.name,
+          random.name,
+          journal,
+          wakeFile,
+        ];
   const patience = ["--connect-timeout", "3m", "--teardown-timeout", "3m"];
-  const options = ["--quiet", "--format", "ag-ui", "--dir", cwd, ...patience];
-  const cli = spawn(CLI, ["run", ...options, "--", ...agent], {
+  const options = ["--quiet", "--dir", cwd, ...patience];
+  const cli = spawn(CLI, ["run", ...options, ...agent], {
     cwd,
     env: {
       PATH: process.env.PATH,
