@@ -1,5 +1,6 @@
-// With RUNWARDEN_RECORD set, keeps what a real agent printed as a fixture for its driver.
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+// Makes a fixture of what a real agent printed. It replaces the old one if RUNWARDEN_RECORD is set.
+import assert from "node:assert/strict";
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { ROOT } from "../e2e/cli/support/index.js";
 
@@ -12,7 +13,6 @@ const TRIMMED = new Set(
 
 /** Changes `env` so that the agent's stdout is copied, and gives the function that saves the copy. */
 export function record(box, env, agent, name) {
-  if (!process.env.RUNWARDEN_RECORD) return () => {};
   const [real, copy] = [join(env.PATH.split(":")[0], agent), box.path("stdout")];
   mkdirSync(box.path("bin"));
   const wrapper = `#!/bin/bash\nset -o pipefail\n'${real}' "$@" | tee '${copy}'\n`;
@@ -27,6 +27,8 @@ export function record(box, env, agent, name) {
     };
     const lines = readFileSync(copy, "utf8").trimEnd().split("\n");
     const text = lines.map((line) => `${JSON.stringify(JSON.parse(line), trim)}\n`).join("");
-    writeFileSync(join(ROOT, `cli/src/agents/tests/fixtures/${agent}-${name}.jsonl`), text);
+    const fixture = join(ROOT, `cli/src/agents/tests/fixtures/${agent}-${name}.jsonl`);
+    if (process.env.RUNWARDEN_RECORD) writeFileSync(fixture, text);
+    else assert.ok(existsSync(fixture), `${fixture} has not been recorded`);
   };
 }

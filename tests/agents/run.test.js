@@ -15,6 +15,7 @@ import {
   warnings,
 } from "../e2e/cli/support/index.js";
 import { AGENTS, prepare } from "./agents.js";
+import { DRIVERS, driversOf } from "./drivers.js";
 import { USAGE } from "./model.js";
 import { record } from "./record.js";
 
@@ -23,14 +24,16 @@ const SHORT = { stall: "3s", warning: "2s" };
 /** Longer than `stall` plus `warning`, counted from when the test has shortened them. */
 const SILENT = "touch began; until [ -e shortened ]; do sleep 0.1; done; sleep 7; echo passed";
 
-/** `script` may be a function of the sandbox. With `fixture`, the agent's output can be recorded. */
-async function start(t, name, script, { fixture, options = [], extra = AGENTS[name].extra } = {}) {
+/** `script` may be a function of the sandbox. With `fixture`, one-way output is recorded. */
+async function start(t, driver, script, settings = {}) {
+  const { name } = driver;
+  const { fixture, options = [], extra = AGENTS[name].extra } = settings;
   const box = new Sandbox(t);
   const { model, env } = await prepare(t, name, box, script.call ? script(box) : script);
-  const save = fixture && record(box, env, name, fixture);
+  const save = fixture && driver.isOneWay ? record(box, env, name, fixture) : () => {};
   box.write("tools.json", JSON.stringify([PUBLISH]));
   const args = ["--agent", name, "--prompt", "Run the tests.", "--tools", "tools.json", ...options];
-  const created = await box.create(worker, [...args, "--", ...extra], env);
+  const created = await box.create(worker, [...args, "--", ...driver.args, ...extra], env);
   return { box, model, save, ...created };
 }
 
@@ -50,11 +53,14 @@ async function shortenLimits({ box, run }) {
   box.write("shortened");
 }
 
-for (const [name, agent] of Object.entries(AGENTS)) {
-  test(`${name} completes a run through a silent command and a restart during a call`, async (t) => {
+for (const driver of DRIVERS) {
+  const { title } = driver;
+  const agent = AGENTS[driver.name];
+
+  test(`${title} completes a run through a silent command and a restart during a call`, async (t) => {
     const started = await start(
       t,
-      name,
+      driver,
       [
         { thinking: "Tests first.", text: "Let me run the tests.", call: agent.shell(SILENT) },
         { call: agent.hostTool("publish", { title: "Green" }) },
@@ -74,7 +80,8 @@ for (const [name, agent] of Object.entries(AGENTS)) {
     await run.answer(callId, { result: "published as number 7" });
     await cli.exits(0);
 
-    const { status, result, usage } = await run.record();
+    const { status, result, usage, agent: declared } = await run.record();
+    assert.equal(declared.can.includes("message"), !driver.isOneWay);
     assert.deepEqual([status, result], ["completed", "All done."]);
     assert.partialDeepStrictEqual(usage, [
       { inputTokens: 3 * USAGE.input, outputTokens: 3 * USAGE.output },
@@ -88,10 +95,15 @@ for (const [name, agent] of Object.entries(AGENTS)) {
     save();
   });
 
-  test(`${name} fails the run with the model's error`, async (t) => {
-    const { cli, run, save } = await start(t, name, [{ status: 400, error: "the model refused" }], {
-      fixture: "failure",
-    });
+  test(`${title} fails the run with the model's error`, async (t) => {
+    const { cli, run, save } = await start(
+      t,
+      driver,
+      [{ status: 400, error: "the model refused" }],
+      {
+        fixture: "failure",
+      },
+    );
     await cli.exits(1);
     const { error } = await run.record();
     assert.equal(error.code, "agent_error");
@@ -99,12 +111,12 @@ for (const [name, agent] of Object.entries(AGENTS)) {
     save();
   });
 
-  test(`${name} warns when its own permissions refuse a call`, async (t) => {
+  test(`${title} warns when its own permissions refuse a call`, async (t) => {
     const script = (box) => [{ call: agent.refused(box) }, { text: "I could not." }];
-    const { box, cli, run } = await start(t, name, script, { extra: [] });
+    const { box, cli, run } = await start(t, driver, script, { extra: [] });
     await cli.ended;
     const chunks = await run.chunks();
-    assert.deepEqual(warnings(chunks), ["permission.denied"]);
+    assert.deepEqual(warnings(chunks), [...driver.warnings, "permission.denied"]);
     assert.equal(ofType(chunks, "TOOL_CALL_RESULT")[0].metadata.isError, true);
     assert.ok(!box.has("refused"));
     await acceptedMessages(chunks);
@@ -118,46 +130,52 @@ async function assertSurvives(started, result) {
   assert.deepEqual(values(await started.run.chunks(), "runwarden.warning"), []);
 }
 
-test("codex survives reasoning in silence", async (t) => {
-  const script = (box) => [slowly(box, { thinking: "Hm.", text: "Thought through." })];
-  await assertSurvives(await start(t, "codex", script), "Thought through.");
-});
+for (const driver of driversOf("codex")) {
+  test(`${driver.title} survives reasoning in silence`, async (t) => {
+    const script = (box) => [slowly(box, { thinking: "Hm.", text: "Thought through." })];
+    await assertSurvives(await start(t, driver, script), "Thought through.");
+  });
+}
 
-test("opencode finishes behind a slow model, past a stop beside a call and an overflow", async (t) => {
-  const script = (box) => [
-    { text: "Let me look.", call: AGENTS.opencode.shell("ls"), finish: "stop" },
-    slowly(box, { status: 400, error: "This model's maximum context length is 100 tokens" }),
-    { text: "Fixed." },
-  ];
-  const options = ["--timeout", "grace=2s"];
-  await assertSurvives(await start(t, "opencode", script, { options }), "Fixed.");
-});
+for (const driver of driversOf("opencode")) {
+  test(`${driver.title} finishes behind a slow model, past a stop beside a call and an overflow`, async (t) => {
+    const script = (box) => [
+      { text: "Let me look.", call: AGENTS.opencode.shell("ls"), finish: "stop" },
+      slowly(box, { status: 400, error: "This model's maximum context length is 100 tokens" }),
+      { text: "Fixed." },
+    ];
+    const options = ["--timeout", "grace=2s"];
+    await assertSurvives(await start(t, driver, script, { options }), "Fixed.");
+  });
+}
 
-test("claude's subagent, hook and retry are in the log, with the subagent's tokens", async (t) => {
-  const args = { description: "Look", prompt: "Look around.", run_in_background: false };
-  const script = [
-    { status: 529, error: "overloaded" },
-    { call: { name: "Agent", args: { ...args, subagent_type: "general-purpose" } } },
-    { call: AGENTS.claude.shell("exit 3") },
-    { text: "Nothing there." },
-    { text: "Looked." },
-  ];
-  const hooks = { Stop: [{ hooks: [{ type: "command", command: "true" }] }] };
-  const extra = ["--settings", JSON.stringify({ hooks }), ...AGENTS.claude.extra];
-  const { cli, run, save } = await start(t, "claude", script, { fixture: "subagent", extra });
-  await cli.exits(0);
-  const chunks = await run.chunks();
-  const [{ subagentRunId }] = ofType(chunks, "SUBAGENT_STARTED");
-  const [inner, outer] = (await acceptedMessages(chunks))
-    .filter(({ role }) => role === "tool")
-    .sort((a, b) => b.toolCallId.localeCompare(a.toolCallId));
-  assert.partialDeepStrictEqual(inner, { subagentRunId, metadata: { isError: true } });
-  assert.equal(outer.subagentRunId, undefined);
-  assert.ok(ofType(chunks, "STEP_STARTED").some(({ stepName }) => stepName === "hook Stop"));
-  assert.deepEqual(warnings(chunks), ["model.retry"]);
-  assert.equal((await run.record()).usage[0].inputTokens, 4 * USAGE.input);
-  save();
-});
+for (const driver of driversOf("claude")) {
+  test(`${driver.title} logs a subagent with its tokens, a hook and a retry`, async (t) => {
+    const args = { description: "Look", prompt: "Look around.", run_in_background: false };
+    const script = [
+      { status: 529, error: "overloaded" },
+      { call: { name: "Agent", args: { ...args, subagent_type: "general-purpose" } } },
+      { call: AGENTS.claude.shell("exit 3") },
+      { text: "Nothing there." },
+      { text: "Looked." },
+    ];
+    const hooks = { Stop: [{ hooks: [{ type: "command", command: "true" }] }] };
+    const extra = ["--settings", JSON.stringify({ hooks }), ...AGENTS.claude.extra];
+    const { cli, run, save } = await start(t, driver, script, { fixture: "subagent", extra });
+    await cli.exits(0);
+    const chunks = await run.chunks();
+    const [{ subagentRunId }] = ofType(chunks, "SUBAGENT_STARTED");
+    const [inner, outer] = (await acceptedMessages(chunks))
+      .filter(({ role }) => role === "tool")
+      .sort((a, b) => b.toolCallId.localeCompare(a.toolCallId));
+    assert.partialDeepStrictEqual(inner, { subagentRunId, metadata: { isError: true } });
+    assert.equal(outer.subagentRunId, undefined);
+    assert.ok(ofType(chunks, "STEP_STARTED").some(({ stepName }) => stepName === "hook Stop"));
+    assert.deepEqual(warnings(chunks), [...driver.warnings, "model.retry"]);
+    assert.equal((await run.record()).usage[0].inputTokens, 4 * USAGE.input);
+    save();
+  });
+}
 
 test("the README's agent command edits a file", async (t) => {
   const box = new Sandbox(t);
@@ -173,20 +191,22 @@ test("the README's agent command edits a file", async (t) => {
   assert.deepEqual(warnings(await run.chunks()), []);
 });
 
-test("claude is waited for when it moves a command to the background and gives a result", async (t) => {
-  const call = { name: "Bash", args: { command: SILENT, timeout: 2000 } };
-  const script = [{ call }, { text: "Waiting." }, { text: "Tests passed." }];
-  const started = await start(t, "claude", script, {
-    fixture: "background",
-    options: ["--timeout", "grace=3s"],
+for (const driver of driversOf("claude")) {
+  test(`${driver.title} is waited for when it moves a command to the background and gives a result`, async (t) => {
+    const call = { name: "Bash", args: { command: SILENT, timeout: 2000 } };
+    const script = [{ call }, { text: "Waiting." }, { text: "Tests passed." }];
+    const started = await start(t, driver, script, {
+      fixture: "background",
+      options: ["--timeout", "grace=3s"],
+    });
+    const { cli, run, save } = started;
+    await shortenLimits(started);
+    await cli.exits(0);
+    const chunks = await run.chunks();
+    assert.equal((await run.record()).result, "Tests passed.");
+    assert.match(ofType(chunks, "TOOL_CALL_RESULT")[0].content, /moved to the background/);
+    assert.deepEqual(values(chunks, "runwarden.warning"), []);
+    await acceptedMessages(chunks);
+    save();
   });
-  const { cli, run, save } = started;
-  await shortenLimits(started);
-  await cli.exits(0);
-  const chunks = await run.chunks();
-  assert.equal((await run.record()).result, "Tests passed.");
-  assert.match(ofType(chunks, "TOOL_CALL_RESULT")[0].content, /moved to the background/);
-  assert.deepEqual(values(chunks, "runwarden.warning"), []);
-  await acceptedMessages(chunks);
-  save();
-});
+}

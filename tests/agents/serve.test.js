@@ -12,11 +12,16 @@ import {
   warnings,
 } from "../e2e/cli/support/index.js";
 import { AGENTS, prepare } from "./agents.js";
+import { DRIVERS } from "./drivers.js";
 import { USAGE } from "./model.js";
 
-for (const [name, agent] of Object.entries(AGENTS)) {
-  test(`${name} takes turns on one thread, and goes on when its conversation is deleted`, async (t) => {
-    const [box, runner] = [new Sandbox(t), await planRunner()];
+for (const driver of DRIVERS) {
+  const { name } = driver;
+  const agent = AGENTS[name];
+
+  test(`${driver.title} takes turns on one thread, and goes on when its conversation is deleted`, async (t) => {
+    const box = new Sandbox(t);
+    const runner = await planRunner();
     const { model, env } = await prepare(t, name, box, [
       { call: agent.shell("echo apricot > fruit") },
       { call: agent.hostTool("publish", {}) },
@@ -25,7 +30,8 @@ for (const [name, agent] of Object.entries(AGENTS)) {
       { text: "Second turn done." },
       { text: "Third turn done." },
     ]);
-    box.write("runner.toml", `[agent]\nname = "${name}"\nargs = ${JSON.stringify(agent.extra)}`);
+    const args = JSON.stringify([...driver.args, ...agent.extra]);
+    box.write("runner.toml", `[agent]\nname = "${name}"\nargs = ${args}`);
     await box.serve(runner, "runner.toml", [], env);
     const worker = await startWorker({ vars: runner.vars }, t);
     const turn = (content, history = []) => {
@@ -63,7 +69,8 @@ for (const [name, agent] of Object.entries(AGENTS)) {
     ]);
     assert.equal((await third.ended()).result, "Third turn done.");
     logs.push(await third.chunks());
-    assert.deepEqual(logs.map(warnings), [[], [], ["conversation.lost"]]);
+    const unusual = (chunks) => warnings(chunks).filter((code) => !driver.warnings.includes(code));
+    assert.deepEqual(logs.map(unusual), [[], [], ["conversation.lost"]]);
     assert.match(JSON.stringify(model.requests.at(-1)), /From the history\..*And now\?/);
     for (const chunks of logs) await acceptedMessages(chunks);
   });
