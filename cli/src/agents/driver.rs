@@ -3,10 +3,12 @@
 use std::collections::VecDeque;
 
 use runwarden::protocol::{Json, scan::Node};
+use serde::Serialize;
 
 use super::{
     conversation::{Conversation, ConversationTracker},
     opening::Opening,
+    permissions::{Prompt, PromptId},
 };
 use crate::events::{Conclusion, Events};
 
@@ -14,6 +16,8 @@ use crate::events::{Conclusion, Events};
 pub const MODEL_RETRY: &str = "model.retry";
 pub const MODEL_ERROR: &str = "model.error";
 pub const PERMISSION_DENIED: &str = "permission.denied";
+/// The agent has broken its protocol, or has asked for something that the driver does not know.
+pub const PROTOCOL: &str = "agent.protocol";
 
 /// Speaks one agent's protocol, without doing any I/O itself.
 ///
@@ -63,12 +67,27 @@ pub enum Stdin {
     Close,
 }
 
+/// What a two-way driver tells its dialogue.
+pub enum Report {
+    Ready,
+    Consumed(String),
+    TurnStarted,
+    TurnEnded { is_success: bool },
+    TurnRefused,
+    Asked(PromptId, Prompt),
+    Withdrawn(PromptId),
+    GaveUp,
+}
+
 /// What a driver yields besides events: bytes for stdin, the ends of turns, and the conversation.
 #[derive(Default)]
 pub struct Outputs {
     stdin: VecDeque<Stdin>,
     is_stdin_closed: bool,
     turn_end: Option<Conclusion>,
+    /// Whether `turn_end` is a failure that nothing can replace.
+    has_given_up: bool,
+    reports: VecDeque<Report>,
     pub conversation: ConversationTracker,
 }
 
@@ -81,7 +100,14 @@ impl Outputs {
     }
 
     pub fn write_stdin(&mut self, text: String) {
-        self.stdin.push_back(Stdin::Write(text.into_bytes()));
+        if !self.is_stdin_closed {
+            self.stdin.push_back(Stdin::Write(text.into_bytes()));
+        }
+    }
+
+    /// Writes a value as one line of JSON.
+    pub fn write_line(&mut self, value: &impl Serialize) {
+        self.write_stdin(format!("{}\n", Json::of(value).as_str()));
     }
 
     /// Writes the prompt to stdin as plain text.
@@ -103,11 +129,60 @@ impl Outputs {
 
     /// The agent is at work again, so the way in which its last turn ended no longer counts.
     pub fn start_turn(&mut self) {
-        self.turn_end = None;
+        self.set_turn_end(None);
+        self.reports.push_back(Report::TurnStarted);
     }
 
     pub fn end_turn(&mut self, conclusion: Conclusion) {
-        self.turn_end = Some(conclusion);
+        let is_success = conclusion.is_success();
+        self.set_turn_end(Some(conclusion));
+        self.reports.push_back(Report::TurnEnded { is_success });
+    }
+
+    /// The turn has ended because a prompt was denied.
+    pub fn end_turn_on_refusal(&mut self) {
+        self.reports.push_back(Report::TurnRefused);
+    }
+
+    /// Changes the verdict, without reporting that a turn has started or ended.
+    pub fn set_turn_end(&mut self, conclusion: Option<Conclusion>) {
+        if !self.has_given_up {
+            self.turn_end = conclusion;
+        }
+    }
+
+    /// The agent cannot be talked to any more, and the run fails in this way.
+    pub fn give_up(&mut self, failure: Conclusion) {
+        self.set_turn_end(Some(failure));
+        self.has_given_up = true;
+        self.reports.push_back(Report::GaveUp);
+    }
+
+    /// The handshake is over.
+    pub fn ready(&mut self) {
+        self.reports.push_back(Report::Ready);
+    }
+
+    /// The agent has taken an input into its conversation. A repeated or unknown id is ignored.
+    pub fn consumed(&mut self, input_id: &str) {
+        self.reports
+            .push_back(Report::Consumed(input_id.to_owned()));
+    }
+
+    /// The agent waits for an answer.
+    pub fn ask(&mut self, prompt: Prompt, events: &mut Events) -> PromptId {
+        let id = PromptId(events.new_id());
+        self.reports.push_back(Report::Asked(id.clone(), prompt));
+        id
+    }
+
+    /// The agent no longer waits for an answer.
+    pub fn withdraw(&mut self, id: &PromptId) {
+        self.reports.push_back(Report::Withdrawn(id.clone()));
+    }
+
+    pub fn poll_report(&mut self) -> Option<Report> {
+        self.reports.pop_front()
     }
 
     /// As [`Self::end_turn`], except that a failure stands until another turn starts.

@@ -1,7 +1,12 @@
 //! What an agent is told when it starts.
 
+use std::collections::BTreeSet;
+
 use super::prompt;
 use crate::events::Events;
+
+/// The code of the warning that an agent does not get all of a message.
+pub const PARTS_DROPPED: &str = "prompt.parts_dropped";
 
 /// Where the agent learns what to do.
 pub enum PromptSource {
@@ -31,13 +36,15 @@ impl Opening<'_> {
             PromptSource::Prompt(text) => Some(text.clone()),
             PromptSource::Messages | PromptSource::Launch(_) => {
                 let prompt = prompt::from_messages(self.messages, is_resumed);
-                if !prompt.dropped.is_empty() {
+                let parts = prompt.attachments.iter();
+                let dropped = BTreeSet::from_iter(parts.map(|part| part.get("type").text()));
+                if !dropped.is_empty() {
                     let message = format!(
                         "{} gets only the text of the messages; left out: {}",
                         self.agent,
-                        Vec::from_iter(prompt.dropped).join(", ")
+                        Vec::from_iter(dropped).join(", ")
                     );
-                    events.warn("prompt.parts_dropped", &message);
+                    events.warn(PARTS_DROPPED, &message);
                 }
                 Some(prompt.text)
             }

@@ -1,20 +1,17 @@
 //! A run's messages as one prompt.
 
-use std::collections::BTreeSet;
-
 use runwarden::protocol::scan::Node;
 
-/// The text that an agent is given.
-#[derive(Debug, PartialEq)]
-pub struct Prompt {
+/// What an agent is given.
+pub struct Joined<'a> {
     pub text: String,
-    /// The types of the parts that text cannot hold, such as `image`.
-    pub dropped: BTreeSet<String>,
+    /// The parts that text cannot hold, such as images.
+    pub attachments: Vec<Node<'a>>,
 }
 
 /// What the agent has not heard yet: for a resumed conversation the messages after its own last one,
 /// and otherwise all of them. Speakers are named unless the user is the only one.
-pub fn from_messages(messages: &str, is_resumed: bool) -> Prompt {
+pub fn from_messages(messages: &str, is_resumed: bool) -> Joined<'_> {
     let mut messages = Node::parse(messages).unwrap_or_default().items();
     if is_resumed {
         let own = messages
@@ -23,12 +20,11 @@ pub fn from_messages(messages: &str, is_resumed: bool) -> Prompt {
         messages.drain(..own.map_or(0, |last| last + 1));
     }
     // An assistant's other parts are its reasoning and tool calls, which nobody asked it to look at.
-    let dropped = messages
+    let attachments = messages
         .iter()
         .filter(|message| role(**message) != "assistant")
         .flat_map(|message| parts(*message))
-        .map(|part| part.get("type").text().into_owned())
-        .filter(|kind| kind != "text")
+        .filter(|part| part.get("type").text() != "text")
         .collect();
     let said = messages
         .into_iter()
@@ -43,7 +39,7 @@ pub fn from_messages(messages: &str, is_resumed: bool) -> Prompt {
         }
     };
     let text = said.into_iter().map(show).collect::<Vec<_>>().join("\n\n");
-    Prompt { text, dropped }
+    Joined { text, attachments }
 }
 
 /// Whether the messages show that an agent has already had a turn.
@@ -89,8 +85,8 @@ mod tests {
             {"role":"user","parts":[{"type":"text","content":"three"}]}]"#;
         assert_eq!(from_messages(messages, true).text, "two\n\nthree");
         assert_eq!(
-            from_messages(messages, true).dropped,
-            BTreeSet::from(["image".to_owned()])
+            from_messages(messages, true).attachments,
+            [Node::parse(r#"{"type":"image"}"#).unwrap()]
         );
         assert_eq!(
             from_messages(messages, false).text,

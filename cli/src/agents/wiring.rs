@@ -1,4 +1,6 @@
-//! What an agent CLI's command line needs in order to reach the relay.
+//! What an agent must be told about its surroundings, such as how to reach the relay.
+
+use super::permissions::Permissions;
 
 /// The variables in which every agent finds the relay.
 pub const MCP_URL: &str = "RUNWARDEN_MCP_URL";
@@ -13,6 +15,24 @@ pub struct Wiring {
     /// The relay's URL. Command lines are public, so they name the token's variable and never hold
     /// its value.
     pub relay_url: String,
+    /// For an agent that is told of the relay on its stdin.
+    pub relay_token: String,
+    /// The absolute path of the folder that the agent works in.
+    pub folder: String,
+    pub permissions: Permissions,
     /// Looks up a variable that the agent would inherit.
     pub inherited: fn(&str) -> Option<String>,
+}
+
+#[cfg(test)]
+impl Wiring {
+    pub fn example() -> Self {
+        Self {
+            relay_url: "http://127.0.0.1:1/mcp".to_owned(),
+            relay_token: "token".to_owned(),
+            folder: "/work".to_owned(),
+            permissions: Permissions::Deny,
+            inherited: |_| None,
+        }
+    }
 }

@@ -56,6 +56,9 @@ pub async fn supervise(job: Job) -> anyhow::Result<u8> {
         agent: &job.agent,
         wiring: Wiring {
             relay_url: relay.url.clone(),
+            relay_token: relay.token.clone(),
+            folder: std::env::current_dir()?.to_string_lossy().into_owned(),
+            permissions: Default::default(),
             inherited: variables::text,
         },
         task: &job.task,

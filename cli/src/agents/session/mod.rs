@@ -2,57 +2,64 @@
 
 mod lines;
 pub(super) mod shrink;
+mod sink;
 
-use lines::{Line, SSE_DATA, Splitter};
+use lines::Splitter;
 use runwarden::protocol::Json;
+use sink::{Mode, Sink};
 use tokio::time::Instant;
 
 use super::{
     conversation::Conversation,
     driver::{Driver, Outputs, Stdin},
     opening::Opening,
+    permissions::{Answer, Permissions, PromptChange, PromptId},
     plain::Plain,
+    two_way::{Dialogue, Message, TwoWay},
 };
 use crate::{
     events::{Conclusion, Events},
     process::{Status, Stream},
 };
 
-/// How much of the end of the output an error quotes.
-const TAIL_BYTES: usize = 2000;
-
-/// Splits a process's output into lines and hands them to its driver. What the driver does not
-/// understand goes into the log as text.
+/// Splits a process's output into lines and hands them to its driver. The methods about messages
+/// and prompts do nothing unless that is a two-way driver.
 pub struct Session {
     /// In the order of [`Stream`].
     splitters: [Splitter; 2],
     sink: Sink,
-}
-
-/// Where the lines go.
-struct Sink {
-    driver: Box<dyn Driver>,
-    outputs: Outputs,
-    tail: String,
-    /// Whether `tail` has stdout as well as stderr.
-    quotes_stdout: bool,
-    /// Whether the last text from stdout was only a piece of a line.
-    is_in_line: bool,
+    /// Why an agent that could otherwise take messages cannot.
+    one_way_reason: Option<String>,
 }
 
 impl Session {
     /// `resumed` is the conversation that the agent is asked to continue.
     pub fn for_agent(driver: Box<dyn Driver>, resumed: Option<Conversation>) -> Self {
+        Self::new(Mode::OneWay(driver), resumed)
+    }
+
+    pub fn two_way(
+        driver: Box<dyn TwoWay>,
+        permissions: Permissions,
+        resumed: Option<Conversation>,
+    ) -> Self {
+        let dialogue = Dialogue::new(driver, permissions);
+        Self::new(Mode::TwoWay(Box::new(dialogue)), resumed)
+    }
+
+    fn new(mode: Mode, resumed: Option<Conversation>) -> Self {
+        let is_structured = mode.driver().is_structured();
         Self {
-            splitters: [Splitter::new(driver.is_structured()), Splitter::new(false)],
-            sink: Sink {
-                driver,
-                outputs: Outputs::new(resumed),
-                tail: String::new(),
-                quotes_stdout: false,
-                is_in_line: false,
-            },
+            splitters: [Splitter::new(is_structured), Splitter::new(false)],
+            sink: Sink::new(mode, Outputs::new(resumed)),
+            one_way_reason: None,
         }
+    }
+
+    /// The reason becomes a warning at the start.
+    pub fn with_one_way_reason(mut self, reason: Option<String>) -> Self {
+        self.one_way_reason = reason;
+        self
     }
 
     /// For a hook or a command that runs before the agent.
@@ -62,13 +69,75 @@ impl Session {
         session
     }
 
-    pub fn handle_start(&mut self, opening: &Opening<'_>, events: &mut Events) {
-        self.sink
-            .driver
-            .handle_start(opening, events, &mut self.sink.outputs);
+    pub fn handle_start(&mut self, opening: &Opening<'_>, now: Instant, events: &mut Events) {
+        if let Some(reason) = self.one_way_reason.take() {
+            let message = format!("this run cannot take messages, because {reason}");
+            events.warn("agent.one_way", &message);
+        }
+        let driver = self.sink.mode.driver_mut();
+        driver.handle_start(opening, events, &mut self.sink.outputs);
         // A plain command's start shows as a step instead.
         if self.is_structured() {
             events.custom("supervisor.starting", opening.agent);
+        }
+        self.sink.talk(events, |dialogue, _, outputs| {
+            dialogue.open(opening, outputs.conversation.is_resumed(), now);
+        });
+    }
+
+    /// Its receipt is written once the agent has consumed it.
+    pub fn handle_message(&mut self, message: Message, now: Instant, events: &mut Events) {
+        self.sink.talk(events, |dialogue, events, outputs| {
+            dialogue.handle_message(message, now, events, outputs);
+        });
+    }
+
+    /// An answer to a prompt that no longer waits is ignored.
+    pub fn handle_answer(&mut self, id: &PromptId, answer: Answer, events: &mut Events) {
+        self.sink.talk(events, |dialogue, events, outputs| {
+            dialogue.handle_answer(id, answer, events, outputs);
+        });
+    }
+
+    /// A write to the agent's stdin has failed.
+    pub fn handle_stdin_closed(&mut self, now: Instant, events: &mut Events) {
+        self.sink
+            .talk(events, |dialogue, _, _| dialogue.handle_stdin_closed(now));
+    }
+
+    /// No message is on its way. If the agent has nothing left to do, its stdin is closed.
+    pub fn finish(&mut self, events: &mut Events) {
+        self.sink.talk(events, |dialogue, events, outputs| {
+            dialogue.finish(events, outputs);
+        });
+    }
+
+    /// Whether the agent is between turns, and would take another.
+    pub fn is_awaiting_more(&self) -> bool {
+        self.dialogue().is_some_and(Dialogue::is_idle)
+    }
+
+    pub fn poll_prompt(&mut self) -> Option<PromptChange> {
+        self.dialogue_mut()?.poll_prompt()
+    }
+
+    /// The messages that have had no receipt, in order, for another process to take.
+    pub fn take_undelivered(&mut self) -> Vec<Message> {
+        self.dialogue_mut()
+            .map_or_else(Vec::new, Dialogue::take_undelivered)
+    }
+
+    fn dialogue(&self) -> Option<&Dialogue> {
+        match &self.sink.mode {
+            Mode::OneWay(_) => None,
+            Mode::TwoWay(dialogue) => Some(dialogue),
+        }
+    }
+
+    fn dialogue_mut(&mut self) -> Option<&mut Dialogue> {
+        match &mut self.sink.mode {
+            Mode::OneWay(_) => None,
+            Mode::TwoWay(dialogue) => Some(dialogue),
         }
     }
 
@@ -85,23 +154,33 @@ impl Session {
 
     /// When [`Self::handle_timeout`] next has something to do.
     pub fn deadline(&self) -> Option<Instant> {
-        self.splitters.iter().filter_map(Splitter::deadline).min()
+        let lines = self.splitters.iter().filter_map(Splitter::deadline);
+        lines
+            .chain(self.dialogue().and_then(Dialogue::deadline))
+            .min()
     }
 
-    /// Passes on the text that has waited too long for its line feed.
+    /// Passes on the text that has waited too long for its line feed, and acts on an agent that has
+    /// not answered in time.
     pub fn handle_timeout(&mut self, now: Instant, events: &mut Events) {
         for stream in Stream::BOTH {
             let splitter = &mut self.splitters[stream as usize];
             splitter.pass_overdue(now, |line| self.sink.take(stream, line, events));
         }
+        self.sink.talk(events, |dialogue, events, outputs| {
+            dialogue.handle_timeout(now, events, outputs);
+        });
     }
 
     pub fn handle_stop(&mut self, events: &mut Events) {
-        self.sink.driver.handle_stop(events, &mut self.sink.outputs);
+        let driver = self.sink.mode.driver_mut();
+        driver.handle_stop(events, &mut self.sink.outputs);
+        self.sink.talk(events, |dialogue, _, _| dialogue.end());
     }
 
     /// No more output will come, so a last line without a line feed is passed on.
     pub fn handle_end(&mut self, events: &mut Events) {
+        self.sink.talk(events, |dialogue, _, _| dialogue.end());
         for stream in Stream::BOTH {
             self.splitters[stream as usize].finish(|line| self.sink.take(stream, line, events));
         }
@@ -112,7 +191,7 @@ impl Session {
     }
 
     pub fn is_structured(&self) -> bool {
-        self.sink.driver.is_structured()
+        self.sink.mode.driver().is_structured()
     }
 
     /// How the agent's latest turn ended. `None` before that, and once another has started.
@@ -122,11 +201,11 @@ impl Session {
 
     /// Whether a process that ended in this way can have succeeded.
     pub fn is_clean_exit(&self, status: Status) -> bool {
-        matches!(status, Status::Code(code) if self.sink.driver.is_clean_exit(code))
+        matches!(status, Status::Code(code) if self.sink.mode.driver().is_clean_exit(code))
     }
 
     pub fn usage(&self) -> Option<Json> {
-        self.sink.driver.usage()
+        self.sink.mode.driver().usage()
     }
 
     pub fn conversation(&self) -> Option<&Conversation> {
@@ -140,55 +219,6 @@ impl Session {
 
     /// The end of an agent's stderr, or of all that a stage wrote.
     pub fn tail(&self) -> &str {
-        last(&self.sink.tail).trim()
+        self.sink.tail()
     }
-}
-
-impl Sink {
-    fn take(&mut self, stream: Stream, line: Line<'_>, events: &mut Events) {
-        match line {
-            Line::Text { text, partial } => self.keep(stream, text, partial, events),
-            Line::Object { text, cut_from } => {
-                if let Some(bytes) = cut_from {
-                    let message = format!("a line of {bytes} bytes was cut to {}", text.len());
-                    events.warn("output.cut", &message);
-                }
-                let json = text.strip_prefix(SSE_DATA).unwrap_or(text).trim_start();
-                if self
-                    .driver
-                    .handle_line(json, events, &mut self.outputs)
-                    .is_none()
-                {
-                    self.keep(stream, text, false, events);
-                }
-            }
-        }
-    }
-
-    /// Puts text into the log as it is.
-    fn keep(&mut self, stream: Stream, text: &str, partial: bool, events: &mut Events) {
-        if stream == Stream::Stdout {
-            let ends_a_piece = std::mem::replace(&mut self.is_in_line, partial);
-            // Between JSON objects an empty line is only a separator, as in server-sent events.
-            if text.is_empty() && !ends_a_piece && self.driver.is_structured() {
-                return;
-            }
-        }
-        events.output(stream.name(), text, partial);
-        if stream == Stream::Stderr {
-            self.driver.handle_stderr(text, events, &mut self.outputs);
-        }
-        if stream == Stream::Stderr || self.quotes_stdout {
-            self.tail.push_str(last(text));
-            self.tail.push_str(if partial { "" } else { "\n" });
-            // Trimming only now and then saves a copy for each line.
-            if self.tail.len() > 4 * TAIL_BYTES {
-                self.tail = last(&self.tail).to_owned();
-            }
-        }
-    }
-}
-
-fn last(text: &str) -> &str {
-    &text[text.ceil_char_boundary(text.len().saturating_sub(TAIL_BYTES))..]
 }

@@ -101,7 +101,8 @@ fn ag_ui_in_any_order_makes_a_valid_log() {
 
 #[test]
 fn noise_makes_a_valid_log_in_every_format() {
-    for format in <Format as clap::ValueEnum>::value_variants() {
+    let formats = <Format as clap::ValueEnum>::value_variants().iter();
+    for format in formats.filter(|format| format.driver().is_some()) {
         for seed in 0..SEEDS {
             let random = &mut Rng::with_seed(seed);
             let byte = |_| {

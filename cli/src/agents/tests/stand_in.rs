@@ -26,7 +26,7 @@ impl StandIn {
     pub fn resuming(format: Format, conversation: Option<&str>) -> Self {
         let conversation = conversation.map(|id| Conversation::new(id.to_owned()));
         Self {
-            session: Session::for_agent(format.driver(), conversation),
+            session: Session::for_agent(format.driver().unwrap(), conversation),
             events: Events::new("id"),
             now: Instant::now(),
             log: Vec::new(),

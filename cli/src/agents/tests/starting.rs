@@ -5,7 +5,7 @@ use tokio::time::Instant;
 
 use crate::{
     agents::{
-        Agent, Cli, Format, Opening, PromptSource, Session, Stdin, Wiring,
+        Agent, Cli, Conversation, Format, Opening, PromptSource, Session, Stdin, Wiring,
         driver::{Driver, Outputs},
     },
     events::Events,
@@ -21,7 +21,7 @@ fn start(driver: Box<dyn Driver>, source: &PromptSource, events: &mut Events) ->
         source,
         messages: MESSAGES,
     };
-    session.handle_start(&opening, events);
+    session.handle_start(&opening, Instant::now(), events);
     session
 }
 
@@ -44,7 +44,7 @@ fn an_agent_gets_its_task_and_then_the_end_of_its_stdin() {
         (Format::Codex, launch(), "Hello"),
         (Format::AgUi, launch(), "{\"resume\":[],\"runId\":\"r\"}\n"),
     ] {
-        let mut session = start(format.driver(), &source, &mut Events::new("id"));
+        let mut session = start(format.driver().unwrap(), &source, &mut Events::new("id"));
         assert_eq!(stdin(&mut session), [write(expected), Stdin::Close]);
     }
 }
@@ -72,10 +72,7 @@ fn a_driver_can_answer_its_agent_until_the_stop() {
 
 #[test]
 fn the_users_arguments_come_before_the_conversation_whose_id_is_never_an_option() {
-    let wiring = Wiring {
-        relay_url: "http://127.0.0.1:1/mcp".to_owned(),
-        inherited: |_| None,
-    };
+    let wiring = Wiring::example();
     for (cli, end) in [
         (Cli::Claude, "--mine --resume c1"),
         (Cli::Codex, "--mine resume c1 -"),
@@ -83,7 +80,8 @@ fn the_users_arguments_come_before_the_conversation_whose_id_is_never_an_option(
     ] {
         let args = vec!["--mine".into()];
         let agent = Agent::Known { cli, args };
-        let line = agent.command_line(&wiring, Some("c1")).unwrap();
+        let resume = |id: &str| agent.prepare(&wiring, Some(Conversation::new(id.to_owned())));
+        let (line, _) = resume("c1").unwrap();
         assert!(
             line.args
                 .join(" ".as_ref())
@@ -91,21 +89,21 @@ fn the_users_arguments_come_before_the_conversation_whose_id_is_never_an_option(
                 .ends_with(end)
         );
         assert!(format!("{line:?}").contains(&wiring.relay_url));
-        assert!(agent.command_line(&wiring, Some("--yolo")).is_err());
+        assert!(resume("--yolo").is_err());
     }
 }
 
 #[test]
 fn opencode_keeps_the_users_own_settings() {
     let wiring = Wiring {
-        relay_url: String::new(),
         inherited: |_| Some(r#"{"model":"m","mcp":{"mine":{}}}"#.to_owned()),
+        ..Wiring::example()
     };
     let agent = Agent::Known {
         cli: Cli::Opencode,
-        args: Vec::new(),
+        args: vec!["--mine".into()],
     };
-    let line = agent.command_line(&wiring, None).unwrap();
+    let (line, _) = agent.prepare(&wiring, None).unwrap();
     let mut config: Value = line.variables[0].1.parse().unwrap();
     assert!(
         config["mcp"]

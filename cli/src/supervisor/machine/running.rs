@@ -50,8 +50,8 @@ impl Running {
     }
 
     /// Lets the driver open the conversation. What it has for stdin waits for [`Self::pass_stdin`].
-    pub fn open(&mut self, opening: &Opening<'_>, outbox: &mut Outbox) {
-        self.session.handle_start(opening, outbox.events());
+    pub fn open(&mut self, now: Instant, opening: &Opening<'_>, outbox: &mut Outbox) {
+        self.session.handle_start(opening, now, outbox.events());
     }
 
     /// Takes the inputs that are about this process. Returns whether that made any events.
@@ -65,6 +65,7 @@ impl Running {
             Input::Exited(status) => self.status = Some(status),
             _ => {}
         }
+        self.session.finish(outbox.events());
         let has_made_events = outbox.record();
         self.pass_stdin(outbox);
         has_made_events

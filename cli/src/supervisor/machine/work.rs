@@ -16,7 +16,7 @@ use super::{
     running::Running,
 };
 use crate::{
-    agents::{Conversation, Opening, Session, PromptSource},
+    agents::{Conversation, Opening, PromptSource},
     events::Conclusion,
 };
 
@@ -50,16 +50,17 @@ impl Work {
         let name = plan.agent.name();
         let conversation = resume.as_ref().map(|conversation| &*conversation.id);
         debug!(agent = name, conversation, "starting the agent");
-        let line = plan.agent.command_line(&plan.wiring, conversation);
-        let line = line.map_err(|error| Failure::unstarted(&name, &format!("{error:#}")))?;
+        let prepared = plan.agent.prepare(&plan.wiring, resume);
+        let (line, session) =
+            prepared.map_err(|error| Failure::unstarted(&name, &format!("{error:#}")))?;
 
-        let mut agent = Running::agent(Session::for_agent(plan.agent.format().driver(), resume));
+        let mut agent = Running::agent(session);
         let opening = Opening {
             agent: &name,
             source: plan.task,
             messages: plan.messages,
         };
-        agent.open(&opening, outbox);
+        agent.open(now, &opening, outbox);
         outbox.push(Output::StartAgent {
             line,
             inherits_stdin: matches!(plan.task, PromptSource::Inherited),

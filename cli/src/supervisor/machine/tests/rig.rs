@@ -6,7 +6,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::{
-    agents::{Agent, Cli, Conversation, Format, Stdin, PromptSource, Wiring},
+    agents::{Agent, Cli, Conversation, Format, PromptSource, Stdin, Wiring},
     config::Config,
     events::check,
     process::{CommandLine, Status, Stream},
@@ -54,7 +54,7 @@ pub fn plan(format: Format, config: &str) -> Plan<'static> {
     let agent = match format {
         Format::Claude => Agent::Known {
             cli: Cli::Claude,
-            args: Vec::new(),
+            args: vec!["--one-way".into()],
         },
         _ => Agent::Shell {
             line: "agent".to_owned(),
@@ -67,10 +67,7 @@ pub fn plan(format: Format, config: &str) -> Plan<'static> {
         id_prefix: "id".to_owned(),
         stages: stages::from_config(&toml::from_str::<Config>(config).unwrap()),
         agent: Box::leak(Box::new(agent)),
-        wiring: Wiring {
-            relay_url: String::new(),
-            inherited: |_| None,
-        },
+        wiring: Wiring::example(),
         task: &PromptSource::Messages,
         messages: MESSAGES,
         resume: None,
@@ -128,6 +125,7 @@ impl Rig {
     fn perform(&mut self, output: Output) -> Vec<Input<'static>> {
         match output {
             Output::Record(lines) => self.lines.extend(lines),
+            Output::Warn { code, .. } if code == "agent.one_way" => {}
             Output::Warn { code, .. } => self.warnings.push(code),
             Output::StartStage(_) | Output::StartAgent { .. } | Output::StartBackground(_)
                 if !self.can_start =>
