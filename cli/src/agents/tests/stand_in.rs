@@ -2,20 +2,26 @@
 
 use std::time::Duration;
 
+use runwarden::protocol::{Json, RECEIPT_EVENT};
 use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::{
-    agents::{Conversation, Format, Session},
+    agents::{
+        Agent, Answer, Conversation, Format, Message, Opening, Permissions, PromptChange, PromptId,
+        PromptSource, Session, Stdin, Wiring,
+    },
     events::{Conclusion, Events, check},
     process::{Status, Stream},
 };
 
 pub struct StandIn {
-    session: Session,
+    pub session: Session,
     events: Events,
     now: Instant,
     log: Vec<u8>,
+    written: Vec<Value>,
+    is_stdin_closed: bool,
 }
 
 impl StandIn {
@@ -25,12 +31,93 @@ impl StandIn {
 
     pub fn resuming(format: Format, conversation: Option<&str>) -> Self {
         let conversation = conversation.map(|id| Conversation::new(id.to_owned()));
+        Self::of(Session::for_agent(format.driver().unwrap(), conversation))
+    }
+
+    pub fn of(session: Session) -> Self {
         Self {
-            session: Session::for_agent(format.driver().unwrap(), conversation),
+            session,
             events: Events::new("id"),
             now: Instant::now(),
             log: Vec::new(),
+            written: Vec::new(),
+            is_stdin_closed: false,
         }
+    }
+
+    /// A two-way agent that has been started with the prompt "Go".
+    pub fn two_way(agent: &Agent, permissions: Permissions, conversation: Option<&str>) -> Self {
+        let wiring = Wiring {
+            permissions,
+            ..Wiring::example()
+        };
+        let conversation = conversation.map(|id| Conversation::new(id.to_owned()));
+        let (_, session) = agent.prepare(&wiring, conversation).unwrap();
+        Self::of(session).started(r#"[{"role":"user","content":"Go"}]"#)
+    }
+
+    pub fn started(mut self, messages: &str) -> Self {
+        let opening = Opening {
+            agent: "agent",
+            source: &PromptSource::Messages,
+            messages,
+        };
+        self.session
+            .handle_start(&opening, self.now, &mut self.events);
+        self
+    }
+
+    /// The lines that it has been written since the last call.
+    pub fn stdin(&mut self) -> Vec<Value> {
+        self.read_stdin();
+        std::mem::take(&mut self.written)
+    }
+
+    pub fn is_stdin_closed(&mut self) -> bool {
+        self.read_stdin();
+        self.is_stdin_closed
+    }
+
+    fn read_stdin(&mut self) {
+        while let Some(action) = self.session.poll_stdin() {
+            assert!(!self.is_stdin_closed, "stdin was used after its end");
+            match action {
+                Stdin::Write(line) => self.written.push(serde_json::from_slice(&line).unwrap()),
+                Stdin::Close => self.is_stdin_closed = true,
+            }
+        }
+    }
+
+    pub fn prompts(&mut self) -> Vec<PromptChange> {
+        std::iter::from_fn(|| self.session.poll_prompt()).collect()
+    }
+
+    /// It is sent a message. `content` is text, or an array of parts.
+    pub fn sends(&mut self, id: &str, content: impl Into<Value>, interrupt: bool) -> Vec<Value> {
+        let message = Message {
+            id: id.to_owned(),
+            content: Json::of(&content.into()),
+            interrupt,
+        };
+        self.session
+            .handle_message(message, self.now, &mut self.events);
+        self.take()
+    }
+
+    pub fn answers(&mut self, id: &PromptId, answer: Answer) -> Vec<Value> {
+        self.session.handle_answer(id, answer, &mut self.events);
+        self.take()
+    }
+
+    pub fn closes_stdin(&mut self) -> Vec<Value> {
+        self.session.handle_stdin_closed(self.now, &mut self.events);
+        self.take()
+    }
+
+    /// No message is on its way to it.
+    pub fn finish(&mut self) -> Vec<Value> {
+        self.session.finish(&mut self.events);
+        self.take()
     }
 
     /// Each of these methods returns the events that it caused.
@@ -116,4 +203,10 @@ pub fn is_activity(events: &[Value]) -> bool {
             .as_str()
             .is_some_and(|name| name.starts_with("supervisor."))
     })
+}
+
+/// The ids of the messages that have a receipt, in order.
+pub fn receipts(log: &[Value]) -> Vec<&Value> {
+    let events = log.iter().filter(|event| event["name"] == RECEIPT_EVENT);
+    events.map(|event| &event["value"]["messageId"]).collect()
 }
