@@ -1,8 +1,9 @@
 //! How a run ends, given why its work stopped and what is known of its agent.
 
+use std::time::Duration;
+
 use runwarden::protocol::{Exit, Signal};
 
-use super::halt::Stop;
 use crate::{
     OWN_FAILURE,
     agents::Session,
@@ -20,6 +21,22 @@ pub enum Cause {
     /// The supervisor got this signal.
     Signalled(i32),
     Failed(Failure),
+}
+
+/// The coordinator wants the agent stopped.
+pub struct Stop {
+    /// The code of the error in the run's record. `None` if only the record itself can tell.
+    pub code: Option<String>,
+    pub reason: String,
+    /// The run's present `grace`, if the coordinator has named it.
+    pub grace: Option<Duration>,
+}
+
+impl Stop {
+    /// The code to use until the record has given a better one.
+    pub fn code(&self) -> &str {
+        self.code.as_deref().unwrap_or("stopped")
+    }
 }
 
 /// A failure of a stage, or of the supervisor.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use runwarden::protocol::{Phase, Status};
 
-use super::ending::Failure;
+use super::ending::{Failure, Stop};
 use crate::link::Standing;
 
 pub enum Halt {
@@ -13,22 +13,6 @@ pub enum Halt {
     Signal(i32),
     /// The link or the spool has failed for good.
     Failure(Failure),
-}
-
-/// The coordinator wants the agent stopped.
-pub struct Stop {
-    /// The code of the error in the run's record. `None` if only the record itself can tell.
-    pub code: Option<String>,
-    pub reason: String,
-    /// The run's present `grace`, if the coordinator has named it.
-    pub grace: Option<Duration>,
-}
-
-impl Stop {
-    /// The code to use until the record has given a better one.
-    pub fn code(&self) -> &str {
-        self.code.as_deref().unwrap_or("stopped")
-    }
 }
 
 impl Halt {

@@ -11,8 +11,8 @@ use tokio::time::Instant;
 use tracing::debug;
 
 use super::{
-    ending::{Cause, Ending},
-    halt::{Halt, Stop},
+    ending::{Cause, Ending, Stop},
+    halt::Halt,
     io::{Input, Output},
     outbox::{Outbox, SHORT_WAIT},
     plan::Plan,

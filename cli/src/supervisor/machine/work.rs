@@ -16,7 +16,7 @@ use super::{
     running::Running,
 };
 use crate::{
-    agents::{Conversation, Opening, Session, PromptSource},
+    agents::{Conversation, Opening, PromptSource, Session},
     events::Conclusion,
 };
 

@@ -6,12 +6,12 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::{
-    agents::{Agent, Cli, Conversation, Format, Stdin, PromptSource, Wiring},
+    agents::{Agent, Cli, Conversation, Format, PromptSource, Stdin, Wiring},
     config::Config,
     events::check,
     process::{CommandLine, Status, Stream},
     supervisor::{
-        machine::{Ending, Halt, Input, Machine, Output, Plan, Started, halt::Stop},
+        machine::{Ending, Halt, Input, Machine, Output, Plan, Started, ending::Stop},
         stages,
     },
 };
