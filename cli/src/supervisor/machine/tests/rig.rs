@@ -11,7 +11,7 @@ use crate::{
     events::check,
     process::{CommandLine, Status, Stream},
     supervisor::{
-        machine::{Ending, Halt, Input, Machine, Output, Plan, Started, halt::Stop},
+        machine::{Ending, Halt, Input, Machine, Output, Plan, Started, ending::Stop},
         stages,
     },
 };
