@@ -7,10 +7,11 @@ use std::{
 };
 
 use anyhow::{Context, anyhow, bail, ensure};
+use clap::ValueEnum;
 use runwarden::protocol::Limit;
 use serde::{Deserialize, Serialize};
 
-use crate::agents::{Agent, Cli, Format};
+use crate::agents::{Agent, Cli, Format, Permissions};
 
 const FOREGROUND_TIMEOUT: Limit = Limit::After(Duration::from_secs(60));
 
@@ -48,8 +49,10 @@ pub struct Command {
 }
 
 impl Config {
-    pub fn agent(&self) -> Option<&Agent> {
-        self.agent.as_ref().map(|chosen| &chosen.0)
+    /// Its agent and that agent's permissions, for which `flag` takes the place of the file's own.
+    pub fn agent(&self, flag: Option<Permissions>) -> Option<(Agent, Permissions)> {
+        let chosen = self.agent.as_ref()?;
+        Some((chosen.agent.clone(), flag.unwrap_or(chosen.permissions)))
     }
 }
 
@@ -70,34 +73,55 @@ impl Command {
     expecting = "an [agent] table with `name` or `run`"
 )]
 struct AgentTable {
-    name: Option<Cli>,
+    name: Option<Word<Cli>>,
     args: Option<Vec<String>>,
     run: Option<String>,
-    format: Option<Format>,
+    format: Option<Word<Format>>,
+    permissions: Option<Word<Permissions>>,
+}
+
+/// A value that is read as its flag's is, in any letter case.
+#[derive(Deserialize)]
+#[serde(try_from = "String", bound = "T: ValueEnum")]
+struct Word<T>(T);
+
+impl<T: ValueEnum> TryFrom<String> for Word<T> {
+    type Error = anyhow::Error;
+
+    fn try_from(text: String) -> anyhow::Result<Self> {
+        T::from_str(text.trim(), true).map(Self).map_err(|_| {
+            let values = T::value_variants().iter().filter_map(T::to_possible_value);
+            let names = Vec::from_iter(values.map(|value| value.get_name().to_owned()));
+            anyhow!("{text:?} is not one of {}", names.join(", "))
+        })
+    }
 }
 
 /// An `[agent]` table whose keys go together.
 #[derive(Debug, Deserialize)]
 #[serde(try_from = "AgentTable")]
-struct ChosenAgent(Agent);
+struct ChosenAgent {
+    agent: Agent,
+    permissions: Permissions,
+}
 
 impl TryFrom<AgentTable> for ChosenAgent {
     type Error = anyhow::Error;
 
     fn try_from(table: AgentTable) -> anyhow::Result<Self> {
-        Ok(Self(
-            match (table.name, table.args, table.run, table.format) {
-                (Some(cli), args, None, None) => Agent::Known {
-                    cli,
-                    args: args.into_iter().flatten().map(Into::into).collect(),
-                },
-                (None, None, Some(line), format) => Agent::Shell {
-                    line,
-                    format: format.unwrap_or_default(),
-                },
-                _ => bail!("[agent] takes either `name` and `args`, or `run` and `format`"),
+        let agent = match (table.name, table.args, table.run, table.format) {
+            (Some(Word(cli)), args, None, None) => Agent::Known {
+                cli,
+                args: args.into_iter().flatten().map(Into::into).collect(),
             },
-        ))
+            (None, None, Some(line), format) => Agent::Shell {
+                line,
+                format: format.map(|word| word.0).unwrap_or_default(),
+            },
+            _ => bail!("[agent] takes either `name` and `args`, or `run` and `format`"),
+        };
+        let permissions = table.permissions.map(|word| word.0).unwrap_or_default();
+        Ok(Self { agent, permissions })
     }
 }
 
@@ -185,6 +209,20 @@ mod tests {
     }
 
     #[test]
+    fn an_agents_words_may_be_in_any_case_and_the_flag_wins() {
+        for keys in ["name = 'Gemini'", "run = 'x'\nformat = 'ACP'"] {
+            let config = parse(&format!("[agent]\n{keys}\npermissions = ' Ask'")).unwrap();
+            let (agent, permissions) = config.agent(None).unwrap();
+            assert_eq!(
+                (agent.format(), permissions),
+                (Format::Acp, Permissions::Ask)
+            );
+            let (_, permissions) = config.agent(Some(Permissions::Deny)).unwrap();
+            assert_eq!(permissions, Permissions::Deny);
+        }
+    }
+
+    #[test]
     fn a_mistake_is_named_with_its_place() {
         for (text, expected) in [
             ("\nsetpu = 'x'", "line 2: unknown field `setpu`"),
@@ -199,6 +237,10 @@ mod tests {
                 "needs `background = true`",
             ),
             ("[agent]\nname = 'claude'\nrun = 'x'", "either `name`"),
+            (
+                "[agent]\nname = 'codex'\npermissions = 'yes'",
+                "line 3: \"yes\" is not one of deny, ask, allow",
+            ),
             ("setup = ", "line 1"),
             ("\r\n[command]\r\nrun = 'x'", "line 2: write [[command]]"),
             ("[[agent]]\nrun = 'x'", "write [agent]"),

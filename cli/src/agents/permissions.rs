@@ -1,10 +1,10 @@
 //! What an agent asks before it acts, and how it is answered.
 
 use runwarden::protocol::Json;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 /// What becomes of an agent's own permission prompts.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Permissions {
     /// Refuse each one, with a warning

@@ -13,7 +13,7 @@ use access::NewRun;
 use anyhow::{Context, bail, ensure};
 
 use crate::{
-    agents::{Agent, Cli, Conversation, Format, PromptSource},
+    agents::{Agent, Cli, Conversation, Format, Permissions, PromptSource},
     arguments::duration,
     config::{Config, Source},
     files, names, process,
@@ -37,6 +37,9 @@ pub struct Args {
     /// Start this agent CLI headless, with the bridge configured
     #[arg(long, value_enum, ignore_case = true)]
     agent: Option<Cli>,
+    /// What becomes of the agent's own permission prompts [default: deny]
+    #[arg(long, value_enum, ignore_case = true)]
+    permissions: Option<Permissions>,
     /// The agent's task, sent on its stdin [default for --agent: what is piped in, or the run's messages]
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     prompt: Option<String>,
@@ -72,9 +75,13 @@ impl Args {
             Some(path) => Source::read(path)?.parse()?,
             None => Config::default(),
         };
-        let agent = self.agent(&config)?;
+        let (agent, permissions) = self.agent(&config)?;
+        agent.check(permissions)?;
         let is_known = agent.is_known();
-        ensure!(is_known || self.resume.is_none(), "--resume needs --agent");
+        ensure!(
+            is_known || self.resume.is_none(),
+            "--resume needs --agent or --format acp"
+        );
         let state = state_folder(self.dir.as_deref())?;
         let run_id = variables::text(variables::RUN_ID);
         if is_known {
@@ -112,6 +119,7 @@ impl Args {
             access,
             config,
             agent,
+            permissions,
             task,
             resume: self.resume.map(Conversation::new),
             lost_conversation: None,
@@ -124,18 +132,18 @@ impl Args {
         .await
     }
 
-    fn agent(&self, config: &Config) -> anyhow::Result<Agent> {
+    fn agent(&self, config: &Config) -> anyhow::Result<(Agent, Permissions)> {
+        let permissions = self.permissions.unwrap_or_default();
         let argv = self.command.clone();
         match self.agent {
-            Some(cli) => Ok(Agent::Known { cli, args: argv }),
+            Some(cli) => Ok((Agent::Known { cli, args: argv }, permissions)),
             None if argv.is_empty() => config
-                .agent()
-                .cloned()
+                .agent(self.permissions)
                 .context("nothing to run: give `-- CMD…`, --agent, or [agent] in the config file"),
-            None => Ok(Agent::Program {
-                argv,
-                format: self.format.unwrap_or_default(),
-            }),
+            None => {
+                let format = self.format.unwrap_or_default();
+                Ok((Agent::Program { argv, format }, permissions))
+            }
         }
     }
 }

@@ -6,6 +6,7 @@ use anyhow::Context;
 use tokio::net::TcpListener;
 
 use crate::{
+    agents::Permissions,
     config::Source,
     process::{self, Interrupts},
     runner::{self, Runner},
@@ -29,6 +30,9 @@ pub struct Args {
     /// How many runs may go on at once; more are told to come back
     #[arg(long, value_name = "N", default_value = "4")]
     max_runs: NonZeroUsize,
+    /// What becomes of the agent's own permission prompts [default: the config's, or deny]
+    #[arg(long, value_enum, ignore_case = true)]
+    permissions: Option<Permissions>,
     #[command(flatten)]
     tuning: Tuning,
 }
@@ -37,12 +41,14 @@ impl Args {
     pub async fn execute(self) -> anyhow::Result<u8> {
         process::hide_memory()?;
         let config = Source::read(&self.config)?;
-        let has_agent = config.parse()?.agent().is_some();
-        anyhow::ensure!(
-            has_agent,
-            "{} has no [agent] table, which serve needs",
-            self.config.display()
-        );
+        let chosen = config.parse()?.agent(self.permissions);
+        let (agent, permissions) = chosen.with_context(|| {
+            format!(
+                "{} has no [agent] table, which serve needs",
+                self.config.display()
+            )
+        })?;
+        agent.check(permissions)?;
         let secrets = variables::text(variables::RUNNER_SECRET);
         let secrets = secrets.with_context(|| {
             format!(
@@ -58,6 +64,7 @@ impl Args {
         let runner = Arc::new(Runner::open(
             &self.dir,
             config,
+            self.permissions,
             self.max_runs.get(),
             self.tuning,
         )?);

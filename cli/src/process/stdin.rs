@@ -25,4 +25,9 @@ impl StdinWriter {
     pub fn write(&self, bytes: Vec<u8>) {
         let _ = self.0.send(bytes);
     }
+
+    /// Waits until a write has failed, because the child has closed its end. Safe to cancel.
+    pub async fn closed(&self) {
+        self.0.closed().await;
+    }
 }

@@ -11,7 +11,7 @@ use runwarden::protocol::Launch;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    agents::{self, Agent, Conversation, PromptSource},
+    agents::{self, Agent, Conversation, Permissions, PromptSource},
     client,
     config::Source,
     files, names,
@@ -28,6 +28,8 @@ pub struct Order {
     /// The launch's body.
     pub launch: String,
     pub config: Source,
+    /// The flag, which takes the place of the config's own setting.
+    pub permissions: Option<Permissions>,
     pub state: PathBuf,
     pub tuning: Tuning,
     /// Whether the thread's working folder had to be created for this run.
@@ -64,9 +66,8 @@ impl Order {
     pub fn into_job(self) -> anyhow::Result<Job> {
         let launch: Launch = serde_json::from_str(&self.launch)?;
         let config = self.config.parse()?;
-        let agent = config
-            .agent()
-            .cloned()
+        let (agent, permissions) = config
+            .agent(self.permissions)
             .context("the config has no [agent]")?;
         let file = self
             .state
@@ -89,6 +90,7 @@ impl Order {
             conversation_file: Some(file),
             config,
             agent,
+            permissions,
             task: PromptSource::Launch(self.launch),
             state: self.state,
             quiet: true,

@@ -23,6 +23,7 @@ use tracing::{Level, debug};
 
 use super::order::{self, Order};
 use crate::{
+    agents::Permissions,
     client::Doubt,
     config::Source,
     files,
@@ -43,6 +44,7 @@ pub struct Runner {
     folder: PathBuf,
     program: PathBuf,
     config: Source,
+    permissions: Option<Permissions>,
     max_runs: usize,
     tuning: Tuning,
     reaper: Reaper,
@@ -63,6 +65,7 @@ impl Runner {
     pub fn open(
         folder: &Path,
         config: Source,
+        permissions: Option<Permissions>,
         max_runs: usize,
         tuning: Tuning,
     ) -> anyhow::Result<Self> {
@@ -78,6 +81,7 @@ impl Runner {
             folder,
             program: std::env::current_exe()?,
             config,
+            permissions,
             max_runs,
             tuning,
             reaper: Reaper::start()?,
@@ -116,6 +120,7 @@ impl Runner {
         let order = serde_json::to_vec(&Order {
             launch: body,
             config: self.config.clone(),
+            permissions: self.permissions,
             state: self.folder.clone(),
             tuning: self.tuning,
             has_new_folder,

@@ -52,17 +52,26 @@ impl Child {
         self.process.exited()
     }
 
-    /// Waits for output or for the exit, which it returns only once. Safe to cancel.
+    /// Waits for output, or for the exit or a failed write, each of which it returns only once.
+    /// Safe to cancel.
     pub async fn next(&mut self, journal: &Journal) -> News<'_> {
         let read = async {
             journal.room().await;
             self.pipes.read().await
+        };
+        let closed = async {
+            self.stdin.as_ref()?.closed().await;
+            Some(())
         };
         tokio::select! {
             biased;
             status = self.process.exited(), if !self.has_reported_exit => {
                 self.has_reported_exit = true;
                 News::Exited(status)
+            }
+            Some(()) = closed => {
+                self.stdin = None;
+                News::StdinClosed
             }
             Some((stream, bytes)) = read => News::Wrote(stream, bytes),
             else => std::future::pending().await,
@@ -100,4 +109,5 @@ impl Child {
 pub enum News<'a> {
     Wrote(Stream, &'a [u8]),
     Exited(Status),
+    StdinClosed,
 }

@@ -3,18 +3,20 @@
 use std::{io::IsTerminal, sync::Arc, time::Duration};
 
 use anyhow::{Context, bail, ensure};
-use reqwest::Method;
-use runwarden::protocol::{Assignment, Json, Phase, Record, Status, Timeout};
+use runwarden::protocol::{
+    Assignment, CAN_INTERRUPT, CAN_MESSAGE, Json, Phase, Record, Status, Timeout,
+};
 use tokio::time::Instant;
 
 use super::{
     contact,
     job::{Job, SPOOLS},
-    machine::{Ending, Failure, Halt, OVERRUN},
+    machine::{Counts, Ending, Failure, Halt, OVERRUN},
+    requests::Requests,
 };
 use crate::{
-    client::{self, Client},
-    link::{Delivery, Endpoint, Journal, Link, kept_spool},
+    client::Client,
+    link::{Delivery, Endpoint, Journal, Link, Standing, kept_spool},
     names,
     process::Interrupts,
     spool::{Manifest, Spool},
@@ -27,13 +29,11 @@ const SCREEN_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Claim<'a> {
     job: &'a Job,
-    /// The name under which this supervisor has claimed the run.
-    instance: String,
     /// The record as it was before the claim.
     record: Record,
     messages: Json,
     journal: Arc<Journal>,
-    client: Client,
+    requests: Requests,
     link: Link,
 }
 
@@ -66,12 +66,16 @@ impl<'a> Claim<'a> {
         let spool = Spool::create(job.state.join(SPOOLS).join(&instance), manifest)?;
         let journal = Arc::new(Journal::new(spool, (!job.quiet).then(Screen::start)));
         let endpoint = Endpoint {
-            client: client.clone(),
-            instance: instance.clone(),
-            can: Vec::new(),
+            client,
+            instance,
+            can: if job.agent.is_two_way() {
+                vec![CAN_MESSAGE, CAN_INTERRUPT]
+            } else {
+                Vec::new()
+            },
         };
         let link = Link::start(
-            endpoint,
+            endpoint.clone(),
             Arc::clone(&journal),
             job.tuning.flush_interval,
             inactivity,
@@ -87,17 +91,17 @@ impl<'a> Claim<'a> {
         say(format_args!("run {}", record.run_id));
         Ok(Self {
             job,
-            instance,
             record,
             messages,
             journal,
-            client,
+            requests: Requests { endpoint },
             link,
         })
     }
 
+    /// The name under which this supervisor has claimed the run.
     pub fn instance(&self) -> &str {
-        &self.instance
+        &self.requests.endpoint.instance
     }
 
     pub fn link(&self) -> &Link {
@@ -150,11 +154,21 @@ impl<'a> Claim<'a> {
         }
     }
 
-    /// The code of the error in the run's record.
-    pub async fn recorded_code(&self) -> Option<String> {
-        let request = self.client.request(Method::GET, &[]);
-        let assignment: Assignment = client::fetch(request).await.ok()?;
-        Some(assignment.run.error?.code)
+    /// Whether the coordinator counts this agent's messages, as one that can pass them does.
+    pub fn has_inbox(&self) -> bool {
+        self.link.ack().is_some_and(|ack| ack.messages.is_some())
+    }
+
+    /// Waits for an ack whose counts differ from `known`. Safe to cancel.
+    pub async fn counts(&self, known: Counts) -> Counts {
+        let counts = |standing: &Standing| standing.ack.as_ref().map(Counts::of);
+        self.link
+            .when(|standing| counts(standing).filter(|counts| *counts != known))
+            .await
+    }
+
+    pub fn requests(&self) -> &Requests {
+        &self.requests
     }
 
     /// Delivers the remaining events and the exit, or else keeps the spool. Returns the exit code.

@@ -7,8 +7,9 @@ use std::{
 };
 
 use futures_util::{
-    FutureExt,
+    FutureExt, StreamExt,
     future::{Fuse, LocalBoxFuture},
+    stream::FuturesUnordered,
 };
 use tokio::time::Instant;
 
@@ -18,7 +19,7 @@ use super::{
     claim::Claim,
     environment::Environment,
     job::Job,
-    machine::{Ending, Input, Machine, Output},
+    machine::{Counts, Ending, Heard, Input, Machine, Output},
     memory::Memory,
 };
 use crate::{
@@ -47,8 +48,10 @@ pub struct EventLoop<'a> {
     errand: Pending<'a>,
     /// Waits for the coordinator to stop the run, or for the link or the spool to fail.
     halt: Pending<'a>,
-    /// Reads the code of a stop from the run's record.
-    code: Pending<'a>,
+    /// The requests to the coordinator that are under way.
+    requests: FuturesUnordered<LocalBoxFuture<'a, Option<Input<'static>>>>,
+    /// The counts that the machine was last told.
+    counts: Counts,
     /// What [`Output::Finish`] brought.
     finish: Option<(Ending, Option<Instant>)>,
 }
@@ -88,7 +91,8 @@ impl<'a> EventLoop<'a> {
                 .boxed_local()
                 .fuse(),
             halt: claim.halted().map(Input::Halt).boxed_local().fuse(),
-            code: Fuse::terminated(),
+            requests: FuturesUnordered::new(),
+            counts: Counts::default(),
             finish: None,
         }
     }
@@ -112,7 +116,14 @@ impl<'a> EventLoop<'a> {
             input = &mut self.halt => input,
             number = interrupts.next() => Input::signal(number),
             input = &mut self.errand => input,
-            input = &mut self.code => input,
+            counts = self.claim.counts(self.counts) => {
+                self.counts = counts;
+                Input::Heard(Heard::Counts(counts))
+            }
+            Some(reply) = self.requests.next() => match reply {
+                Some(input) => input,
+                None => return,
+            },
             () = until(self.machine.poll_timeout()) => return self.machine.handle(Instant::now(), Input::Timeout),
             idle_since = relay_change(&mut self.relay) => {
                 return self.machine.handle(Instant::now(), Input::RelayChanged { idle_since });
@@ -120,6 +131,7 @@ impl<'a> EventLoop<'a> {
             news = child_news(&mut self.child, self.claim) => match news {
                 News::Wrote(stream, bytes) => return self.machine.handle(Instant::now(), Input::Wrote(stream, bytes)),
                 News::Exited(status) => Input::Exited(status),
+                News::StdinClosed => Input::StdinClosed,
             },
         };
         // The machine may now judge the child, so it must first hear all that the child has done.
@@ -156,6 +168,7 @@ impl<'a> EventLoop<'a> {
     /// Returns the machine's next input, if that is known at once.
     fn perform(&mut self, output: Output) -> Option<Input<'static>> {
         let tree = Arc::clone(&self.tree);
+        let requests = self.claim.requests();
         match output {
             Output::Record(lines) => self.claim.journal().write(lines),
             Output::Warn { code, message } => self.claim.journal().warn(&code, &message),
@@ -203,9 +216,15 @@ impl<'a> EventLoop<'a> {
             // `feed` drains the child before it gives the answer to any errand.
             Output::Drain => self.start_errand(ready(Input::Drained)),
             Output::FetchCode => {
-                let code = self.claim.recorded_code().map(Input::RecordedCode);
-                self.code = code.boxed_local().fuse();
+                self.request(requests.recorded_code().map(Input::RecordedCode).map(Some))
             }
+            Output::FetchMessages { after } => self.hear(requests.messages(after).map(Heard::Page)),
+            Output::PostPrompt(number, call) => {
+                let reply = requests.post_prompt(number, call);
+                self.hear(reply.map(move |reply| Heard::Reply(number, Box::new(reply))));
+            }
+            Output::WithdrawCall(id) => self.request(requests.withdraw_call(id).map(|()| None)),
+            Output::CancelCalls => self.relay.as_ref()?.cancel_all(),
             Output::TerminateAll => {
                 self.background.stop_watching();
                 self.start_errand(async move {
@@ -236,6 +255,14 @@ impl<'a> EventLoop<'a> {
 
     fn start_errand(&mut self, errand: impl Future<Output = Input<'static>> + 'a) {
         self.errand = errand.boxed_local().fuse();
+    }
+
+    fn request(&self, request: impl Future<Output = Option<Input<'static>>> + 'a) {
+        self.requests.push(request.boxed_local());
+    }
+
+    fn hear(&self, request: impl Future<Output = Heard> + 'a) {
+        self.request(request.map(|heard| Some(Input::Heard(heard))));
     }
 
     fn spawn(&mut self, command: Command) -> Option<Input<'static>> {

@@ -6,7 +6,7 @@ use reqwest::Url;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    agents::{Agent, Conversation, PromptSource},
+    agents::{Agent, Conversation, Permissions, PromptSource},
     arguments::duration,
     config::Config,
 };
@@ -18,6 +18,7 @@ pub struct Job {
     pub access: Access,
     pub config: Config,
     pub agent: Agent,
+    pub permissions: Permissions,
     pub task: PromptSource,
     /// The conversation to continue.
     pub resume: Option<Conversation>,

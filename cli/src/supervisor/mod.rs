@@ -15,6 +15,7 @@ mod job;
 mod kept_commands;
 mod machine;
 mod memory;
+mod requests;
 mod stages;
 
 use anyhow::Context;
@@ -58,7 +59,7 @@ pub async fn supervise(job: Job) -> anyhow::Result<u8> {
             relay_url: relay.url.clone(),
             relay_token: relay.token.clone(),
             folder: std::env::current_dir()?.to_string_lossy().into_owned(),
-            permissions: Default::default(),
+            permissions: job.permissions,
             inherited: variables::text,
         },
         task: &job.task,
@@ -66,6 +67,7 @@ pub async fn supervise(job: Job) -> anyhow::Result<u8> {
         resume: job.resume.clone(),
         remembers_conversation: job.conversation_file.is_some(),
         lost_conversation: job.lost_conversation.clone(),
+        has_inbox: claim.has_inbox(),
         bad_variable,
         grace: claim.grace(),
         teardown_timeout: job.tuning.teardown_timeout,

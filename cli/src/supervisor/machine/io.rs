@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use runwarden::protocol::{Ack, AgentCall, AgentCallReply, Inbox};
 use serde::Serialize;
 use tokio::time::Instant;
 
-use super::{ending::Ending, halt::Halt, plan::Background};
+use super::{ending::Ending, halt::Halt, plan::Background, prompts::PromptNumber};
 use crate::{
     agents::{Conversation, Stdin},
     process::{CommandLine, Status, Stream},
@@ -25,6 +26,9 @@ pub enum Input<'a> {
     Drained,
     /// The child has exited, and all that it wrote has been passed in.
     Exited(Status),
+    /// A write to the child's stdin has failed.
+    StdinClosed,
+    Heard(Heard),
     /// What the machine last asked to start could not be started, for this reason.
     StartFailed(String),
     BackgroundStarted(Started),
@@ -49,6 +53,29 @@ impl Input<'_> {
     }
 }
 
+/// What the coordinator has said about messages and prompts. An error is a refusal for good.
+pub enum Heard {
+    Counts(Counts),
+    Page(Result<Inbox, String>),
+    Reply(PromptNumber, Box<Result<AgentCallReply, String>>),
+}
+
+/// The numbers in an ack that rise when there is something to ask the coordinator for.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Counts {
+    pub messages: u32,
+    pub wakeups: u32,
+}
+
+impl Counts {
+    pub fn of(ack: &Ack) -> Self {
+        Self {
+            messages: ack.messages.unwrap_or(0),
+            wakeups: ack.wakeups.unwrap_or(0),
+        }
+    }
+}
+
 /// A background command that is running. This is the value of a `supervisor.background` event.
 #[derive(Serialize)]
 pub struct Started {
@@ -63,7 +90,8 @@ pub struct Started {
 /// Something for the event loop to do.
 ///
 /// An *errand* is an output that takes time, and is answered by an input when it is done. Only one
-/// is under way at a time: asking for another abandons the one before.
+/// is under way at a time: asking for another abandons the one before. A *request* goes to the
+/// coordinator, and any number may be under way.
 #[derive(Debug)]
 pub enum Output {
     /// Add these events, one on each line, to the journal.
@@ -98,8 +126,18 @@ pub enum Output {
     Drain,
     SaveConversation(Conversation),
     ForgetConversation,
-    /// Read the run's record, beside any errand. Answered with [`Input::RecordedCode`].
+    /// Read the run's record. A request, answered with [`Input::RecordedCode`].
     FetchCode,
+    /// A request, answered with [`Heard::Page`].
+    FetchMessages {
+        after: u32,
+    },
+    /// A request, answered with [`Heard::Reply`]. Repeating it finds the same call.
+    PostPrompt(PromptNumber, AgentCall),
+    /// Withdraw the prompt that is the call with this id. A request that needs no answer.
+    WithdrawCall(String),
+    /// Cancel every call that is open in the relay.
+    CancelCalls,
     /// Send SIGTERM to every descendant. An errand, answered with [`Input::AllGone`].
     TerminateAll,
     /// Send SIGKILL to every descendant. An errand, answered with [`Input::AllGone`].

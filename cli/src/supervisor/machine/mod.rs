@@ -15,11 +15,14 @@
 
 mod ending;
 mod halt;
+mod inbox;
 mod io;
 mod outbox;
 mod plan;
 mod preparation;
+mod prompts;
 mod running;
+mod talk;
 mod teardown;
 #[cfg(test)]
 mod tests;
@@ -30,22 +33,33 @@ use std::ops::ControlFlow::{Break, Continue};
 use ending::Cause;
 pub use ending::{Ending, Failure};
 pub use halt::Halt;
-pub use io::{Input, Output, Started};
+pub use io::{Counts, Heard, Input, Output, Started};
 use outbox::Outbox;
 pub use plan::{Action, Background, Foreground, Plan, Port, Stage};
 use preparation::{Preparation, Prepared};
+pub use prompts::PromptNumber;
 use running::Running;
+use talk::Talk;
 pub use teardown::OVERRUN;
 use teardown::{StopCode, Teardown};
 use tokio::time::Instant;
 use tracing::debug;
 use work::{Work, Worked};
 
-use crate::{agents::Conversation, process::signal_name, variables};
+use crate::{
+    agents::{Conversation, Permissions},
+    process::signal_name,
+    variables,
+};
+
+const NO_MESSAGES: &str = "warning: this coordinator is too old to pass messages to the agent";
+const CANNOT_ASK: &str =
+    "this coordinator is too old for the permissions `ask`; update it, or use `deny` or `allow`";
 
 pub struct Machine<'a> {
     plan: Plan<'a>,
     state: State,
+    talk: Talk,
     outbox: Outbox,
 }
 
@@ -65,6 +79,7 @@ impl<'a> Machine<'a> {
     pub fn new(plan: Plan<'a>) -> Self {
         Self {
             outbox: Outbox::new(&plan.id_prefix),
+            talk: Talk::new(plan.has_inbox),
             plan,
             state: State::Queued,
         }
@@ -75,7 +90,10 @@ impl<'a> Machine<'a> {
         match &self.state {
             State::Queued | State::Ended => None,
             State::Preparing(preparation) => preparation.poll_timeout(),
-            State::Working(work) => work.poll_timeout(&self.outbox),
+            State::Working(work) => [work.poll_timeout(&self.outbox), self.talk.poll_timeout()]
+                .into_iter()
+                .flatten()
+                .min(),
             State::TearingDown(teardown) => teardown.poll_timeout(&self.outbox),
         }
     }
@@ -86,6 +104,14 @@ impl<'a> Machine<'a> {
 
     pub fn handle(&mut self, now: Instant, input: Input<'_>) {
         let outbox = &mut self.outbox;
+        let input = match input {
+            // Replies can come in any state. A working agent gets what they bring with any input.
+            Input::Heard(heard) if !matches!(self.state, State::Ended) => {
+                self.talk.handle(heard, outbox);
+                Input::Timeout
+            }
+            input => input,
+        };
         self.state = match (std::mem::replace(&mut self.state, State::Ended), input) {
             (State::Ended, _) => State::Ended,
             (State::TearingDown(mut teardown), input) => {
@@ -101,15 +127,19 @@ impl<'a> Machine<'a> {
                 let next = preparation.handle(now, input, outbox);
                 self.follow_preparation(now, next)
             }
-            (State::Working(work), input) => match work.handle(now, input, outbox) {
-                Worked::Continues(work) => State::Working(work),
-                Worked::LostConversation => {
-                    let agent = self.plan.agent.name();
-                    self.warn_of_loss(&format!("{agent} no longer has the thread's conversation"));
-                    self.start_agent(now, None)
+            (State::Working(work), input) => {
+                match work.handle(now, input, &mut self.talk, outbox) {
+                    Worked::Continues(work) => State::Working(work),
+                    Worked::LostConversation => {
+                        let agent = self.plan.agent.name();
+                        self.warn_of_loss(&format!(
+                            "{agent} no longer has the thread's conversation"
+                        ));
+                        self.start_agent(now, None)
+                    }
+                    Worked::Done(cause, agent) => self.tear_down(now, cause, agent),
                 }
-                Worked::Done(cause, agent) => self.tear_down(now, cause, agent),
-            },
+            }
         };
     }
 
@@ -119,6 +149,13 @@ impl<'a> Machine<'a> {
             .begin_log(&self.plan.thread_id, &self.plan.run_id);
         if let Some(warning) = self.plan.bad_variable.take() {
             self.outbox.warn(variables::INVALID, warning);
+        }
+        if self.plan.agent.is_two_way() && !self.plan.has_inbox {
+            if self.plan.wiring.permissions == Permissions::Ask {
+                let failure = Failure::of_supervisor("not_supported", CANNOT_ASK);
+                return self.tear_down(now, Cause::Failed(failure), None);
+            }
+            self.outbox.push(Output::Say(NO_MESSAGES.to_owned()));
         }
         if let Some(why) = self.plan.lost_conversation.take() {
             self.warn_of_loss(&why);
@@ -139,7 +176,7 @@ impl<'a> Machine<'a> {
     }
 
     fn start_agent(&mut self, now: Instant, resume: Option<Conversation>) -> State {
-        match Work::start(now, &self.plan, resume, &mut self.outbox) {
+        match Work::start(now, &self.plan, resume, &mut self.talk, &mut self.outbox) {
             Ok(work) => State::Working(work),
             Err(failure) => self.tear_down(now, Cause::Failed(failure), None),
         }
@@ -174,18 +211,16 @@ impl<'a> Machine<'a> {
                 success.map_or(Cause::Signalled(number), Cause::Reported)
             }
         };
-        let teardown = Teardown::start(now, cause, running, &self.plan, &mut self.outbox);
-        State::TearingDown(teardown.with(stop_code))
+        State::TearingDown(self.start_teardown(now, cause, running).with(stop_code))
     }
 
     fn tear_down(&mut self, now: Instant, cause: Cause, running: Option<Running>) -> State {
-        State::TearingDown(Teardown::start(
-            now,
-            cause,
-            running,
-            &self.plan,
-            &mut self.outbox,
-        ))
+        State::TearingDown(self.start_teardown(now, cause, running))
+    }
+
+    fn start_teardown(&mut self, now: Instant, cause: Cause, running: Option<Running>) -> Teardown {
+        self.talk.withdraw_prompts(&mut self.outbox);
+        Teardown::start(now, cause, running, &self.plan, &mut self.outbox)
     }
 
     /// Writes the terminal event, unless the run never left the queue, and finishes.

@@ -27,6 +27,8 @@ pub struct Plan<'a> {
     pub remembers_conversation: bool,
     /// If the thread had a conversation that cannot be continued, this says why.
     pub lost_conversation: Option<String>,
+    /// Whether the coordinator will pass messages to this agent, and take its prompts.
+    pub has_inbox: bool,
     /// A warning about a variable's value, to give once the log has begun.
     pub bad_variable: Option<String>,
     /// The time between SIGTERM and SIGKILL, and how long an agent may idle after its result.

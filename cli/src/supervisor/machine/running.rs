@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     agents::{Opening, Session},
+    events::Events,
     process::Status,
 };
 
@@ -62,18 +63,28 @@ impl Running {
                     .handle_output(stream, bytes, now, outbox.events())
             }
             Input::Timeout => self.session.handle_timeout(now, outbox.events()),
+            Input::StdinClosed => self.session.handle_stdin_closed(now, outbox.events()),
             Input::Exited(status) => self.status = Some(status),
             _ => {}
         }
-        self.session.finish(outbox.events());
         let has_made_events = outbox.record();
         self.pass_stdin(outbox);
         has_made_events
     }
 
-    pub fn stop(&mut self, outbox: &mut Outbox) {
-        self.session.handle_stop(outbox.events());
+    /// Does something with the session, and passes on what that has for stdin.
+    pub fn act<T>(
+        &mut self,
+        outbox: &mut Outbox,
+        action: impl FnOnce(&mut Session, &mut Events) -> T,
+    ) -> T {
+        let result = action(&mut self.session, outbox.events());
         self.pass_stdin(outbox);
+        result
+    }
+
+    pub fn stop(&mut self, outbox: &mut Outbox) {
+        self.act(outbox, Session::handle_stop);
     }
 
     pub fn pass_stdin(&mut self, outbox: &mut Outbox) {

@@ -14,6 +14,7 @@ use super::{
     outbox::{Outbox, SHORT_WAIT},
     plan::Plan,
     running::Running,
+    talk::Talk,
 };
 use crate::{
     agents::{Conversation, Opening, PromptSource},
@@ -30,6 +31,8 @@ pub struct Work {
     last_active: Instant,
     /// `None` while a call through the relay is open.
     relay_idle_since: Option<Instant>,
+    /// Whether the agent waits for a person's answer or for a message.
+    is_kept_waiting: bool,
 }
 
 pub enum Worked {
@@ -45,6 +48,7 @@ impl Work {
         now: Instant,
         plan: &Plan<'_>,
         resume: Option<Conversation>,
+        talk: &mut Talk,
         outbox: &mut Outbox,
     ) -> Result<Self, Failure> {
         let name = plan.agent.name();
@@ -66,6 +70,7 @@ impl Work {
             inherits_stdin: matches!(plan.task, PromptSource::Inherited),
         });
         agent.pass_stdin(outbox);
+        talk.exchange(now, &mut agent, outbox);
         Ok(Self {
             agent,
             name,
@@ -74,6 +79,7 @@ impl Work {
             saved: None,
             last_active: now,
             relay_idle_since: Some(now),
+            is_kept_waiting: talk.keeps_waiting(),
         })
     }
 
@@ -88,12 +94,22 @@ impl Work {
         deadlines.into_iter().flatten().min()
     }
 
-    pub fn handle(mut self, now: Instant, input: Input<'_>, outbox: &mut Outbox) -> Worked {
+    pub fn handle(
+        mut self,
+        now: Instant,
+        input: Input<'_>,
+        talk: &mut Talk,
+        outbox: &mut Outbox,
+    ) -> Worked {
         let had_result = self.agent.session().turn_end().is_some();
         let has_made_events = self.agent.handle(now, &input, outbox);
+        if self.agent.status().is_none() {
+            talk.exchange(now, &mut self.agent, outbox);
+        }
+        let was_kept_waiting = std::mem::replace(&mut self.is_kept_waiting, talk.keeps_waiting());
         let has_result = self.agent.session().turn_end().is_some();
         // The line that ends a turn may make no event, since the terminal event is held back.
-        if has_made_events || (has_result && !had_result) {
+        if has_made_events || was_kept_waiting || (has_result && !had_result) {
             self.last_active = now;
         }
         if !has_result {
@@ -106,7 +122,7 @@ impl Work {
             }
             Input::Exited(status) => {
                 debug!("the agent {status}");
-                return self.exited(outbox);
+                return self.exited(talk, outbox);
             }
             Input::RelayChanged { idle_since } => self.relay_idle_since = idle_since,
             Input::Timeout => self.check_idle(now, outbox),
@@ -137,7 +153,7 @@ impl Work {
 
     /// Since when an agent that has given its result has done nothing.
     fn idle_since(&self, outbox: &Outbox) -> Option<Instant> {
-        self.result(outbox)?;
+        self.result(outbox).filter(|_| !self.is_kept_waiting)?;
         Some(self.relay_idle_since?.max(self.last_active))
     }
 
@@ -163,11 +179,12 @@ impl Work {
         }
     }
 
-    fn exited(mut self, outbox: &mut Outbox) -> Worked {
+    fn exited(mut self, talk: &mut Talk, outbox: &mut Outbox) -> Worked {
         if !(self.remembers_conversation && self.agent.session().has_lost_conversation()) {
             return Worked::Done(Cause::Exited, Some(self.agent));
         }
         self.agent.end(outbox);
+        talk.start_over(&mut self.agent, outbox);
         outbox.end_wait();
         Worked::LostConversation
     }

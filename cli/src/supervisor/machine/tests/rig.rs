@@ -40,6 +40,9 @@ pub struct Rig {
     /// What waits in the child's stdout.
     pub unread: &'static str,
     pub has_forgotten: bool,
+    pub said: Vec<String>,
+    /// What was asked of the coordinator and the relay, in order.
+    pub requests: Vec<String>,
     /// What was started in the foreground, in order.
     pub started: Vec<CommandLine>,
     pub stdin: Vec<Stdin>,
@@ -73,6 +76,7 @@ pub fn plan(format: Format, config: &str) -> Plan<'static> {
         resume: None,
         remembers_conversation: false,
         lost_conversation: None,
+        has_inbox: false,
         bad_variable: None,
         grace: Duration::from_millis(GRACE),
         teardown_timeout: Duration::from_millis(TEARDOWN),
@@ -93,6 +97,8 @@ impl Rig {
             open_calls: 0,
             unread: "",
             has_forgotten: false,
+            said: Vec::new(),
+            requests: Vec::new(),
             started: Vec::new(),
             stdin: Vec::new(),
             warnings: Vec::new(),
@@ -170,7 +176,12 @@ impl Rig {
             Output::Finish { ending, deliver_by } => {
                 self.finish = Some((ending, deliver_by.map(|time| self.since_start(time))));
             }
-            Output::Say(_) | Output::FetchCode | Output::AwaitPort(_) | Output::AbandonErrand => {}
+            Output::FetchMessages { after } => self.requests.push(format!("fetch after {after}")),
+            Output::PostPrompt(number, _) => self.requests.push(format!("post {}", number.0)),
+            Output::WithdrawCall(id) => self.requests.push(format!("withdraw {id}")),
+            Output::CancelCalls => self.requests.push("cancel calls".to_owned()),
+            Output::Say(text) => self.said.push(text),
+            Output::FetchCode | Output::AwaitPort(_) | Output::AbandonErrand => {}
         }
         Vec::new()
     }
