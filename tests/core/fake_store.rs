@@ -13,6 +13,7 @@ use crate::{
         json::to_string,
         log::Row,
         mail::{Mail, MailId, Recipient},
+        message::{MessageNumber, StoredMessage},
         store::{
             Document, Expiring, RunKey, Settled, Store, StoredRun, Write, format::StoredProgress,
         },
@@ -45,6 +46,7 @@ pub struct FakeRun {
     pub json: [String; 3],
     pub log: Vec<(Row, Option<String>)>,
     pub calls: BTreeMap<CallNumber, StoredCall>,
+    pub messages: BTreeMap<MessageNumber, StoredMessage>,
     pub documents: BTreeMap<Document, String>,
 }
 
@@ -124,6 +126,7 @@ impl Data {
                     json: json(run),
                     log: Vec::new(),
                     calls: BTreeMap::new(),
+                    messages: BTreeMap::new(),
                     documents: BTreeMap::new(),
                 };
                 assert!(self.runs.insert(run.key, stored).is_none());
@@ -155,6 +158,13 @@ impl Data {
                 let call = self.run(key).calls.get_mut(&number).unwrap();
                 assert!(call.outcome.is_none(), "a call is answered once");
                 (call.state, call.outcome) = (state, outcome.cloned());
+            }
+            Write::InsertMessage(key, message) => {
+                let messages = &mut self.run(key).messages;
+                assert!(messages.insert(message.number, message.clone()).is_none());
+            }
+            Write::UpdateMessage(key, number, state) => {
+                self.run(key).messages.get_mut(&number).unwrap().state = state;
             }
             Write::InsertMail(mail) => {
                 let id = MailId(self.mail.keys().next_back().map_or(1, |last| last.0 + 1));
@@ -281,6 +291,18 @@ impl Store for FakeStore {
                 call.number > after && state.is_none_or(|state| state == call.state)
             });
             calls.map(|call| call.number).take(limit).collect()
+        }))
+    }
+
+    fn message(&self, key: RunKey, number: MessageNumber) -> Result<Option<StoredMessage>> {
+        Ok(self.with_run(key, |run| run.messages.get(&number).cloned()))
+    }
+
+    fn message_with_key(&self, run: RunKey, key: &str) -> Result<Option<MessageNumber>> {
+        Ok(self.with_run(run, |run| {
+            let mut messages = run.messages.values();
+            let found = messages.find(|message| message.key.as_deref() == Some(key));
+            found.map(|message| message.number)
         }))
     }
 

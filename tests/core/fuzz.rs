@@ -11,6 +11,7 @@ use crate::{
         bridge::{Catalog, Decision, Outcome, mcp},
         json,
         log::{StreamBuffer, parse_batch},
+        message::NewMessage,
         run::AgentRequest,
         tail::Presenter,
         thread::{Input, NewRun},
@@ -178,6 +179,7 @@ fn any_request_is_refused_with_a_4xx_or_makes_a_valid_launch() {
         r#"{"threadId":"t","messages":[{"role":"user"}],"timeouts":{"stall":"1h 30m"},"tools":[{"name":"a","inputSchema":{ }}]}"#,
         r#"{"threadId":"t","runId":"r","messages":[],"state":{"a":1},"tools":[{"name":"a","parameters":{"type":"object"}}]}"#,
         r#"{"content":[{"type":"text"}]}"#,
+        r#"{"content":[{"type":"text","text":"\ud83d"},{"type":"image"}],"interrupt":true}"#,
         r#"{"type":"exit","code":1,"signal":"KILL","error":{"message":"m"}}"#,
         "1h 30m 1.5s",
     ];
@@ -192,6 +194,7 @@ fn any_request_is_refused_with_a_4xx_or_makes_a_valid_launch() {
                 entropy: [[0; 24]; 4],
             };
             let id: RunId = world.ask(create)?;
+            assert_json_line(&json::to_string(&world.messages(&id, false)));
             world
                 .thread
                 .launch_body(&id)
@@ -203,6 +206,7 @@ fn any_request_is_refused_with_a_4xx_or_makes_a_valid_launch() {
             json::request::<Answer>(input)
                 .and_then(Decision::try_from)
                 .map(drop),
+            NewMessage::read(input, None).map(|new| assert_json_line(new.content.as_str())),
             json::request::<PatchRun>(input).map(drop),
             json::request::<Exit>(input).map(drop),
             AgentRequest::from_frame(input).map(drop),

@@ -16,11 +16,12 @@ use crate::{
         bridge::{CallNumber, Outcome, StoredCall},
         log::Row,
         mail::{Mail, Recipient},
+        message::{MessageNumber, StoredMessage},
         store::{
             Document, Expiring, RunKey, Settled, Store, StoredRun, Write, format::StoredProgress,
         },
     },
-    protocol::{CallState, Json, RunId, Seq, Status, Timestamp},
+    protocol::{CallOrigin, CallState, Json, MessageState, RunId, Seq, Status, Timestamp},
 };
 
 macro_rules! contract {
@@ -43,6 +44,7 @@ contract!(
     a_forgotten_run_is_hidden_and_then_purged,
     rows_come_back_whole_from_any_event,
     calls_and_documents_of_any_size_come_back,
+    messages_come_back_and_go_with_their_run,
     mail_comes_soonest_first_for_each_recipient,
 );
 
@@ -204,6 +206,7 @@ fn calls_and_documents_of_any_size_come_back(store: &impl Store) {
             name: "tool".into(),
             args: Json::of(args),
             state: CallState::Pending,
+            origin: (number.0 == 1).then_some(CallOrigin::Agent),
             created_at: Timestamp(5),
             outcome: None,
         };
@@ -234,6 +237,29 @@ fn calls_and_documents_of_any_size_come_back(store: &impl Store) {
     );
     assert_eq!(store.call_with_key(key, "key 2"), Ok(Some(CallNumber(2))));
     assert_eq!(store.call_with_key(other, "key 2"), Ok(None));
+}
+
+fn messages_come_back_and_go_with_their_run(store: &impl Store) {
+    let [key, other] = [1, 2].map(|key| insert(store, key).key);
+    let number = MessageNumber(1);
+    let mut message = StoredMessage {
+        number,
+        key: Some("a key".into()),
+        state: MessageState::Queued,
+        seq: Seq(7),
+    };
+    let delivery = Write::UpdateMessage(key, number, MessageState::Delivered);
+    store
+        .commit(&[Write::InsertMessage(key, &message), delivery])
+        .unwrap();
+    message.state = MessageState::Delivered;
+    assert_eq!(store.message(key, number), Ok(Some(message)));
+    assert_eq!(store.message_with_key(key, "a key"), Ok(Some(number)));
+    assert_eq!(store.message_with_key(other, "a key"), Ok(None));
+    store.commit(&[Write::ForgetRun(key)]).unwrap();
+    store.purge(key).unwrap();
+    let reused = insert(store, 1).key;
+    assert_eq!(store.message_with_key(reused, "a key"), Ok(None));
 }
 
 fn mail_comes_soonest_first_for_each_recipient(store: &impl Store) {

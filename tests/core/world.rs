@@ -20,10 +20,14 @@ use crate::{
         fault::{Fault, Result},
         log::{Line, StreamBuffer},
         mail::{Mail, MailId, Recipient, Undelivered},
-        run::{AgentRequest, RunInput, RunnerAnswer, Task},
+        message::{Abilities, NewMessage},
+        run::{AgentRequest, Introduction, RunInput, RunnerAnswer, Task},
         thread::{App, Effect, Input, Joined, LinkState, Links, NewRun, Reply, Thread},
     },
-    protocol::{Ack, Json, Limit, Record, RunId, Seq, Timestamp, Tool},
+    protocol::{
+        Ack, AgentCall, AgentCallReply, Json, Limit, Message, MessageSent, Record, RunId, Seq,
+        Timestamp, Tool,
+    },
 };
 
 pub const SECRET: &str = "whsec_c2VjcmV0";
@@ -94,6 +98,8 @@ pub struct World {
     pub hooks_return: bool,
     /// Whether mail is delivered at once.
     pub mail_flows: bool,
+    /// What the agents declare that they can do.
+    pub abilities: Abilities,
     created: u64,
 }
 
@@ -133,6 +139,7 @@ impl World {
             times_emptied: 0,
             hooks_return: true,
             mail_flows: true,
+            abilities: Abilities::default(),
             created: 0,
         }
     }
@@ -287,8 +294,42 @@ impl World {
 
     /// A request of the agent that has claimed the run, or will.
     pub fn agent(&mut self, id: &RunId, request: AgentRequest<'_>) -> Result<Ack> {
-        let instance = Some("own");
-        self.ask(Input::Run(id, RunInput::Agent { instance, request }))
+        self.ask(Input::Run(
+            id,
+            RunInput::Agent(self.introduction(), request),
+        ))
+    }
+
+    fn introduction(&self) -> Introduction<'static> {
+        Introduction {
+            instance: Some("own"),
+            can: self.abilities,
+        }
+    }
+
+    pub fn say(&mut self, id: &RunId, body: Value, key: Option<&str>) -> Result<MessageSent> {
+        let new = NewMessage::read(body.to_string().as_bytes(), key.map(str::to_owned))?;
+        self.ask(Input::Message(id, new))
+    }
+
+    /// Every page of the run's messages.
+    pub fn messages(&self, id: &RunId, is_viewer: bool) -> Vec<Message> {
+        let mut page = self.thread.messages(id, None, is_viewer).unwrap();
+        let mut all = page.messages;
+        while let Some(cursor) = page.cursor {
+            page = self.thread.messages(id, Some(&cursor), is_viewer).unwrap();
+            all.extend(page.messages);
+        }
+        all
+    }
+
+    pub fn prompt(&mut self, run: &RunId, prompt: AgentCall, key: &str) -> Result<AgentCallReply> {
+        self.ask(Input::Prompt {
+            run,
+            agent: self.introduction(),
+            prompt: &prompt,
+            key: Some(key),
+        })
     }
 
     pub fn append(&mut self, id: &RunId, offset: Option<u64>, events: &[Value]) -> Result<Ack> {
@@ -371,18 +412,34 @@ impl World {
     }
 
     pub fn try_call(&mut self, id: &RunId, name: &str, key: Option<&str>) -> Result<Joined> {
+        self.join(id, name, key, false)
+    }
+
+    /// Makes or rejoins a call as the relay does, which can wait on the link.
+    pub fn offer_to_park(&mut self, id: &RunId, name: &str, key: &str) -> Joined {
+        self.join(id, name, Some(key), true).unwrap()
+    }
+
+    pub fn join(
+        &mut self,
+        id: &RunId,
+        name: &str,
+        key: Option<&str>,
+        can_park: bool,
+    ) -> Result<Joined> {
         self.ask(Input::Call {
             run: id,
             name,
             args: Json::of(&json!({})),
             key,
+            can_park,
         })
     }
 
     pub fn call(&mut self, id: &RunId, name: &str) -> CallNumber {
         match self.try_call(id, name, None).unwrap() {
             Joined::Waiting(number) => number,
-            Joined::Answered(outcome) => panic!("a new call was answered with {outcome:?}"),
+            other => panic!("a new call gave {other:?}"),
         }
     }
 
@@ -518,4 +575,12 @@ pub fn lines(stream: &str) -> Vec<Line> {
     let mut buffer = StreamBuffer::default();
     buffer.feed(stream.as_bytes());
     buffer.take(Timestamp(0))
+}
+
+pub fn receipt(message_id: &str) -> Value {
+    json!({"type": "CUSTOM", "name": "agent.receipt", "value": {"messageId": message_id}})
+}
+
+pub fn permission() -> AgentCall {
+    AgentCall::permission("Bash", Json::of(&json!({"command": "make"})))
 }

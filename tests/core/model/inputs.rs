@@ -8,7 +8,7 @@ use crate::{
     engine::{
         bridge::{CallNumber, Decision, Execution},
         fault::Result,
-        run::{AgentRequest, RunInput, RunnerAnswer, Task},
+        run::{AgentRequest, Introduction, RunInput, RunnerAnswer, Task},
         thread::Input,
     },
     protocol::{Ack, BridgeState, ErrorCode, RunId, Timestamp},
@@ -42,9 +42,13 @@ impl Model {
                 self.world
                     .deliver(self.rng.usize(..self.world.deliveries.len()), result);
             }
-            _ => {
+            luck => {
                 self.world.store.0.failing.set(self.rng.u8(..12) == 0);
-                self.request(&id);
+                if luck >= 86 {
+                    self.talk(&id);
+                } else {
+                    self.request(&id);
+                }
                 self.world.store.0.failing.set(false);
             }
         }
@@ -90,7 +94,7 @@ impl Model {
         }
     }
 
-    fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+    pub(super) fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
         self.rng.choice(choices).unwrap().clone()
     }
 
@@ -148,10 +152,11 @@ impl Model {
                     self.pick(&[None, Some("a"), Some("b")]),
                 );
                 let is_closed = self.world.record(id).bridge.state == BridgeState::Closed;
-                let joined = self.world.try_call(
+                let joined = self.world.join(
                     id,
                     name,
                     key.map(|key| format!("{name} {key}")).as_deref(),
+                    self.rng.bool(),
                 );
                 assert!(
                     is_closed
@@ -228,9 +233,16 @@ impl Model {
             _ => AgentRequest::Heartbeat { written: 99 },
         };
         let instance = self.pick(&[None, Some("rival")]);
-        let reply = self
-            .world
-            .ask::<Ack>(Input::Run(id, RunInput::Agent { instance, request }));
+        let reply = self.world.ask::<Ack>(Input::Run(
+            id,
+            RunInput::Agent(
+                Introduction {
+                    instance,
+                    ..Introduction::default()
+                },
+                request,
+            ),
+        ));
         let code = reply.expect_err("a run has one agent").code;
         assert!(
             matches!(code, ErrorCode::Claimed | ErrorCode::Unavailable),
@@ -315,7 +327,7 @@ impl Model {
         }
     }
 
-    fn acknowledge(&mut self, id: &RunId, fresh: Vec<Value>, ack: &Ack) {
+    pub(super) fn acknowledge(&mut self, id: &RunId, fresh: Vec<Value>, ack: &Ack) {
         let known = self.known(id);
         for event in fresh {
             let call = event["toolCallId"].as_str().unwrap_or_default().to_owned();
@@ -381,11 +393,11 @@ impl Model {
         }
     }
 
-    fn known(&mut self, id: &RunId) -> &mut Known {
+    pub(super) fn known(&mut self, id: &RunId) -> &mut Known {
         self.runs.get_mut(id).unwrap()
     }
 
-    fn note<T>(&mut self, id: &RunId, reply: &Result<T>, is_activity: bool) {
+    pub(super) fn note<T>(&mut self, id: &RunId, reply: &Result<T>, is_activity: bool) {
         if reply.is_ok() {
             let now = Some(self.world.now);
             let known = self.known(id);

@@ -1,8 +1,9 @@
 //! Drives a thread with random inputs, clock jumps, repeated alarms, failing storage and reloads,
-//! and checks the five promises after every step. `RUNWARDEN_SEEDS` sets how many seeds run.
+//! and checks the six promises after every step. `RUNWARDEN_SEEDS` sets how many seeds run.
 
 mod inputs;
 mod promises;
+mod talk;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -15,8 +16,8 @@ use serde_json::Value;
 use super::world::{RUNNER, TOOLS, WEBHOOKS, World};
 use crate::{
     RunView, Verdict, Watchdog,
-    engine::run::RunInput,
-    protocol::{Cancel, Clock, Phase, Record, RunError, RunId, Timestamp},
+    engine::{message::Abilities, run::RunInput},
+    protocol::{Cancel, Clock, MessageState, Phase, Record, RunError, RunId, Timestamp},
 };
 
 const STEPS: usize = 150;
@@ -48,6 +49,7 @@ struct Known {
     /// Each stored event with its time, and how many rows they came from.
     log: Vec<(Timestamp, Value)>,
     rows_seen: usize,
+    talk: talk::Talk,
 }
 
 impl Known {
@@ -80,6 +82,8 @@ impl Model {
         variables.extend(rng.bool().then_some(("RUNNER_MODE", "stream")));
         variables.extend(rng.bool().then_some(("RETENTION", "2h")));
         let mut world = World::with_watchdog(&variables, watchdog);
+        let abilities = ["", "message", "message, interrupt", "message, interrupt"];
+        world.abilities = Abilities::read(rng.choice(abilities).unwrap());
         (world.hooks_return, world.mail_flows) = (false, false);
         Self {
             world,
@@ -165,6 +169,45 @@ fn counting_an_outage_as_part_of_the_warning_is_caught() {
         ..Model::new(seed, crate::DefaultWatchdog)
     });
     assert!(message.contains("could have been heard"), "{message}");
+}
+
+#[test]
+fn taking_a_fetched_message_for_a_delivered_one_is_caught() {
+    let bug = |model: &mut Model| {
+        for (id, known) in &model.runs {
+            let Ok(run) = model.world.thread.run(id) else {
+                continue;
+            };
+            let mut data = model.world.store.0.data.borrow_mut();
+            for message in data.runs.get_mut(&run.key()).unwrap().messages.values_mut() {
+                if known.talk.held.contains(&run.inbox().id(message.number)) {
+                    message.state = MessageState::Delivered;
+                }
+            }
+        }
+    };
+    let message = caught(|seed| Model {
+        bug,
+        ..Model::new(seed, crate::DefaultWatchdog)
+    });
+    assert!(message.contains("a message is delivered once"), "{message}");
+}
+
+#[test]
+fn queueing_a_repeated_message_again_is_caught() {
+    let bug = |model: &mut Model| {
+        let mut data = model.world.store.0.data.borrow_mut();
+        let messages = data
+            .runs
+            .values_mut()
+            .flat_map(|run| run.messages.values_mut());
+        messages.for_each(|message| message.key = None);
+    };
+    let message = caught(|seed| Model {
+        bug,
+        ..Model::new(seed, crate::DefaultWatchdog)
+    });
+    assert!(message.contains("a message is delivered once"), "{message}");
 }
 
 #[test]

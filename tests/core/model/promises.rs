@@ -1,10 +1,10 @@
-//! The five promises, and the rules of the queue and the outbox.
+//! The promises, and the rules of the queue and the outbox. The one on messages is in `talk.rs`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{Known, Model};
+use super::{Known, Model, talk::a_message_is_delivered_once_or_reported};
 use crate::{
     engine::{
         index::IndexEntry,
@@ -47,6 +47,7 @@ impl Model {
             the_bridge_outlives_the_run(world, known, &record);
             nothing_acknowledged_is_lost(world, known, &record, &log);
             an_outcome_is_final(known, &record, &log);
+            a_message_is_delivered_once_or_reported(world, &known.talk, &record, &log);
             (known.seen, known.log) = (Some(record), log);
         }
         if let Some(deadline) = world.thread.deadline() {
@@ -161,6 +162,17 @@ impl Model {
                     sent.count(),
                     usize::from(self.has_webhooks),
                     "one {kind} webhook arrives"
+                );
+            }
+            if let Some(known) = self.runs.get(id).filter(|_| self.has_webhooks) {
+                let logged = (known.log.iter())
+                    .filter(|(_, event)| event["value"]["state"] == "undelivered");
+                let sent = (webhooks.values())
+                    .filter(|mail| mail.run_id == *id && mail.body.contains("message.undelivered"));
+                assert_eq!(
+                    sent.count(),
+                    logged.count(),
+                    "each undelivered message is reported"
                 );
             }
         }
@@ -307,7 +319,8 @@ fn nothing_acknowledged_is_lost(
 ) {
     // The coordinator's own events are CUSTOM, or terminal ones with a code or a run id.
     let is_the_agents = |event: &&Value| {
-        event["type"] != "CUSTOM" && event.get("code").or(event.get("runId")).is_none()
+        (event["type"] != "CUSTOM" || event["name"] == "agent.receipt")
+            && event.get("code").or(event.get("runId")).is_none()
     };
     let stored = log.iter().map(|(_, event)| event).filter(is_the_agents);
     assert!(
