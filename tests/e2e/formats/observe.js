@@ -13,6 +13,7 @@ export async function observe(worker, runs) {
       ...(await check(worker.request("GET", `/_agent/${run.runId}`, { token: run.agentToken }))),
       events: await run.events({ late: true }),
       calls: await run.calls(),
+      conversation: await worker.get(`/runs/${run.runId}/messages`),
     });
   }
   const shorten = (_, value) =>

@@ -2,7 +2,7 @@
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
-import { until, Worker } from "../support/index.ts";
+import { check, until, Worker } from "../support/index.ts";
 import { observe } from "./observe.js";
 
 const folder = join(import.meta.dirname, "fixtures", process.argv[2]);
@@ -36,7 +36,24 @@ await live.append([{ type: "TOOL_CALL_START", toolCallId: "c", toolCallName: "Ba
 live.callTool("gate", {}, { headers: { "idempotency-key": "gated" } }).catch(() => {});
 await live.call("approval");
 
-const runs = [ended, live, await create("queued")];
+const talking = await worker.createRun({
+  threadId: "stored",
+  ifBusy: "parallel",
+  timeouts: forever,
+});
+const asAgent = {
+  token: talking.agentToken,
+  headers: { "runwarden-can": "message", "idempotency-key": "k" },
+};
+const prompt = { type: "permission", name: "Bash", args: {} };
+await check(worker.request("POST", `/_agent/${talking.runId}/calls`, { ...asAgent, body: prompt }));
+const say = (content) =>
+  check(worker.request("POST", `/runs/${talking.runId}/messages`, { body: { content } }));
+const { messageId } = await say("taken");
+await say("still queued");
+await talking.append([{ type: "CUSTOM", name: "agent.receipt", value: { messageId } }]);
+
+const runs = [ended, live, await create("queued"), talking];
 await until(async () => (await worker.get("/runs?phase=queued")).runs.length);
 const seen = await observe(worker, runs);
 await worker.kill();

@@ -35,7 +35,12 @@ for (const version of readdirSync(FIXTURES)) {
     const runs = created.map((run) => new Run(worker, run));
     assert.deepEqual(like(seen, await observe(worker, runs)), like(seen, seen));
 
-    const [, live, queued] = runs;
+    const [, live, queued, talking] = runs;
+    const say = (run) =>
+      worker.request("POST", `/runs/${run.runId}/messages`, { body: { content: "hello" } });
+    assert.equal((await say(live)).body.code, "not_supported");
+    assert.equal((await say(queued)).status, 202);
+    await talking?.exit();
     const { callId } = await live.call("approval");
     await live.answer(callId, { approve: true });
     await live.answer(callId, { result: "after the upgrade" });
