@@ -35,6 +35,29 @@ export type Signal = string | number;
  */
 export type AgentState = "unknown" | "alive" | "lost" | "exited";
 /**
+ * What kind of answer an agent's call needs.
+ *
+ * - `permission`: A call in the state `approval`, answered with `{approve}`.
+ * - `question`: A `pending` call named `question`, answered with `{result}`.
+ */
+export type AgentCallKind = "permission" | "question";
+/**
+ * Who made a call, other than through the bridge.
+ *
+ * - `agent`: It is the agent's own permission prompt or question.
+ */
+export type CallOrigin = "agent";
+/**
+ * Where a call is in its life.
+ *
+ * - `approval`: Waiting for `{approve}`.
+ * - `pending`: Waiting for the app's answer.
+ * - `running`: Executing.
+ * - `done`: It has a result.
+ * - `failed`: It has an error.
+ */
+export type CallState = "approval" | "pending" | "running" | "done" | "failed";
+/**
  * Whether the bridge is open.
  *
  * - `open`: The run is live.
@@ -73,17 +96,8 @@ export type Clock = "connect" | "stall" | "tool" | "heartbeat" | "run" | "custom
  */
 export type WorkKind = "tool" | "step";
 /**
- * Where a call is in its life.
- *
- * - `approval`: Waiting for `{approve}`.
- * - `pending`: Waiting for the app's answer.
- * - `running`: Executing.
- * - `done`: It has a result.
- * - `failed`: It has an error.
- */
-export type CallState = "approval" | "pending" | "running" | "done" | "failed";
-/**
- * What a new run does when its thread has a live run, or an agent not yet out of the way.
+ * What a new run does when its thread has a live run, or an earlier agent may still be using its
+ * workspace.
  *
  * - `queue`: Waits its turn.
  * - `reject`: Is refused with 409.
@@ -98,18 +112,40 @@ export type IfBusy = "queue" | "reject" | "interrupt" | "parallel";
  * - `app`: The call waits for an answer through the calls route.
  */
 export type Via = "http" | "app";
+/**
+ * Who sent a message.
+ *
+ * - `app`: The holder of the API key.
+ */
+export type Sender = "app";
+/**
+ * Whether the agent has a message.
+ *
+ * - `opening`: The run was created with it.
+ * - `queued`: It waits for the agent.
+ * - `delivered`: The agent has taken it into its conversation.
+ * - `undelivered`: The run ended first, or its agent cannot take it. A late receipt makes it `delivered`.
+ */
+export type MessageState = "opening" | "queued" | "delivered" | "undelivered";
 
 /** The reply to an append, a heartbeat or an exit. */
 export interface Ack {
   /** The run's `heartbeat` limit, which a `PATCH` can change; `null` for none. */
   heartbeatMs: number | null;
   lastSeq: Seq;
+  /** How many later messages the run has been sent, if the agent has declared that it takes them. */
+  messages?: number;
   /** How many of the agent's events are stored: the next batch's `offset`. */
   offset: number;
   phase: Phase;
   status: Status;
   /** Set when the agent should stop. */
   stop: Stop | null;
+  /**
+   * Rises whenever a call that the agent waits for without an open request may have an answer.
+   * If it is absent, it is 0.
+   */
+  wakeups?: number;
 }
 /** Asks the agent to stop. */
 export interface Stop {
@@ -120,6 +156,11 @@ export interface Stop {
 }
 /** What is known of the agent's process. */
 export interface Agent {
+  /**
+   * What it has declared that it can do, such as `message` and `interrupt`. It is absent until
+   * an agent has claimed the run.
+   */
+  can?: string[];
   exit?: AgentExit;
   lastSeenAt?: Timestamp;
   state: AgentState;
@@ -138,6 +179,40 @@ export interface RunError {
   code: string;
   /** The cause, for people. */
   message: string;
+}
+/** The body of `POST /_agent/:id/calls`: something that the agent asks a person. */
+export interface AgentCall {
+  /** The tool's arguments, or the question: an object. */
+  args?: {
+    [k: string]: unknown;
+  } | null;
+  /** The tool that a permission is for. A question has none. */
+  name?: string | null;
+  type: AgentCallKind;
+}
+/** The reply to `POST /_agent/:id/calls`. */
+export interface AgentCallReply {
+  call: Call;
+  /** While the call waits, repeat the request once an ack's `wakeups` is more than this. */
+  wakeups: number;
+}
+/** One call of a host tool, or one of the agent's own prompts. */
+export interface Call {
+  /** Its arguments: an object. */
+  args: unknown;
+  /** Names the call. No other call of any run has it. */
+  callId: string;
+  createdAt: Timestamp;
+  /** Why it failed. */
+  error?: string;
+  /** The tool. */
+  name: string;
+  origin?: CallOrigin;
+  /** Its result, or its MCP content blocks. */
+  result?: unknown;
+  state: CallState;
+  /** MCP's `structuredContent`, if the answer had it. */
+  structuredContent?: unknown;
 }
 /** The body of `POST /runs/:id/calls/:callId`: one of `approve`, `result`, `content` and `error`. */
 export interface Answer {
@@ -250,23 +325,6 @@ export interface OpenWork {
   /** The subagent that is doing it, or that it stands for. */
   subagentRunId?: string;
 }
-/** One call of a host tool. */
-export interface Call {
-  /** Its arguments: an object. */
-  args: unknown;
-  /** Names the call. No other call of any run has it. */
-  callId: string;
-  createdAt: Timestamp;
-  /** Why it failed. */
-  error?: string;
-  /** The tool. */
-  name: string;
-  /** Its result, or its MCP content blocks. */
-  result?: unknown;
-  state: CallState;
-  /** MCP's `structuredContent`, if the answer had it. */
-  structuredContent?: unknown;
-}
 /** The reply to `GET /runs/:id/calls`. */
 export interface CallPage {
   /** Oldest first. */
@@ -295,6 +353,8 @@ export interface CreateRun {
   } | null;
   /** What an expired `stall` or `tool` clock does. */
   onStall?: OnStall | null;
+  /** Lets the run's viewers read the user's and the assistant's opening messages. */
+  shareMessages?: boolean | null;
   /** The conversation or workspace. By default, a new one. */
   threadId?: string | null;
   /** Limits that replace the app's. */
@@ -367,7 +427,7 @@ export interface Created {
   runId: RunId;
   /** Its thread. */
   threadId: string;
-  /** Reads the record, the log and the calls. */
+  /** Reads the record, the log, the calls and the messages. */
   viewerToken: string;
 }
 /** One event of the log, in a page or a tail. */
@@ -414,6 +474,56 @@ export interface RunErrorInput {
   /** The cause, for people. */
   message: string;
 }
+/** The reply to `GET /_agent/:id/messages`. */
+export interface Inbox {
+  /** The queued messages, oldest first. */
+  messages: InboxMessage[];
+  /** The number of the last message that this page covers: the next request's `after`. */
+  through: number;
+}
+/** A message as the agent gets it. */
+export interface InboxMessage {
+  /** Text, or an array of AG-UI content parts. */
+  content: unknown;
+  /** Whether to stop the current command or model request first. */
+  interrupt: boolean;
+  /** What its receipt names. */
+  messageId: string;
+  /** Its place among the run's later messages, from 1. */
+  number: number;
+}
+/** A message that a run was created with, or was sent later. */
+export interface Message {
+  at: Timestamp;
+  /** Text, or an array of content parts. It is `null` for an opening message that has none. */
+  content: unknown;
+  from: Sender;
+  /** Whether it was sent with `interrupt`. */
+  interrupt?: boolean;
+  /** Names it. An opening message keeps its own `id`, if it has one. */
+  messageId: string;
+  /** `user` for every later message. */
+  role: string;
+  state: MessageState;
+}
+/** The reply to `GET /runs/:id/messages`. */
+export interface MessagePage {
+  /** Gives the next page; `null` on the last. */
+  cursor: string | null;
+  /** The opening messages, then the later ones, oldest first. */
+  messages: Message[];
+}
+/** The reply to `POST /runs/:id/messages`. */
+export interface MessageSent {
+  /** Names the message. */
+  messageId: string;
+  state: MessageState;
+}
+/** The bridge's 202 to a caller that is to wait on the link. */
+export interface Parked {
+  /** Repeat the request once an ack's `wakeups` is more than this. */
+  wakeups: number;
+}
 /** The body of `PATCH /runs/:id`. */
 export interface PatchRun {
   /** A new `onStall`. `null` returns to the app's value. */
@@ -443,6 +553,13 @@ export interface Summary {
   waitingCalls: number;
   /** Whether a warning stands. */
   warned: boolean;
+}
+/** The body of `POST /runs/:id/messages`. */
+export interface SendMessage {
+  /** Text, or an array of AG-UI content parts. */
+  content: string | unknown[];
+  /** Stops the agent's current command or model request first. */
+  interrupt?: boolean | null;
 }
 /** The reply to `GET /config`: the app's effective settings. It holds no secret. */
 export interface Settings {
@@ -491,6 +608,6 @@ export interface ToolResult {
 }
 /** The reply to `GET /runs/:id/viewer-token`. */
 export interface ViewerToken {
-  /** Reads the record, the log and the calls. */
+  /** Reads the record, the log, the calls and the messages. */
   viewerToken: string;
 }

@@ -1,6 +1,9 @@
 //! The routes that a sandbox needs.
 
-use runwarden::protocol::{Ack, Assignment, Exit, LINK_PROTOCOL, ToolExec, ToolResult};
+use runwarden::protocol::{
+    Ack, AgentCall, AgentCallReply, Assignment, Call, Exit, Inbox, LINK_PROTOCOL, Parked, ToolExec,
+    ToolResult,
+};
 use serde_json::{Value, json};
 
 use crate::{
@@ -10,7 +13,7 @@ use crate::{
 };
 
 pub fn agent(paths: &mut Paths, schemas: &Schemas) {
-    let claims = |id, summary| {
+    let from_claimant = |id, summary| {
         Operation::new(id, summary)
             .header(
                 "Runwarden-Instance",
@@ -18,6 +21,13 @@ pub fn agent(paths: &mut Paths, schemas: &Schemas) {
                 "The first value seen claims the run. From then on it is required.",
             )
             .error(409, "claimed")
+    };
+    let claims = |id, summary| {
+        from_claimant(id, summary).header(
+            "Runwarden-Can",
+            json!({"type": "string", "examples": ["message, interrupt"]}),
+            "What the agent can do. Send it with the first request; later ones can only add to it.",
+        )
     };
     let written = |operation: Operation| {
         operation.header(
@@ -61,7 +71,10 @@ pub fn agent(paths: &mut Paths, schemas: &Schemas) {
     paths.add(
         "POST /_agent/{id}/heartbeat",
         Who::Agent,
-        written(reports("heartbeat", "Says that the agent's process is there")),
+        written(reports(
+            "heartbeat",
+            "Says that the agent's process is there",
+        )),
     );
     paths.add(
         "POST /_agent/{id}/exit",
@@ -81,6 +94,43 @@ pub fn agent(paths: &mut Paths, schemas: &Schemas) {
         .empty_reply(101, &format!("A WebSocket that speaks `{LINK_PROTOCOL}`."))
         .error(426, "upgrade_required"),
     );
+    paths.add(
+        "GET /_agent/{id}/messages",
+        Who::Agent,
+        from_claimant("readInbox", "Reads the messages that wait for the agent")
+            .query(
+                "after",
+                json!({"type": "integer", "format": "int64", "minimum": 0, "maximum": u32::MAX}),
+                "The last page's `through`.",
+            )
+            .reply(200, "A page of queued messages.", schemas.reply::<Inbox>())
+            .error(409, "not_supported"),
+    );
+    paths.add(
+        "POST /_agent/{id}/calls",
+        Who::Agent,
+        claims("askPerson", "Asks for a permission, or asks a question")
+            .describe("It never waits. Repeat it, with the same key, to learn the answer.")
+            .required_header("Idempotency-Key", name_schema(), "Names the call.")
+            .body(schemas.request::<AgentCall>())
+            .reply(
+                200,
+                "The call as it now stands.",
+                schemas.reply::<AgentCallReply>(),
+            )
+            .error(409, "idempotency_conflict")
+            .error(410, "closed")
+            .error(503, "too_many_calls"),
+    );
+    paths.add(
+        "DELETE /_agent/{id}/calls/{callId}",
+        Who::Agent,
+        from_claimant("withdrawCall", "Withdraws one of the agent's own calls")
+            .describe("Repeatable.")
+            .path("callId", json!({"type": "string"}), "The call.")
+            .reply(200, "The call as it now stands.", schemas.reply::<Call>())
+            .error(404, "not_found"),
+    );
 }
 
 pub fn bridge(paths: &mut Paths, schemas: &Schemas) {
@@ -90,6 +140,11 @@ pub fn bridge(paths: &mut Paths, schemas: &Schemas) {
                 "Idempotency-Key",
                 name_schema(),
                 "The same key joins the same call, or returns its stored result.",
+            )
+            .header(
+                "Runwarden-Wait",
+                json!({"type": "string", "examples": ["link"]}),
+                "With `link` and a key, a call that waits for a person may be answered with 202.",
             )
             .error(403, "forbidden_origin")
             .error(503, "too_many_calls")
@@ -111,7 +166,11 @@ pub fn bridge(paths: &mut Paths, schemas: &Schemas) {
                 one_or_many(json_rpc()),
             )
             .reply_as(200, SSE, sse_message(one_or_many(json_rpc())))
-            .empty_reply(202, "A notification was taken.")
+            .reply(
+                202,
+                "The call is parked. Without a body: a notification was taken.",
+                schemas.reply::<Parked>(),
+            )
             .reply_as(400, JSON, json_rpc())
             .reply(
                 404,
@@ -125,6 +184,7 @@ pub fn bridge(paths: &mut Paths, schemas: &Schemas) {
         calls("execTool", "Calls a host tool without MCP")
             .body(schemas.request::<ToolExec>())
             .reply(200, "The call's result.", schemas.reply::<ToolResult>())
+            .reply(202, "The call is parked.", schemas.reply::<Parked>())
             .error(400, "unknown_tool")
             .error(409, "idempotency_conflict")
             .error(410, "closed")

@@ -1,8 +1,9 @@
 //! The routes of the app, of viewers and of anyone.
 
 use runwarden::protocol::{
-    Answer, Call, CallPage, CallState, Cancel, CreateRun, Created, Entry, EventPage, PatchRun,
-    Phase, Record, RunId, RunPage, Settings, Status, StatusFrame, ViewerToken,
+    Answer, Call, CallPage, CallState, Cancel, CreateRun, Created, Entry, EventPage, MessagePage,
+    MessageSent, PatchRun, Phase, Record, RunId, RunPage, SendMessage, Settings, Status,
+    StatusFrame, ViewerToken,
 };
 use serde_json::{Value, json};
 
@@ -151,7 +152,7 @@ pub fn calls(paths: &mut Paths, schemas: &Schemas) {
     paths.add(
         "GET /runs/{id}/calls",
         Who::Viewer,
-        Operation::new("listCalls", "Lists a run's host tool calls, 100 a page")
+        Operation::new("listCalls", "Lists a run's calls, 100 a page")
             .query("state", schemas.request::<CallState>(), "Only this state.")
             .query("cursor", text(), "The last page's `cursor`.")
             .reply(200, "A page of calls.", schemas.reply::<CallPage>()),
@@ -164,6 +165,38 @@ pub fn calls(paths: &mut Paths, schemas: &Schemas) {
             .body(schemas.request::<Answer>())
             .reply(200, "The call as it now stands.", schemas.reply::<Call>())
             .error(409, "not_waiting"),
+    );
+}
+
+pub fn messages(paths: &mut Paths, schemas: &Schemas) {
+    paths.add(
+        "POST /runs/{id}/messages",
+        Who::App,
+        Operation::new("sendMessage", "Sends a message to a run's agent")
+            .header(
+                "Idempotency-Key",
+                name_schema(),
+                "The same key with the same body names the same message.",
+            )
+            .body(schemas.request::<SendMessage>())
+            .reply(
+                202,
+                "The message is stored.",
+                schemas.reply::<MessageSent>(),
+            )
+            .error(409, "ended")
+            .error(409, "not_supported")
+            .error(409, "idempotency_conflict")
+            .error(413, "log_limit")
+            .error(429, "queue_full"),
+    );
+    paths.add(
+        "GET /runs/{id}/messages",
+        Who::Viewer,
+        Operation::new("listMessages", "Lists a run's messages, 100 a page at most")
+            .describe("A viewer gets the opening messages only if the run has `shareMessages`.")
+            .query("cursor", text(), "The last page's `cursor`.")
+            .reply(200, "A page of messages.", schemas.reply::<MessagePage>()),
     );
 }
 

@@ -23,6 +23,7 @@ fn document() -> Value {
     app::runs(&mut paths, &schemas);
     app::log(&mut paths, &schemas);
     app::calls(&mut paths, &schemas);
+    app::messages(&mut paths, &schemas);
     app::deployment(&mut paths, &schemas);
     agent::agent(&mut paths, &schemas);
     agent::bridge(&mut paths, &schemas);

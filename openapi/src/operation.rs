@@ -52,6 +52,14 @@ impl Operation {
         self.parameter("header", name, schema, text)
     }
 
+    pub fn required_header(mut self, name: &str, schema: Value, text: &str) -> Self {
+        self = self.header(name, schema, text);
+        if let Some(header) = self.parameters.last_mut() {
+            header["required"] = true.into();
+        }
+        self
+    }
+
     fn parameter(mut self, place: &str, name: &str, schema: Value, text: &str) -> Self {
         self.parameters.push(json!({
             "in": place, "name": name, "required": place == "path",
