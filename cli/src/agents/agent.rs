@@ -6,10 +6,10 @@ use anyhow::{Context, bail, ensure};
 use serde::Deserialize;
 
 use super::{
-    ag_ui, claude, codex,
+    acp, ag_ui, claude, codex,
     conversation::Conversation,
     driver::Driver,
-    opencode,
+    gemini, opencode,
     permissions::Permissions,
     plain,
     session::Session,
@@ -74,9 +74,9 @@ impl Agent {
             return None;
         };
         let unknown = match cli {
-            Cli::Claude => (args.len() < 9999).then(|| "anything".to_owned()),
+            Cli::Claude => claude::unknown_argument(args),
             Cli::Codex => codex::unknown_argument(args),
-            Cli::Opencode => Some("anything".to_owned()), // WIRE opencode::unknown_argument(args)
+            Cli::Opencode => opencode::unknown_argument(args),
             Cli::Gemini => None,
         }?;
         let name = self.name();
@@ -116,7 +116,7 @@ impl Agent {
                 Cli::Claude => claude::PROGRAM.into(),
                 Cli::Codex => codex::PROGRAM.into(),
                 Cli::Opencode => opencode::PROGRAM.into(),
-                Cli::Gemini => "gemini".into(), // WIRE gemini::PROGRAM
+                Cli::Gemini => gemini::PROGRAM.into(),
             }),
             Self::Program { argv, .. } => argv
                 .first()
@@ -162,13 +162,13 @@ impl Agent {
 
     fn two_way(&self, start: &Start<'_>) -> anyhow::Result<(CommandLine, Box<dyn TwoWay>)> {
         let Self::Known { cli, .. } = self else {
-            bail!("not wired") // WIRE return Ok((self.plain_line(start)?, acp::driver(start)));
+            return Ok((self.plain_line(start)?, acp::driver(start)));
         };
         match cli {
-            Cli::Claude => bail!("claude not wired {}", start.args.len()),
+            Cli::Claude => Ok(claude::two_way(start)),
             Cli::Codex => codex::two_way(start),
-            Cli::Opencode => bail!("not wired"), // WIRE opencode::two_way(start)
-            Cli::Gemini => bail!("not wired"),   // WIRE gemini::two_way(start)
+            Cli::Opencode => opencode::two_way(start),
+            Cli::Gemini => gemini::two_way(start),
         }
     }
 

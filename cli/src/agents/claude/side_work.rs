@@ -3,7 +3,7 @@
 //! Each is open work from its start to its end. A task's end is announced in any of three ways, and
 //! not always in all: a `task_notification`, a `task_updated`, or a list of tasks that lacks it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use runwarden::protocol::scan::Node;
 
@@ -18,6 +18,8 @@ pub struct SideWork {
     subagents: BTreeMap<String, String>,
     /// The step of each running hook, by hook id.
     hooks: BTreeMap<String, String>,
+    /// The latest `Bash` calls that were meant to run in the foreground, newest first.
+    commands: VecDeque<String>,
 }
 
 struct Task {
@@ -26,15 +28,46 @@ struct Task {
     call: Option<String>,
     /// A task in the foreground is in no list, so a list says nothing about its end.
     is_foreground: bool,
+    /// Whether it is a command that was meant to run in the foreground.
+    was_awaited: bool,
 }
 
 impl SideWork {
+    pub fn task_count(&self) -> usize {
+        self.tasks.len()
+    }
+
+    pub fn task_ids(&self) -> Vec<String> {
+        self.tasks.keys().cloned().collect()
+    }
+
+    /// The commands that Claude has moved to the background because they took too long. A server
+    /// that it started there on purpose is not among them.
+    pub fn overdue_commands(&self) -> Vec<String> {
+        let tasks = self.tasks.iter();
+        let overdue = tasks.filter(|(_, task)| task.was_awaited && !task.is_foreground);
+        overdue.map(|(id, _)| id.clone()).collect()
+    }
+
+    /// Takes the message of an `assistant` line.
+    pub fn note_calls(&mut self, message: Node<'_>) {
+        for block in message.get("content").items() {
+            let [id, tool, input] = block.pick(["id", "name", "input"]);
+            if tool.text() == "Bash" && input.get("run_in_background").raw() != "true" {
+                self.commands.truncate(REMEMBERED);
+                self.commands.push_front(name(id));
+            }
+        }
+    }
+
     pub fn task_started(&mut self, line: Node<'_>, events: &mut Events) {
         let [call, is_backgrounded, subagent] =
             line.pick(["tool_use_id", "is_backgrounded", "subagent_type"]);
+        let was_awaited = self.commands.contains(&name(call));
         let Some(task) = self.open_task(line, is_backgrounded.raw() == "false", events) else {
             return;
         };
+        task.was_awaited = was_awaited;
         task.call = call.is_string().then(|| name(call));
         if subagent.is_string() {
             self.speaker(&name(call), line, events);
@@ -106,6 +139,7 @@ impl SideWork {
                 step,
                 call: None,
                 is_foreground,
+                was_awaited: false,
             }
         }))
     }
