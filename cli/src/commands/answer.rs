@@ -15,11 +15,11 @@ use crate::{
 pub struct Args {
     #[command(flatten)]
     target: Target,
-    /// The call's id, as `show` prints it. Leave it out if only one call awaits an answer
-    #[arg(value_name = "CALL", allow_hyphen_values = true, value_parser = arguments::text)]
-    first: String,
-    /// The answer, in quotes
+    /// The answer, in quotes. If several calls await one, put the call's id before it
     #[arg(value_name = "TEXT", allow_hyphen_values = true, value_parser = arguments::text)]
+    first: String,
+    // clap's `allow_missing_positional` would take a text that starts with a dash for an option.
+    #[arg(hide = true, allow_hyphen_values = true, value_parser = arguments::text)]
     second: Option<String>,
 }
 

@@ -24,9 +24,10 @@ const call = (id, name = "publish") => ({
 });
 
 /** A run whose agent only tells the test how to reach the relay. */
-async function startRelay(t, coordinator = worker, { tools = [PUBLISH], env } = {}) {
+async function startRelay(t, coordinator = worker, { tools = [PUBLISH], body, env } = {}) {
   const agent = sh('echo "$RUNWARDEN_MCP_URL $RUNWARDEN_MCP_TOKEN" > relay; sleep 600');
-  const { box, run } = await supervise(t, coordinator, agent, { body: { tools }, env });
+  const options = { body: { tools, ...body }, env };
+  const { box, cli, run } = await supervise(t, coordinator, ["--verbose", ...agent], options);
   const [url, token] = (await box.written("relay")).split(" ");
   const headers = { authorization: `Bearer ${token}`, "content-type": "application/json" };
   const post = (body, options = {}) =>
@@ -36,7 +37,7 @@ async function startRelay(t, coordinator = worker, { tools = [PUBLISH], env } = 
       ...options,
       headers: { ...headers, ...options.headers },
     });
-  return { run, url, headers, post };
+  return { cli, run, url, headers, post };
 }
 
 together("the relay", () => {
@@ -74,7 +75,8 @@ together("the relay", () => {
   });
 
   test("a waiting call survives a gateway's refusals", async (t) => {
-    const proxy = await startProxy(t, worker);
+    // Without a WebSocket the call is not parked, so its request meets each refusal.
+    const proxy = await startProxy(t, worker, { webSockets: false });
     const { run, post } = await startRelay(t, worker, { env: { RUNWARDEN_URL: proxy.url } });
     const reply = post(call(1));
     const { callId } = await run.call("pending");
@@ -174,5 +176,88 @@ together("the relay", () => {
       assert.equal((await post(call(1), options)).status, status, JSON.stringify(options));
     }
     assert.deepEqual(await run.calls(), []);
+  });
+});
+
+together("a parked call", () => {
+  const PARKED = /the call is parked/;
+  const text = async (reply) => (await (await reply).json()).result.content[0].text;
+
+  test("holds no request, and is approved once across an eviction and a kill -9", async (t) => {
+    const own = await startWorker({}, t);
+    const proxy = await startProxy(t, own);
+    const agent = script("ag-ui", async ({ connect, publish, finish, fs }) => {
+      const onprogress = ({ progress }) => fs.writeFileSync("progress", String(progress));
+      finish(await publish(await connect(), { resetTimeoutOnProgress: true, onprogress }));
+    });
+    const { box, cli, run } = await supervise(t, own, ["--verbose", ...agent], {
+      body: { tools: [{ ...PUBLISH, approval: true }] },
+      env: { RUNWARDEN_URL: proxy.url },
+    });
+    const posts = () => proxy.seen.filter((target) => target.includes("_bridge")).length;
+    await cli.says(PARKED);
+    const before = posts();
+    // An object is evicted only once its requests are done.
+    await own.evict();
+    const { callId } = await run.call("approval");
+    await own.kill();
+    await until(async () => (await box.written("progress")) >= 2);
+    await own.restart();
+    await cli.says(/(the WebSocket is open.*){2}/s);
+    assert.equal(posts(), before);
+
+    await run.answer(callId, { approve: true });
+    await run.call("pending");
+    await run.answer(callId, { result: "published" });
+    await cli.exits(0);
+    assert.equal((await run.record()).result, "published");
+    assert.equal((await run.calls()).length, 1);
+  });
+
+  test("gets an answer that was given while the link was cut", async (t) => {
+    const proxy = await startProxy(t, worker);
+    const { cli, run, post } = await startRelay(t, worker, { env: { RUNWARDEN_URL: proxy.url } });
+    const reply = post(call(1));
+    await cli.says(PARKED);
+    proxy.cut();
+    await run.answer((await run.call("pending")).callId, { result: "meanwhile" });
+    proxy.down = false;
+    assert.equal(await text(reply), "meanwhile");
+  });
+
+  test("is parked once the link is back, if it was made before that", async (t) => {
+    const proxy = await startProxy(t, worker, { webSockets: false });
+    const { cli, run, post } = await startRelay(t, worker, { env: { RUNWARDEN_URL: proxy.url } });
+    const reply = post(call(1));
+    const { callId } = await run.call("pending");
+    assert.doesNotMatch(cli.stderr, PARKED);
+    proxy.webSockets = true;
+    await until(() => PARKED.test(cli.stderr), { timeout: 90_000 });
+    await run.answer(callId, { result: "parked" });
+    assert.equal(await text(reply), "parked");
+  });
+
+  test("is cancelled after `stall` once the agent has hung up", async (t) => {
+    const body = { timeouts: { stall: "1s" }, onStall: "warn" };
+    const { cli, run, post } = await startRelay(t, worker, { body });
+    const abort = new AbortController();
+    const reply = post(call(1), { signal: abort.signal });
+    await cli.says(PARKED);
+    abort.abort();
+    await assert.rejects(reply);
+    const failed = await until(async () => (await run.calls("failed"))[0], { timeout: 60_000 });
+    assert.match(failed.error, /connected/);
+  });
+
+  test("is answered when the bridge closes", async (t) => {
+    const agent = script("ag-ui", async ({ connect, publish, fs }) => {
+      process.on("SIGTERM", () => {});
+      fs.writeFileSync("answer", await publish(await connect()).catch(String));
+    });
+    const body = { tools: [PUBLISH], timeouts: { grace: "1m" } };
+    const { box, cli, run } = await supervise(t, worker, ["--verbose", ...agent], { body });
+    await cli.says(PARKED);
+    await run.cancel({ force: true });
+    assert.match(await box.written("answer"), /closed|cancel/);
   });
 });

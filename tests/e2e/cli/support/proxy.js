@@ -60,7 +60,7 @@ export async function startProxy(t, worker, { webSockets = true, refuse, cutAfte
   server.on("upgrade", (request, socket) => {
     note(request);
     socket.on("error", () => {});
-    if (!webSockets || proxy.refusal) {
+    if (!proxy.webSockets || proxy.refusal) {
       return socket.end("HTTP/1.1 403 Forbidden\r\nconnection: close\r\ncontent-length: 0\r\n\r\n");
     }
     const onward = connect(upstream).on("error", () => socket.destroy());
@@ -77,6 +77,7 @@ export async function startProxy(t, worker, { webSockets = true, refuse, cutAfte
     written: [],
     refused: [],
     down: false,
+    webSockets,
     /**
      * Plays a gateway that is down. It cuts every connection, and gives each of `refusals` in turn
      * until it has refused a request whose target matches `route`.
