@@ -5,6 +5,7 @@
 //! process: it splits the process's output into lines, and collects what the driver yields. The
 //! drivers of agents that take messages while they work share the logic in [`two_way`].
 
+mod acp;
 mod ag_ui;
 mod agent;
 mod arguments;
@@ -12,6 +13,7 @@ mod claude;
 mod codex;
 mod conversation;
 mod driver;
+mod gemini;
 mod opencode;
 mod opening;
 mod permissions;

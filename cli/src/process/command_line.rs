@@ -8,6 +8,16 @@ pub struct CommandLine {
     pub args: Vec<OsString>,
     /// Variables to set, beside those that it inherits.
     pub variables: Vec<(&'static str, String)>,
+    pub file: Option<GivenFile>,
+}
+
+/// A file that is written to a private folder, for as long as the program runs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct GivenFile {
+    /// The variable in which the program finds the file's path.
+    pub variable: &'static str,
+    pub name: &'static str,
+    pub text: &'static str,
 }
 
 impl CommandLine {
@@ -16,6 +26,7 @@ impl CommandLine {
             program: program.into(),
             args: Vec::new(),
             variables: Vec::new(),
+            file: None,
         }
     }
 
@@ -25,6 +36,11 @@ impl CommandLine {
 
     pub fn with_args(mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
         self.args.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    pub fn with_file(mut self, file: GivenFile) -> Self {
+        self.file = Some(file);
         self
     }
 

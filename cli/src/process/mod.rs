@@ -9,7 +9,7 @@ mod stdin;
 mod table;
 mod tree;
 
-pub use command_line::CommandLine;
+pub use command_line::{CommandLine, GivenFile};
 pub use interrupts::Interrupts;
 pub use pipes::{Drain, Pipes, Stream};
 pub use reaper::{Process, Reaper, end_with_parent};

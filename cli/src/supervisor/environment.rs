@@ -1,10 +1,14 @@
 //! The environment variables of the processes that the supervisor starts.
 
 use std::{
-    env,
+    env, fs,
+    os::unix::fs::PermissionsExt,
     path::PathBuf,
     process::{Command, Stdio},
 };
+
+use anyhow::Context;
+use tempfile::TempDir;
 
 use crate::{
     agents::{MCP_TOKEN, MCP_URL},
@@ -18,6 +22,8 @@ pub struct Environment {
     pub metadata: String,
     pub relay_url: String,
     pub relay_token: String,
+    /// Holds the file that the agent's command line gives it.
+    pub given_folder: Option<TempDir>,
 }
 
 impl Environment {
@@ -30,12 +36,24 @@ impl Environment {
     }
 
     /// Only the agent gets the relay.
-    pub fn agent(&self, line: CommandLine) -> Command {
+    pub fn agent(&mut self, mut line: CommandLine) -> anyhow::Result<Command> {
+        let file = line.file.take();
         let mut command = self.without_secrets(line);
+        if let Some(file) = file {
+            let folder = tempfile::Builder::new()
+                .prefix("runwarden-")
+                .permissions(fs::Permissions::from_mode(0o700))
+                .tempdir()
+                .context("cannot make a temporary folder")?;
+            let path = self.given_folder.insert(folder).path().join(file.name);
+            fs::write(&path, file.text)
+                .with_context(|| format!("cannot write {}", path.display()))?;
+            command.env(file.variable, path);
+        }
         command.env(MCP_URL, &self.relay_url);
         command.env(MCP_TOKEN, &self.relay_token);
         bypass_proxy(&mut command);
-        command
+        Ok(command)
     }
 
     fn without_secrets(&self, line: CommandLine) -> Command {

@@ -75,6 +75,7 @@ impl<'a> EventLoop<'a> {
                 metadata: claim.record().metadata.as_str().to_owned(),
                 relay_url: relay.url.clone(),
                 relay_token: relay.token.clone(),
+                given_folder: None,
             },
             background: BackgroundCommands::new(
                 &job.state,
@@ -178,7 +179,10 @@ impl<'a> EventLoop<'a> {
                 line,
                 inherits_stdin,
             } => {
-                let mut command = self.environment.agent(line);
+                let mut command = match self.environment.agent(line) {
+                    Ok(command) => command,
+                    Err(error) => return Some(Input::StartFailed(format!("{error:#}"))),
+                };
                 command.stdin(if inherits_stdin {
                     Stdio::inherit()
                 } else {

@@ -1,24 +1,57 @@
-//! OpenCode's command line.
+//! OpenCode's two command lines.
 
 use std::ffi::OsString;
 
 use anyhow::Context;
 use serde_json::{Map, Value, json};
 
+use super::arguments;
 use crate::{
-    agents::wiring::{CALL_SECONDS, MCP_TOKEN, SERVER, Wiring},
-    process::CommandLine,
+    agents::{
+        acp,
+        two_way::{Start, TwoWay},
+        wiring::{CALL_SECONDS, MCP_TOKEN, SERVER, Wiring},
+    },
+    process::{CommandLine, GivenFile},
 };
 
 pub const PROGRAM: &str = "opencode";
 /// OpenCode has no flag for an MCP server, so the relay is added to the settings in this variable.
 const CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
+const PLUGIN: GivenFile = GivenFile {
+    variable: "RUNWARDEN_OPENCODE_PLUGIN",
+    name: "runwarden.ts",
+    text: include_str!("plugin.ts"),
+};
+
+pub fn two_way(start: &Start<'_>) -> anyhow::Result<(CommandLine, Box<dyn TwoWay>)> {
+    let mut config = config(start.wiring)?;
+    let plugins = config.entry("plugin").or_insert(json!([])).as_array_mut();
+    let plugins = plugins.with_context(|| format!("`plugin` in {CONFIG} is not an array"))?;
+    plugins.push(format!("{{env:{}}}", PLUGIN.variable).into());
+    let (settings, args) = arguments::translate(start.args);
+    let line = CommandLine::new(PROGRAM)
+        .with_args(["acp"])
+        .with_args(args)
+        .with_variable(CONFIG, Value::from(config).to_string())
+        .with_file(PLUGIN);
+    Ok((line, acp::driver_with(start, settings)))
+}
 
 pub fn command_line(
     wiring: &Wiring,
     args: &[OsString],
     resume: Option<&str>,
 ) -> anyhow::Result<CommandLine> {
+    Ok(CommandLine::new(PROGRAM)
+        .with_args(["run", "--format", "json"])
+        .with_args(args)
+        .with_args(resume.into_iter().flat_map(|id| ["--session", id]))
+        .with_variable(CONFIG, Value::from(config(wiring)?).to_string()))
+}
+
+/// The user's own settings, and the relay.
+fn config(wiring: &Wiring) -> anyhow::Result<Map<String, Value>> {
     let given = (wiring.inherited)(CONFIG).unwrap_or_else(|| "{}".to_owned());
     let mut config: Map<String, Value> =
         serde_json::from_str(&given).with_context(|| format!("{CONFIG} is not a JSON object"))?;
@@ -32,9 +65,5 @@ pub fn command_line(
         "timeout": CALL_SECONDS * 1000,
     });
     servers.insert(SERVER.to_owned(), server);
-    Ok(CommandLine::new(PROGRAM)
-        .with_args(["run", "--format", "json"])
-        .with_args(args)
-        .with_args(resume.into_iter().flat_map(|id| ["--session", id]))
-        .with_variable(CONFIG, Value::from(config).to_string()))
+    Ok(config)
 }

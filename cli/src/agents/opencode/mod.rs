@@ -5,19 +5,21 @@
 //! error from which it may recover, the step is kept open. The supervisor then waits for the next
 //! step or for the exit, however slow the model is.
 
+mod arguments;
 mod command;
 
-pub use command::{PROGRAM, command_line};
+pub use arguments::unknown_argument;
+pub use command::{PROGRAM, command_line, two_way};
 use runwarden::protocol::{Json, ag_ui::Span, scan::Node};
 
-use super::driver::{Driver, MODEL_ERROR, Outputs, PERMISSION_DENIED};
+use super::{
+    acp::opencode::{REFUSED_BY_RULE, count_step},
+    driver::{Driver, MODEL_ERROR, Outputs, PERMISSION_DENIED},
+};
 use crate::events::{Conclusion, Events, ToolStatus, Usage};
 
 /// How the error of a tool call starts if OpenCode's permissions refused it.
-const REFUSALS: [&str; 2] = [
-    "The user rejected permission",
-    "The user has specified a rule which prevents",
-];
+const REFUSALS: [&str; 2] = ["The user rejected permission", REFUSED_BY_RULE];
 
 #[derive(Default)]
 pub struct Opencode {
@@ -152,7 +154,7 @@ impl Opencode {
     fn step_finish(&mut self, part: Node<'_>, events: &mut Events, outputs: &mut Outputs) {
         let [reason, tokens] = part.pick(["reason", "tokens"]);
         let reason = reason.text();
-        self.count(tokens);
+        count_step(tokens, self.usage.get_or_insert_default());
         let goes_on = self.step.has_called_tool
             || self.step.is_compaction
             || self.must_compact
@@ -186,15 +188,5 @@ impl Opencode {
             events.end_step(&self.step.name());
         }
         outputs.end_turn(Conclusion::failure("agent_error", &message));
-    }
-
-    fn count(&mut self, tokens: Node<'_>) {
-        let [input, output, reasoning] = tokens
-            .pick(["input", "output", "reasoning"])
-            .map(Node::count);
-        let [read, written] = tokens.get("cache").pick(["read", "write"]).map(Node::count);
-        let usage = self.usage.get_or_insert_default();
-        usage.add_input(input, read, written);
-        usage.add_output(output.saturating_add(reasoning), reasoning);
     }
 }

@@ -1,0 +1,102 @@
+// A plugin for OpenCode, which the supervisor loads into `opencode acp`. That leaves out things that
+// `opencode run` reports, so the plugin writes them to the same stdout; `acp/opencode.rs` reads them.
+// It also passes on a subagent's requests for permission, which `opencode acp` never answers.
+
+import { createInterface } from "node:readline";
+
+type Client = {
+  postSessionIdPermissionsPermissionId(request: object): Promise<unknown>;
+};
+type Config = { model?: string; agent?: Record<string, { model?: string }> };
+type Message = { id: string; role: string; parentID?: string };
+type Permission = { id: string; sessionID: string; permission: string; patterns: string[] };
+type Event = { properties: { sessionID: string } } & (
+  | { type: "message.updated"; properties: { info: Message } }
+  | {
+      type: "message.part.updated";
+      properties: { part: { type: string; reason?: string; tokens?: object } };
+    }
+  | { type: "session.status"; properties: { status: { type: string; message?: string } } }
+  | { type: "session.error"; properties: { error?: { name: string; data: { message?: string } } } }
+  | { type: "permission.asked"; properties: Permission & { metadata: object } }
+);
+
+const ID_PREFIX = "runwarden-";
+const OPTIONS = [
+  { optionId: "once", kind: "allow_once", name: "Allow" },
+  { optionId: "reject", kind: "reject_once", name: "Reject" },
+];
+
+const send = (message: object) =>
+  process.stdout.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`);
+const report = (name: string, params: object) => send({ method: `_runwarden/${name}`, params });
+
+export async function Runwarden({ client }: { client: Client }) {
+  // The agent's commands inherit the settings, and one of them may be `opencode run`.
+  if (!process.argv.includes("acp")) return {};
+
+  /** The session that the supervisor talks to. It gets a message before any subagent exists. */
+  let mainSession: string | undefined;
+  /** The supervisor's prompts that have not been stored yet. OpenCode also writes user messages. */
+  const unstored = new Set<string>();
+  let latestReply = "";
+  const asked = new Map<string, Permission>();
+
+  createInterface({ input: process.stdin }).on("line", (line) => {
+    // The first line may be the end of one that OpenCode has begun to read.
+    if (!asked.size || !line.startsWith(`{"id":"${ID_PREFIX}`)) return;
+    const { id, result } = JSON.parse(line);
+    const request = asked.get(id);
+    if (!request) return;
+    asked.delete(id);
+    void client.postSessionIdPermissionsPermissionId({
+      path: { id: request.sessionID, permissionID: request.id },
+      body: { response: result?.outcome.optionId ?? "reject" },
+    });
+  });
+
+  function handleMessage({ id, role, parentID }: Message) {
+    if (unstored.delete(id)) report("stored", { id });
+    if (role === "assistant" && id > latestReply) {
+      latestReply = id;
+      report("read", { id: parentID });
+    }
+  }
+
+  function ask(request: Permission & { metadata: object }) {
+    const id = ID_PREFIX + request.id;
+    asked.set(id, request);
+    const rawInput = { ...request.metadata, patterns: request.patterns };
+    const toolCall = { toolCallId: id, title: request.permission, rawInput };
+    const params = { sessionId: mainSession, toolCall, options: OPTIONS };
+    send({ id, method: "session/request_permission", params });
+  }
+
+  return {
+    async config({ model, agent = {} }: Config) {
+      const agents = Object.entries(agent).map(([name, settings]) => [name, settings.model]);
+      report("models", { model, agents: Object.fromEntries(agents) });
+    },
+
+    async "chat.message"({ sessionID }: { sessionID: string }, { message }: { message: Message }) {
+      mainSession ??= sessionID;
+      if (sessionID === mainSession) unstored.add(message.id);
+    },
+
+    async event({ event: { type, properties } }: { event: Event }) {
+      const isMain = properties.sessionID === mainSession;
+      if (type === "message.updated" && isMain) {
+        handleMessage(properties.info);
+      } else if (type === "message.part.updated" && properties.part.type === "step-finish") {
+        const { tokens, reason } = properties.part;
+        report("step", { tokens, reason: isMain ? reason : undefined });
+      } else if (type === "session.status" && properties.status.type === "retry") {
+        report("retry", { message: properties.status.message });
+      } else if (type === "session.error" && properties.error?.name === "ContextOverflowError") {
+        report("overflow", { message: properties.error.data.message });
+      } else if (type === "permission.asked" && !isMain) {
+        ask(properties);
+      }
+    },
+  };
+}
