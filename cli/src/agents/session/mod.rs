@@ -190,6 +190,10 @@ impl Session {
         self.sink.outputs.poll_stdin()
     }
 
+    pub fn is_two_way(&self) -> bool {
+        self.dialogue().is_some()
+    }
+
     pub fn is_structured(&self) -> bool {
         self.sink.mode.driver().is_structured()
     }

@@ -143,6 +143,9 @@ fn judge_exit(agent: &Session, status: Status) -> (Conclusion, u8) {
     };
     let exit_code = if conclusion.is_success() {
         0
+    } else if is_clean && agent.is_two_way() {
+        // Such an agent exits 0 at the end of its stdin, however its last turn went.
+        1
     } else {
         status.shell_code()
     };
