@@ -3,16 +3,10 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
-import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
-import { Receiver, ROOT } from "../tests/e2e/support/index.ts";
+import { Receiver } from "../tests/e2e/support/index.ts";
 import { send, streamUrl } from "./client.ts";
 import type { Endpoint } from "./platform.ts";
-
-const CLI = process.env.RUNWARDEN_BIN ?? join(ROOT, "target/release/runwarden");
-const AGENT = ["--disable-warning=ExperimentalWarning", join(import.meta.dirname, "agent.ts")];
+import { node, supervise } from "./supervisor.ts";
 
 export interface Load {
   events: number;
@@ -29,22 +23,8 @@ export interface Feed {
 
 export async function supervised(worker: Endpoint, options: string[] = []): Promise<Feed> {
   const run = await worker.createRun({ launch: false });
-  const env = {
-    PATH: process.env.PATH,
-    RUNWARDEN_URL: worker.url,
-    RUNWARDEN_RUN_ID: run.runId,
-    RUNWARDEN_AGENT_TOKEN: run.agentToken,
-    RUNWARDEN_BRIDGE_TOKEN: run.bridgeToken,
-  };
   const play = async (load: Load) => {
-    const cwd = mkdtempSync(join(tmpdir(), "runwarden-bench-"));
-    const flags = ["--quiet", "--format", "ag-ui", "--dir", cwd, ...options];
-    const args = ["run", ...flags, "--", process.execPath, ...agentArgs(load)];
-    const cli = spawn(CLI, args, { cwd, env, stdio: ["ignore", "ignore", "pipe"] });
-    const [said, [code]] = await Promise.all([cli.stderr.toArray(), once(cli, "exit")]).finally(
-      () => rmSync(cwd, { recursive: true }),
-    );
-    assert.equal(code, 0, `runwarden run failed: ${said.join("")}`);
+    await supervise(run, ["--format", "ag-ui", ...options, "--", ...commandLine(load)]);
     assertWhole(await run.record(), load);
   };
   return { streamUrl: streamUrl(run), play };
@@ -54,7 +34,8 @@ export async function streamed(baselines: Endpoint): Promise<Feed> {
   const url = `${baselines.url}/per-event/${randomUUID()}`;
   const play = async (load: Load) => {
     const runner = await Receiver.start((_, response) => {
-      const agent = spawn(process.execPath, agentArgs(load), { stdio: ["ignore", "pipe", 2] });
+      const [program, ...args] = commandLine(load);
+      const agent = spawn(String(program), args, { stdio: ["ignore", "pipe", 2] });
       agent.stdout?.pipe(response);
       response.on("close", () => agent.kill());
     });
@@ -64,8 +45,8 @@ export async function streamed(baselines: Endpoint): Promise<Feed> {
   return { streamUrl: `${url}/stream?`, play };
 }
 
-function agentArgs({ events, perSecond = Number.POSITIVE_INFINITY }: Load): string[] {
-  return [...AGENT, String(events), String(perSecond)];
+function commandLine({ events, perSecond = Number.POSITIVE_INFINITY }: Load): string[] {
+  return [...node("agent.ts"), String(events), String(perSecond)];
 }
 
 function assertWhole(record: { status: string; lastSeq: number }, load: Load): void {

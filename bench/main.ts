@@ -7,6 +7,7 @@ import { create, ingestHttp, ingestLink, tool } from "./rows/floor.ts";
 import { longLog, manyRuns } from "./rows/growth.ts";
 import { largeRequests, replayMemory } from "./rows/memory.ts";
 import { burst, latency, replay, wholeRun } from "./rows/streaming.ts";
+import { approvalWait, messageLatency } from "./rows/talking.ts";
 import { type Row, Session, type Settings } from "./session.ts";
 
 const ROWS = new Map<string, Row>([
@@ -16,11 +17,13 @@ const ROWS = new Map<string, Row>([
   ["replay", replay],
   ["burst", burst],
   ["latency", latency],
+  ["message", messageLatency],
   ["tool", tool],
   ["create", create],
   ["rows", rowsPerEvent],
   ["overheads", overheads],
   ["silence", silentHour],
+  ["approval", approvalWait],
   ["size", size],
   ["cold-start", coldStart],
   ["many-runs", manyRuns],
@@ -37,7 +40,7 @@ Rows (all by default): ${[...ROWS.keys()].join(" ")}
   --json        print JSON instead
   --rounds N    take N samples of each timed row
   --profile     also take a CPU profile of Runwarden in each interleaved row
-  --real-hour   play the silent hour in real time
+  --real-hour   play the silent hour in real time, and let the approvals wait an hour
   --quick       tiny loads, only to see that the benchmark works
   --no-build    use the builds that are there ($RUNWARDEN_BUILD and $RUNWARDEN_BIN name others)`;
 

@@ -10,7 +10,7 @@ import { type Endpoint, withWorkers } from "../platform.ts";
 import type { Row } from "../session.ts";
 import type { Reading } from "../workers/meter.ts";
 
-const HOUR = 3_600_000;
+export const HOUR = 3_600_000;
 /** The default limits in milliseconds, except that `tool` is raised to outlast the hour. */
 const LIMITS = { stall: 300_000, tool: 2 * HOUR, heartbeat: 90_000, warning: 120_000 };
 const PING_INTERVAL = 10_000;
