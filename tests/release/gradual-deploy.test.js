@@ -72,6 +72,20 @@ for (const [mixture, exports] of Object.entries(MIXTURES)) {
       assert.match(text, /"value":2[\s\S]*"status":"completed"/);
     });
 
+    it("hands a message to the agent, or refuses it if the router or the thread is released", async () => {
+      const run = await worker.createRun();
+      await run.agent("heartbeat", { headers: { "runwarden-can": "message" } });
+      const sent = await worker.request("POST", `${run.path}/messages`, {
+        body: { content: "Hi" },
+      });
+      const isReleased = exports.includes("default") || exports.includes("RunCoordinator");
+      if (isReleased) return assert.equal(sent.status, 404);
+      assert.equal(sent.status, 202, sent.text);
+      const path = `/_agent/${run.runId}/messages?after=0`;
+      const inbox = await worker.request("GET", path, { token: run.agentToken });
+      assert.partialDeepStrictEqual(inbox.body.messages, [{ content: "Hi" }]);
+    });
+
     it("lists a thread's runs, and all runs through the index", async () => {
       const first = await worker.createRun({ threadId: "listed" });
       await first.exit({ code: 1 });
