@@ -1,11 +1,17 @@
+mod acp;
 mod ag_ui;
 mod claude;
+mod claude_live;
 mod codex;
+mod codex_server;
+mod dialogue;
 mod formats;
+mod interleavings;
 mod opencode;
 mod random;
 mod stand_in;
 mod starting;
+mod toy;
 mod unfinished;
 
 use serde_json::Value;

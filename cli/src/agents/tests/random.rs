@@ -27,7 +27,7 @@ fn odd_value(random: &mut Rng) -> Value {
     }
 }
 
-fn damage(value: &mut Value, random: &mut Rng) {
+pub fn damage(value: &mut Value, random: &mut Rng) {
     match value {
         _ if random.u8(..25) == 0 => *value = odd_value(random),
         Value::Array(items) => items.iter_mut().for_each(|item| damage(item, random)),
@@ -40,7 +40,7 @@ fn damage(value: &mut Value, random: &mut Rng) {
 }
 
 /// Lines of a format, with values changed, and lines dropped, repeated and moved.
-fn damaged(lines: &[Value], random: &mut Rng) -> Vec<u8> {
+pub fn damaged(lines: &[Value], random: &mut Rng) -> Vec<u8> {
     let mut stdout = Vec::new();
     for in_order in lines {
         let mut line = if random.u8(..4) == 0 {
