@@ -40,7 +40,7 @@ pub fn unknown_argument(args: &[OsString]) -> Option<String> {
     let argument = error.get(ContextKind::InvalidArg).map(ToString::to_string);
     let flag = argument.as_deref().filter(|text| text.starts_with('-'));
     let name = flag.and_then(|flag| flag.split([' ', '=']).next());
-    Some(name.unwrap_or("an argument that is not a flag").to_owned())
+    Some(name.unwrap_or("an argument that is no flag").to_owned())
 }
 
 /// Runs it headless, with the relay's tools approved and no others.

@@ -7,8 +7,12 @@ use crate::agents::{Wiring, codex::command::Arguments};
 
 /// `codex exec` reads this variable, and the app server does not.
 const API_KEY: &str = "CODEX_API_KEY";
-/// Frequent or large notifications that nothing here reads.
-const UNWANTED: [&str; 3] = [
+/// Notifications that nothing here reads.
+const UNWANTED: [&str; 7] = [
+    "account/rateLimits/updated",
+    "remoteControl/status/changed",
+    "thread/started",
+    "thread/status/changed",
     "item/commandExecution/outputDelta",
     "item/fileChange/patchUpdated",
     "turn/diff/updated",
