@@ -39,6 +39,7 @@ export function outcomeOf(answer: Answer): Outcome {
   if (!("error" in answer)) return "allowed";
   if (answer.error.includes(DENIAL)) return "denied";
   if (answer.error.includes("its outcome is unknown")) return "cut off";
-  if (answer.error.includes("interrupt")) return "interrupted";
+  // At an interrupt, the coordinator fails the call and the relay cancels it. Either may be first.
+  if (/interrupt|cancel/.test(answer.error)) return "interrupted";
   throw new Error(`An approval ended with: ${answer.error}`);
 }

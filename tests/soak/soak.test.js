@@ -26,6 +26,9 @@ describe("a short soak", { concurrency: true }, () => {
     assert.ok(runs.some(answeredInAnOutage));
     const states = new Set(runs.flatMap((run) => run.listed.map(({ state }) => state)));
     assert.deepEqual(states, new Set(["delivered", "undelivered"]));
+    const spokeAcp = ({ stored }) =>
+      stored.some(({ chunk }) => chunk.name === "agent.conversation");
+    assert.ok(runs.some((run) => spokeAcp(run) && run.taken.length > 0));
     const approvals = runs.flatMap((run) => run.approvals);
     assert.ok(approvals.some(({ isPrompt, outcome }) => isPrompt && outcome));
     assert.ok(approvals.some(({ wasParked, outcome }) => wasParked && outcome));
