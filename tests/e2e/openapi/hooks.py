@@ -15,6 +15,7 @@ TOOLS = [
     {"name": "ask", "via": "app"},
     {"name": "publish", "approval": True},
 ]
+PERMISSION = {"type": "permission", "name": "Bash"}
 TOKENS = {"agent": "agentToken", "bridge": "bridgeToken", "viewer": "viewerToken"}
 # A stream ends, and a run can be deleted, only once its agent has gone.
 NEED_AN_ENDED_RUN = {"streamRun", "deleteRun"}
@@ -25,6 +26,8 @@ background = ThreadPoolExecutor(4)
 
 def send(method, path, token, body=None):
     headers = {"Authorization": f"Bearer {token}"}
+    if path.startswith("/_agent"):
+        headers |= {"Runwarden-Can": "message, interrupt", "Idempotency-Key": "prompt"}
     return requests.request(method, URL + path, headers=headers, json=body, timeout=60).json()
 
 
@@ -66,6 +69,11 @@ def before_call(ctx, case, kwargs):
         case.path_parameters["id"] = run["runId"]
         if name == "answerCall":
             case.path_parameters["callId"] = waiting_call(run, ["ask", "publish"][turn % 2])
+        if name == "withdrawCall":
+            asked = send("POST", f"/_agent/{run['runId']}/calls", token, PERMISSION)
+            case.path_parameters["callId"] = asked.get("call", {}).get("callId", "none")
+        if name in ("listMessages", "readInbox", "listEvents"):
+            send("POST", f"/runs/{run['runId']}/messages", KEY, {"content": "Hello"})
         if name in ("listCalls", "listEvents"):
             send("POST", f"/tool-exec/{run['runId']}", run["bridgeToken"], {"name": "echo"})
         if name == "execTool" and turn % 2 and isinstance(case.body, dict):
