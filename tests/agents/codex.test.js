@@ -147,17 +147,41 @@ test("codex completes past a retry, with a server running and a goal unmet", asy
   assert.ok(!isAlive(await started.box.written("pid")));
 });
 
-test("codex's result is its own, and not its subagent's", async (t) => {
-  const spawn = { name: "spawn_agent", namespace: "multi_agent_v1", args: { message: "Look." } };
+/** Codex starts a subagent that takes this turn, and waits until it has heard `awaited`. */
+function withSubagent(turn, awaited) {
+  const call = (name, args) => ({ call: { name, namespace: "multi_agent_v1", args } });
   const next = (request) => {
     const text = JSON.stringify(request.input);
-    if (!text.includes("Run the tests.")) return { text: "The subagent's words." };
-    if (text.includes("The subagent's words.")) return { text: "Looked." };
+    if (!text.includes("Run the tests.")) return turn;
+    if (text.includes(awaited)) return { text: "Looked." };
     const [, id] = /agent_id\\":\\"([\w-]+)/.exec(text);
-    return { call: { name: "wait_agent", namespace: "multi_agent_v1", args: { targets: [id] } } };
+    return call("wait_agent", { targets: [id] });
   };
-  const chunks = await assertCompletes(await start(t, [{ call: spawn }, next]), "Looked.");
+  return [call("spawn_agent", { message: "Look." }), next];
+}
+
+test("codex's result is its own, and not its subagent's", async (t) => {
+  const text = "The subagent's words.";
+  const chunks = await assertCompletes(await start(t, withSubagent({ text }, text)), "Looked.");
   assert.equal(ofType(chunks, "TOOL_CALL_START")[0].toolCallName, "collab_tool_call");
+});
+
+test("codex's subagent loses its hung command to an interrupt", async (t) => {
+  const hang = { call: codex.shell("echo $$ >> pids; exec sleep 600") };
+  const [spawn, next] = withSubagent(hang, "Stop looking.");
+  const checked = Promise.withResolvers();
+  const held = async (request) => {
+    // The end of the run would kill the command too.
+    if (next(request).text) await checked.promise;
+    return next(request);
+  };
+  const started = await start(t, [spawn, held]);
+  const pid = await started.box.written("pids", START);
+  await say(started.run, { content: "Stop looking.", interrupt: true });
+  await until(() => !isAlive(pid));
+  checked.resolve();
+  await assertCompletes(started, "Looked.");
+  assert.equal(started.box.read("pids"), `${pid}\n`);
 });
 
 test("codex uses CODEX_API_KEY, and does not store it", async (t) => {

@@ -2,34 +2,40 @@
 
 mod handshake;
 mod input;
+mod notifications;
 mod prompts;
 mod requests;
+mod responses;
 mod speech;
 mod transcript;
+
+use std::collections::BTreeMap;
 
 use clap::Parser;
 use handshake::{Handshake, Step};
 use prompts::Prompts;
-use runwarden::protocol::{Json, scan::Node};
+use runwarden::protocol::Json;
 use serde_json::{Value, json};
 use transcript::Transcript;
 
 use super::{
     TURN,
     command::{Arguments, server_line},
-    items::Call,
     notices,
 };
 use crate::{
     agents::{
         Answer, Opening, Permissions, PromptId,
-        driver::{Driver, Outputs, PROTOCOL},
-        rpc::{self, Failure, Incoming, Peer},
+        driver::{Driver, Outputs},
+        rpc::{Incoming, Peer},
         two_way::{Start, TwoWay, UserInput},
     },
     events::{Conclusion, Events},
     process::CommandLine,
 };
+
+const INTERRUPT: &str = "turn/interrupt";
+const KILL: &str = "thread/backgroundTerminals/clean";
 
 pub fn two_way(start: &Start<'_>) -> anyhow::Result<(CommandLine, Box<dyn TwoWay>)> {
     let arguments = Arguments::try_parse_from(start.args)?;
@@ -41,6 +47,7 @@ pub fn two_way(start: &Start<'_>) -> anyhow::Result<(CommandLine, Box<dyn TwoWay
         passes_on_reasons: start.wiring.permissions == Permissions::Ask,
         thread: None,
         active_turn: None,
+        subagent_turns: BTreeMap::new(),
         has_worked: false,
         turn: Turn::Closed,
         transcript: Transcript::default(),
@@ -58,6 +65,8 @@ struct Server {
     /// The id of the turn that Codex is running. That need not be one that was asked for: while a
     /// thread has a goal, Codex starts more turns. As in `codex exec`, they do not prolong the run.
     active_turn: Option<String>,
+    /// The id of each working subagent's turn, by its thread.
+    subagent_turns: BTreeMap<String, String>,
     /// Whether Codex has started any turn.
     has_worked: bool,
     turn: Turn,
@@ -201,170 +210,21 @@ impl Server {
     fn send_interrupt(&mut self, outputs: &mut Outputs) {
         if let (Turn::Interrupting, Some(turn)) = (&self.turn, &self.active_turn) {
             let params = json!({"threadId": self.thread, "turnId": turn});
-            let line = self
-                .peer
-                .request(Purpose::Interrupt, "turn/interrupt", params);
-            outputs.write_stdin(line);
+            outputs.write_stdin(self.peer.request(Purpose::Interrupt, INTERRUPT, params));
         }
     }
 
-    /// An interrupt leaves commands running. All are killed, because the one that hangs may be an
-    /// older one that Codex is only polling.
+    /// An interrupt leaves commands and subagents running. All are stopped, because the command
+    /// that hangs may be a subagent's, or an older one that Codex is only polling.
     fn kill_commands(&mut self, then: Option<Conclusion>, outputs: &mut Outputs) {
-        let method = "thread/backgroundTerminals/clean";
+        for (thread, turn) in std::mem::take(&mut self.subagent_turns) {
+            let params = json!({"threadId": thread, "turnId": turn});
+            outputs.write_stdin(self.peer.request(Purpose::Interrupt, INTERRUPT, params));
+            let params = json!({"threadId": thread});
+            outputs.write_stdin(self.peer.request(Purpose::Kill(None), KILL, params));
+        }
         let params = json!({"threadId": self.thread});
-        outputs.write_stdin(self.peer.request(Purpose::Kill(then), method, params));
-    }
-
-    fn handle_response(
-        &mut self,
-        purpose: Purpose,
-        result: Result<Node<'_>, Failure<'_>>,
-        events: &mut Events,
-        outputs: &mut Outputs,
-    ) {
-        match (purpose, result) {
-            (Purpose::Handshake(step), Ok(result)) => self.advance(step, result, events, outputs),
-            (Purpose::Handshake(step), Err(Failure { message, .. })) => {
-                if notices::is_lost_conversation(&message) {
-                    outputs.conversation.note_lost();
-                }
-                let message = format!("codex refused {}: {message}", step.method());
-                outputs.give_up(Conclusion::failure("agent_error", &message));
-            }
-            (Purpose::StartTurn, Err(Failure { message, .. })) => {
-                let message = format!("codex refused to start a turn: {message}");
-                let conclusion = Conclusion::failure("agent_error", &message);
-                self.end_turn(conclusion, events, outputs);
-            }
-            // The input is sent again, as the next turn. Nothing may overtake it until then.
-            (Purpose::Steer, Err(_)) => {
-                if let Turn::Open { can_steer } = &mut self.turn {
-                    *can_steer = false;
-                }
-            }
-            (Purpose::GiveReason(response), _) => outputs.write_stdin(response),
-            (Purpose::Kill(conclusion), result) => {
-                if let Err(Failure { message, .. }) = result {
-                    let message = format!("codex did not stop its commands: {message}");
-                    events.warn(PROTOCOL, &message);
-                }
-                if let Some(conclusion) = conclusion {
-                    self.end_turn(conclusion, events, outputs);
-                }
-            }
-            // Notifications say what came of these. An interrupt is refused if the turn is over.
-            (Purpose::StartTurn | Purpose::Steer, Ok(_)) | (Purpose::Interrupt, _) => {}
-        }
-    }
-
-    fn advance(
-        &mut self,
-        done: Step,
-        result: Node<'_>,
-        events: &mut Events,
-        outputs: &mut Outputs,
-    ) {
-        if done == Step::Initialize {
-            outputs.write_stdin(rpc::notification("initialized", json!({})));
-        }
-        if let Some(next) = self.handshake.advance(done, result) {
-            return self.begin(next, outputs);
-        }
-        let id = result.get("thread").get("id");
-        self.thread = id.string().map(Into::into);
-        if self.thread.is_some() {
-            outputs.conversation.note(id, events);
-            outputs.ready();
-        } else {
-            let message = format!("codex answered {} without a thread's id", done.method());
-            outputs.give_up(Conclusion::failure("agent_error", &message));
-        }
-    }
-
-    fn handle_notification(
-        &mut self,
-        method: &str,
-        params: Node<'_>,
-        events: &mut Events,
-        outputs: &mut Outputs,
-    ) -> Option<()> {
-        let [thread, turn, item] = params.pick(["threadId", "turn", "item"]);
-        match method {
-            "serverRequest/resolved" => self.prompts.handle_resolved(params, outputs),
-            "item/started" => self.prompts.handle_item_started(params),
-            "item/completed" => self.check_for_refusal(params, events),
-            "warning" => events.output("stdout", &params.get("message").string()?, false),
-            "configWarning" | "deprecationNotice" => {
-                events.output("stdout", &params.get("summary").string()?, false);
-            }
-            _ => {}
-        }
-        // Subagents report here too. Like `codex exec`, the log shows only the calls to them.
-        if self.thread.is_none() || thread.string().as_deref() != self.thread.as_deref() {
-            return Some(());
-        }
-        match method {
-            "turn/started" => {
-                self.has_worked = true;
-                self.active_turn = Some(turn.get("id").string()?.into_owned());
-                self.send_interrupt(outputs);
-            }
-            "turn/completed" => self.handle_turn_completed(turn, events, outputs),
-            "thread/tokenUsage/updated" => {
-                self.transcript
-                    .handle_usage(params, self.has_worked, outputs);
-            }
-            "item/started" if item.get("type").text() == "userMessage" => {
-                outputs.consumed(&item.get("clientId").text());
-            }
-            _ if self.turn == Turn::Closed || self.is_stale(params, events) => {}
-            _ => self.transcript.handle(method, params, events)?,
-        }
-        Some(())
-    }
-
-    /// Warns of a call that Codex declined by itself. Any other refusal was reported as it was given.
-    fn check_for_refusal(&mut self, params: Node<'_>, events: &mut Events) {
-        let was_asked = self.prompts.handle_item_completed(params);
-        if !was_asked
-            && matches!(self.turn, Turn::Open { .. })
-            && let Some(call) = Call::read(params.get("item"))
-        {
-            call.warn_if_declined(events);
-        }
-    }
-
-    /// Whether this is about a command of an earlier turn, which was given its result then.
-    fn is_stale(&self, params: Node<'_>, events: &Events) -> bool {
-        let [turn, item] = params.pick(["turnId", "item"]);
-        turn.string().as_deref() != self.active_turn.as_deref()
-            && Call::read(item).is_some_and(|call| !call.is_open(events))
-    }
-
-    fn handle_turn_completed(
-        &mut self,
-        turn: Node<'_>,
-        events: &mut Events,
-        outputs: &mut Outputs,
-    ) {
-        self.active_turn = None;
-        let [status, error] = turn.pick(["status", "error"]);
-        let conclusion = match &*status.text() {
-            "completed" => Conclusion::success(self.transcript.answer()),
-            "interrupted" if error.is_null() => {
-                Conclusion::failure("agent_error", "codex's turn was interrupted")
-            }
-            _ => notices::failure(error),
-        };
-        match self.turn {
-            Turn::Open { .. } => self.end_turn(conclusion, events, outputs),
-            Turn::Interrupting => {
-                self.turn = Turn::Killing;
-                self.kill_commands(Some(conclusion), outputs);
-            }
-            Turn::Closed | Turn::Killing => {}
-        }
+        outputs.write_stdin(self.peer.request(Purpose::Kill(then), KILL, params));
     }
 
     fn end_turn(&mut self, conclusion: Conclusion, events: &mut Events, outputs: &mut Outputs) {
