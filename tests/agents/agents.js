@@ -86,6 +86,7 @@ env_key = "SCRIPTED_KEY"
   opencode: {
     extra: [],
     oneWay: ["--title", "Tests"],
+    steers: true,
     asks: {
       extra: [],
       env: { OPENCODE_PERMISSION: JSON.stringify({ bash: "ask" }) },
@@ -104,7 +105,7 @@ env_key = "SCRIPTED_KEY"
           scripted: {
             npm: "@ai-sdk/openai-compatible",
             options: { baseURL: `${model}/v1`, apiKey: "dummy" },
-            models: { scripted: {} },
+            models: { scripted: { modalities: { input: ["text", "image"], output: ["text"] } } },
           },
         },
       }),

@@ -103,8 +103,10 @@ impl<'a> Failure<'a> {
 }
 
 impl RequestId {
+    /// An id that is an array or an object is not valid, and JSON-RPC answers it with `null`.
     pub fn of(id: Node<'_>) -> Self {
-        Self(Json::of(&id))
+        let is_valid = !id.raw().starts_with(['[', '{']);
+        Self(Json::of(&is_valid.then_some(id)))
     }
 
     /// The line that answers this request.

@@ -19,6 +19,8 @@ use crate::{
 
 /// With this many calls open, the oldest is given up, so that memory stays bounded.
 const MOST_OPEN: usize = 256;
+/// What Gemini says of a command, a request for permission and any other tool that a cancel stopped.
+const STOPPED: [&str; 3] = ["cancelled by user", "canceled by the user", "aborted"];
 
 #[derive(Default)]
 pub struct Calls {
@@ -33,8 +35,7 @@ struct Call {
     args: Map<String, Value>,
     /// The output so far.
     content: String,
-    is_command: bool,
-    /// What its announcement said about that.
+    /// What its announcement showed, if anything.
     is_bridge_tool: Option<bool>,
     is_refused: bool,
 }
@@ -96,15 +97,12 @@ impl Calls {
             let message = format!("the agent was not allowed to use {}: {args}", call.name);
             events.warn(PERMISSION_DENIED, &message);
         }
-        // Gemini gives an exit code only in place of a command's output.
-        let stated_code = call.content.strip_prefix("Command exited with code: ");
-        let code = stated_code.filter(|_| agent == Kind::Gemini && call.is_command);
-        let code = code.unwrap_or(output.get("metadata").get("exit").raw());
+        let code = output.get("metadata").get("exit").raw();
         // Gemini and OpenCode call a command that they have killed "completed".
         let has_failed = status == "failed" || is_cancelled || call.is_refused;
         events.tool_result(&id, &call.content, ToolStatus::of(has_failed, code));
-        let was_running = call.is_command || call.content.contains("aborted");
-        Some(is_cancelled && was_running && !call.is_refused)
+        let is_stopped = STOPPED.iter().any(|words| call.content.contains(words));
+        Some(is_cancelled && is_stopped && !call.is_refused)
     }
 
     /// Returns the new call's index.
@@ -119,7 +117,6 @@ impl Calls {
             args: description(update, &name),
             name,
             content: String::new(),
-            is_command: update.get("kind").text() == "execute",
             is_bridge_tool: is_bridge_tool(update, agent),
             is_refused: false,
         });

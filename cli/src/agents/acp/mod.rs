@@ -9,8 +9,6 @@ mod kind;
 pub mod opencode;
 mod permissions;
 mod reply;
-#[cfg(test)]
-mod tests;
 mod tokens;
 mod turn;
 

@@ -23,6 +23,14 @@ const PLUGIN: GivenFile = GivenFile {
     name: "runwarden.ts",
     text: include_str!("plugin.ts"),
 };
+/// With any plugin, OpenCode first waits for npm to fetch a package that ours does not need. Where
+/// no registry can be reached, npm's own limits would make that take minutes.
+const NPM_LIMITS: [(&str, &str); 2] = [
+    ("npm_config_fetch_retries", "0"),
+    ("npm_config_fetch_timeout", "15000"),
+];
+/// Names the variables that the plugin removes once it is loaded.
+const UNSET: &str = "RUNWARDEN_OPENCODE_UNSET";
 
 pub fn two_way(start: &Start<'_>) -> anyhow::Result<(CommandLine, Box<dyn TwoWay>)> {
     let mut config = config(start.wiring)?;
@@ -30,11 +38,19 @@ pub fn two_way(start: &Start<'_>) -> anyhow::Result<(CommandLine, Box<dyn TwoWay
     let plugins = plugins.with_context(|| format!("`plugin` in {CONFIG} is not an array"))?;
     plugins.push(format!("{{env:{}}}", PLUGIN.variable).into());
     let (settings, args) = arguments::translate(start.args);
-    let line = CommandLine::new(PROGRAM)
+    let mut line = CommandLine::new(PROGRAM)
         .with_args(["acp"])
         .with_args(args)
         .with_variable(CONFIG, Value::from(config).to_string())
         .with_file(PLUGIN);
+    let mut added = Vec::new();
+    for (name, value) in NPM_LIMITS {
+        if (start.wiring.inherited)(name).is_none() {
+            line = line.with_variable(name, value.to_owned());
+            added.push(name);
+        }
+    }
+    let line = line.with_variable(UNSET, added.join(" "));
     Ok((line, acp::driver_with(start, settings)))
 }
 

@@ -34,6 +34,10 @@ const report = (name: string, params: object) => send({ method: `_runwarden/${na
 export async function Runwarden({ client }: { client: Client }) {
   // The agent's commands inherit the settings, and one of them may be `opencode run`.
   if (!process.argv.includes("acp")) return {};
+  // These were only for OpenCode's start, so the agent's commands must not inherit them.
+  for (const name of process.env.RUNWARDEN_OPENCODE_UNSET?.split(" ") ?? []) {
+    delete process.env[name];
+  }
 
   /** The session that the supervisor talks to. It gets a message before any subagent exists. */
   let mainSession: string | undefined;
@@ -41,10 +45,11 @@ export async function Runwarden({ client }: { client: Client }) {
   const unstored = new Set<string>();
   let latestReply = "";
   const asked = new Map<string, Permission>();
+  let isReadingStdin = false;
 
-  createInterface({ input: process.stdin }).on("line", (line) => {
-    // The first line may be the end of one that OpenCode has begun to read.
-    if (!asked.size || !line.startsWith(`{"id":"${ID_PREFIX}`)) return;
+  function handleLine(line: string) {
+    // The other lines are for OpenCode.
+    if (!line.startsWith(`{"id":"${ID_PREFIX}`)) return;
     const { id, result } = JSON.parse(line);
     const request = asked.get(id);
     if (!request) return;
@@ -53,7 +58,7 @@ export async function Runwarden({ client }: { client: Client }) {
       path: { id: request.sessionID, permissionID: request.id },
       body: { response: result?.outcome.optionId ?? "reject" },
     });
-  });
+  }
 
   function handleMessage({ id, role, parentID }: Message) {
     if (unstored.delete(id)) report("stored", { id });
@@ -64,6 +69,9 @@ export async function Runwarden({ client }: { client: Client }) {
   }
 
   function ask(request: Permission & { metadata: object }) {
+    // Plugins load before OpenCode reads its stdin, so a reader made then would take its first lines.
+    if (!isReadingStdin) createInterface({ input: process.stdin }).on("line", handleLine);
+    isReadingStdin = true;
     const id = ID_PREFIX + request.id;
     asked.set(id, request);
     const rawInput = { ...request.metadata, patterns: request.patterns };
