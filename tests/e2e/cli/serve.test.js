@@ -124,13 +124,7 @@ together("serve", () => {
 
   test("a thread whose folder or conversation is gone starts again with a warning", async (t) => {
     const { box, runner, worker } = await startRunner(t, '[agent]\nname = "claude"');
-    const lines = [
-      { type: "system", subtype: "init", session_id: "s" },
-      { type: "result", is_error: false },
-    ];
-    const print = lines.map((line) => `echo '${JSON.stringify(line)}'`).join("\n");
-    box.write("claude", `#!/bin/sh\ncat > ${HERE}/prompt\n${print}`, { mode: 0o755 });
-    await box.serve(runner, "runner.toml", [], { PATH: `${box.folder}:${process.env.PATH}` });
+    await box.serve(runner, "runner.toml", [], { PATH: box.installClaude() });
     const history = [
       ...says("one"),
       { id: "a", role: "assistant", content: "done" },

@@ -66,9 +66,7 @@ together("starting a run", () => {
 
   test("an agent CLI gets the prompt that is piped in, and is warned of images", async (t) => {
     const box = new Sandbox(t);
-    const done = JSON.stringify({ type: "result", is_error: false });
-    box.write("claude", `#!/bin/sh\ncat > prompt; echo '${done}'`, { mode: 0o755 });
-    const PATH = `${box.folder}:${process.env.PATH}`;
+    const PATH = box.installClaude();
     const image = { type: "image", source: { type: "url", value: "cat.png" } };
     const messages = [{ id: "m", role: "user", content: [{ type: "text", text: "See" }, image] }];
     const heard = async (cli, piped) => {

@@ -23,7 +23,8 @@ pub struct Inbox {
     announced: u32,
     /// The number up to which they have been fetched.
     through: u32,
-    is_fetching: bool,
+    /// While a fetch is under way, how many had been announced when it began.
+    fetching: Option<u32>,
     wait: Wait,
     fetched: Vec<Message>,
 }
@@ -44,8 +45,12 @@ impl Inbox {
     }
 
     pub fn handle_page(&mut self, page: Result<protocol::Inbox, String>, outbox: &mut Outbox) {
-        self.is_fetching = false;
+        let expected = self.fetching.take().unwrap_or(0);
         let page = match page {
+            // Asking again would go on for ever.
+            Ok(page) if page.through <= self.through && self.through < expected => {
+                return self.give_up("the coordinator does not have it", outbox);
+            }
             Ok(page) => page,
             Err(why) => return self.give_up(&why, outbox),
         };
@@ -79,7 +84,7 @@ impl Inbox {
             self.wait = Wait::Since(now);
             self.fetch(outbox);
         }
-        if self.is_fetching && self.poll_timeout().is_some_and(|until| now < until) {
+        if self.fetching.is_some() && self.poll_timeout().is_some_and(|until| now < until) {
             return true;
         }
         self.give_up("the coordinator does not answer", outbox);
@@ -108,7 +113,8 @@ impl Inbox {
     }
 
     fn fetch(&mut self, outbox: &mut Outbox) {
-        if !std::mem::replace(&mut self.is_fetching, true) {
+        if self.fetching.is_none() {
+            self.fetching = Some(self.announced);
             outbox.push(Output::FetchMessages {
                 after: self.through,
             });

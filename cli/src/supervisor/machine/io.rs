@@ -6,7 +6,7 @@ use runwarden::protocol::{Ack, AgentCall, AgentCallReply, Inbox};
 use serde::Serialize;
 use tokio::time::Instant;
 
-use super::{ending::Ending, halt::Halt, plan::Background, prompts::PromptNumber};
+use super::{ending::Ending, halt::Halt, plan::Background};
 use crate::{
     agents::{Conversation, Stdin},
     process::{CommandLine, Status, Stream},
@@ -59,6 +59,10 @@ pub enum Heard {
     Page(Result<Inbox, String>),
     Reply(PromptNumber, Box<Result<AgentCallReply, String>>),
 }
+
+/// Names one prompt among all of this supervisor's, even if the agent is started again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PromptNumber(pub u64);
 
 /// The numbers in an ack that rise when there is something to ask the coordinator for.
 #[derive(Clone, Copy, Default, PartialEq)]

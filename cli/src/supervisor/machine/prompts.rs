@@ -7,12 +7,11 @@ use std::collections::BTreeMap;
 
 use runwarden::protocol::{AgentCall, AgentCallKind, AgentCallReply, Call, CallState, Json};
 
-use super::{io::Output, outbox::Outbox};
+use super::{
+    io::{Output, PromptNumber},
+    outbox::Outbox,
+};
 use crate::agents::{Answer, Prompt, PromptChange, PromptId};
-
-/// Names one prompt among all of this supervisor's, even if the agent is started again.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct PromptNumber(pub u64);
 
 #[derive(Default)]
 pub struct Prompts {

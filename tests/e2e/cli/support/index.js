@@ -48,6 +48,14 @@ export class Sandbox {
     return (await until(() => this.has(name) && this.read(name), { timeout })).trim();
   }
 
+  /** Installs the stand-in of claude.js, which writes to `prompt`. Gives the PATH that finds it. */
+  installClaude() {
+    const words = [process.execPath, join(import.meta.dirname, "claude.js"), this.path("prompt")];
+    const script = `#!/bin/sh\nexec ${words.map((word) => `'${word}'`).join(" ")}`;
+    this.write("claude", script, { mode: 0o755 });
+    return `${this.folder}:${process.env.PATH}`;
+  }
+
   start(args, env = {}, wrapper = []) {
     const [program, ...rest] = [...wrapper, this.binary, ...args];
     const base = { PATH: process.env.PATH, HOME: this.folder };

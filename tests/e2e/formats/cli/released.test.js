@@ -85,8 +85,7 @@ for (const version of readdirSync(FIXTURES)) {
         status: "completed",
         usage: [{ inputTokens: 700, cachedInputTokens: 400, outputTokens: 40 }],
       });
-      const args = box.read(join(thread, "arguments")).split("\n");
-      assert.partialDeepStrictEqual(args, ["resume", CONVERSATION]);
+      assert.equal(box.read(join(thread, "resumed")), CONVERSATION);
     });
   });
 }

@@ -3,4 +3,5 @@ mod halt;
 mod random;
 mod rig;
 mod stages;
+mod talk;
 mod work;
