@@ -280,6 +280,7 @@ fn a_prompt_after_the_result_is_not_idleness() {
     let mut rig = Rig::begun(plan);
     let response = json!({"subtype": "success", "request_id": rig.written()[0]["request_id"]});
     rig.prints(json!({"type": "control_response", "response": response}));
+    rig.prints(json!({"type": "system", "subtype": "init"}));
     rig.prints(json!({"type": "user", "isReplay": true, "uuid": rig.written()[1]["uuid"]}));
     rig.prints(json!({"type": "result", "is_error": false}));
     let request = json!({"subtype": "can_use_tool", "tool_name": "Bash", "input": {}});
