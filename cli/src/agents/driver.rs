@@ -71,6 +71,7 @@ pub enum Stdin {
 pub enum Report {
     Ready,
     Consumed(String),
+    Rejected(String),
     TurnStarted,
     TurnEnded { is_success: bool },
     TurnRefused,
@@ -167,6 +168,12 @@ impl Outputs {
     pub fn consumed(&mut self, input_id: &str) {
         self.reports
             .push_back(Report::Consumed(input_id.to_owned()));
+    }
+
+    /// The agent will not take an input, however often it is written.
+    pub fn rejected(&mut self, input_id: &str) {
+        self.reports
+            .push_back(Report::Rejected(input_id.to_owned()));
     }
 
     /// The agent waits for an answer.

@@ -1,11 +1,9 @@
 //! The two-way driver for Claude Code, whose stdin takes `stream-json` too.
 
-use std::collections::BTreeSet;
-
 use runwarden::protocol::{Json, scan::Node};
 use serde_json::{Value, json};
 
-use super::{command, name, requests::Requests, stream::Claude};
+use super::{command, inputs::Inputs, name, requests::Requests, stream::Claude};
 use crate::{
     agents::{
         driver::{Driver, Outputs, PROTOCOL},
@@ -30,8 +28,7 @@ struct Live {
     stream: Claude,
     requests: Requests,
     requests_sent: u64,
-    /// The inputs that have been written, and that Claude has neither started nor cancelled.
-    queued: BTreeSet<String>,
+    inputs: Inputs,
     /// Whether Claude is in a turn, as far as its output has been read.
     is_running: bool,
     /// Whether Claude has more to do after its turn, such as reading the result of a task.
@@ -68,14 +65,18 @@ impl Driver for Live {
             ("control_cancel_request", _) => self.requests.cancel(line, outputs),
             ("control_response", _) => self.response(line.get("response"), events, outputs),
             ("command_lifecycle", _) => self.lifecycle(line, outputs),
-            ("user", _) if is_replay.raw() == "true" => self.consume(line.get("uuid"), outputs),
+            ("user", _) if is_replay.raw() == "true" => {
+                self.inputs.replay(&name(line.get("uuid")), outputs);
+            }
             ("result", _) => self.result(line, events, outputs),
             ("system", "session_state_changed") => {
                 self.has_more = line.get("state").text() != "idle";
                 self.is_running &= self.has_more;
             }
             (kind, subtype) => {
-                self.is_running |= (kind, subtype) == ("system", "init");
+                if kind == "system" {
+                    self.system(subtype, line, outputs);
+                }
                 let tasks = self.stream.side_work().task_count();
                 let understood = self.stream.translate(line, events, outputs);
                 // Claude starts a turn to read a task's result, a moment after the task has ended.
@@ -107,7 +108,7 @@ impl TwoWay for Live {
     }
 
     fn steer(&mut self, input: &UserInput, _: &mut Events, outputs: &mut Outputs) {
-        self.queued.insert(input.id.clone());
+        self.inputs.write(&input.id);
         let content = Value::from_iter(input.parts.iter().map(block));
         let message = json!({"role": "user", "content": content});
         outputs.write_line(&json!({"type": "user", "uuid": input.id, "message": message}));
@@ -133,7 +134,7 @@ impl TwoWay for Live {
     }
 
     fn holds(&self, input_id: &str) -> bool {
-        self.queued.contains(input_id)
+        self.inputs.is_queued(input_id)
     }
 
     fn may_go_on(&self) -> bool {
@@ -178,11 +179,13 @@ impl Live {
         let [id, state] = line.pick(["command_uuid", "state"]);
         match &*state.text() {
             "queued" => {}
-            // This is no receipt yet: a hook runs first, and an interrupt may still drop the input.
-            "started" => self.is_running |= self.queued.remove(&name(id)),
-            "completed" => self.consume(id, outputs),
+            "started" => self.is_running |= self.inputs.start(&name(id)),
+            "completed" => {
+                self.inputs.start(&name(id));
+                self.inputs.complete(&name(id), outputs);
+            }
             state => {
-                let was_queued = self.queued.remove(&name(id));
+                let was_queued = self.inputs.cancel(&name(id));
                 if was_queued && !self.is_running && self.stopping.is_none() {
                     let why = format!("claude ended a message as `{state}` without reading it");
                     outputs.give_up(Conclusion::failure("agent_error", &why));
@@ -191,14 +194,27 @@ impl Live {
         }
     }
 
-    fn consume(&mut self, id: Node<'_>, outputs: &mut Outputs) {
-        let id = name(id);
-        self.queued.remove(&id);
-        outputs.consumed(&id);
+    fn system(&mut self, subtype: &str, line: Node<'_>, outputs: &mut Outputs) {
+        match subtype {
+            "init" => {
+                self.is_running = true;
+                self.inputs.begin_turn();
+            }
+            "informational" => {
+                let [kind, is_kept] = line
+                    .get("prompt_submit_outcome")
+                    .pick(["kind", "prompt_kept"]);
+                if kind.text() == "blocked_by_hook" && is_kept.raw() != "true" {
+                    self.inputs.block(outputs);
+                }
+            }
+            _ => {}
+        }
     }
 
     fn result(&mut self, line: Node<'_>, events: &mut Events, outputs: &mut Outputs) {
         let conclusion = self.stream.end_turn(line, events, outputs);
+        self.inputs.end_turn(conclusion.is_success(), outputs);
         // A result outside a turn is a failure to start, after which nothing is read.
         let was_running = std::mem::take(&mut self.is_running);
         if !was_running && self.stopping.is_none() && !conclusion.is_success() {
@@ -213,6 +229,7 @@ impl Live {
     fn end_stopped_turn(&mut self, outputs: &mut Outputs) {
         let is_over = |stopping: &mut Stopping| stopping.is_answered && !self.is_running;
         if let Some(stopping) = self.stopping.take_if(is_over) {
+            self.inputs.end_turn(false, outputs);
             // A turn that had not begun has no result.
             let unbegun = || Conclusion::failure("agent_error", "the turn was interrupted");
             outputs.end_turn(stopping.result.unwrap_or_else(unbegun));

@@ -3,6 +3,7 @@
 
 mod blocks;
 mod command;
+mod inputs;
 mod live;
 mod requests;
 mod result;

@@ -88,6 +88,29 @@ fn a_message_that_misses_its_turn_is_not_written_again() {
 }
 
 #[test]
+fn a_replay_before_the_hooks_is_no_receipt() {
+    for is_interrupted in [false, true] {
+        let mut agent = working(Permissions::Deny);
+        agent.sends("a", "One", false);
+        agent.sends("b", "Two", false);
+        let [one, two] = &agent.stdin()[..] else {
+            panic!("two lines were expected");
+        };
+        let started = [one, two].map(|input| lifecycle(input, "started"));
+        let events = agent.prints([result(false), replay(one)].into_iter().chain(started));
+        assert!(receipts(&events).is_empty());
+        if is_interrupted {
+            agent.sends("c", "Stop", true);
+            let interrupt = agent.stdin().remove(0);
+            agent.prints([response(&interrupt), init(), result(true)]);
+            assert_eq!(text(&agent.stdin()[0]), "One\n\nTwo\n\nStop");
+        } else {
+            assert_eq!(receipts(&agent.prints([init(), replay(two)])), ["a", "b"]);
+        }
+    }
+}
+
+#[test]
 fn the_next_turn_waits_for_both_the_answer_to_an_interrupt_and_the_result() {
     for answer_is_first in [true, false] {
         let mut agent = working(Permissions::Deny);
@@ -266,6 +289,9 @@ fn damaged_lines_messages_and_replies_make_a_valid_log() {
             }
         }
         let undelivered = agent.session.take_undelivered().len();
-        assert_eq!(receipts(&agent.exits()).len() + undelivered, 8);
+        let log = agent.exits();
+        let settled = receipts(&log).len() + undelivered;
+        let has_rejected = warnings(&log).contains(&&json!("message.rejected"));
+        assert!(settled == 8 || (settled < 8 && has_rejected));
     }
 }

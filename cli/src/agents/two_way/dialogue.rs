@@ -215,6 +215,7 @@ impl Dialogue {
             Report::TurnStarted if self.is_idle() => self.enter(State::InTurn),
             Report::Ready | Report::TurnStarted => {}
             Report::Consumed(input_id) => self.queue.consume(&input_id, events),
+            Report::Rejected(input_id) => self.queue.reject(&input_id, events),
             Report::TurnEnded { is_success } => self.turn_ended(is_success, events, outputs),
             Report::TurnRefused => {
                 let (failure, explanation) = self.prompts.after_refused_turn();

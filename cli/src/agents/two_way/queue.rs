@@ -118,6 +118,18 @@ impl Queue {
         }
     }
 
+    /// Forgets an input without a receipt, so its messages end as undelivered.
+    pub fn reject(&mut self, input_id: &str, events: &mut Events) {
+        let before = self.unread.len();
+        self.unread.retain(|batch| batch.input_id != input_id);
+        if self.unread.len() < before {
+            events.warn(
+                "message.rejected",
+                "the agent has refused to read a message",
+            );
+        }
+    }
+
     /// The id of the input that started the turn, if the agent has not said that it consumed it.
     pub fn unread_start(&self) -> Option<String> {
         let batch = self.unread.front().filter(|batch| batch.starts_turn)?;
