@@ -27,9 +27,9 @@ const PLUGIN: GivenFile = GivenFile {
 /// no registry can be reached, npm's own limits would make that take minutes.
 const NPM_LIMITS: [(&str, &str); 2] = [
     ("npm_config_fetch_retries", "0"),
-    ("npm_config_fetch_timeout", "15000"),
+    ("npm_config_fetch_timeout", "10000"),
 ];
-/// Names the variables that the plugin removes once it is loaded.
+/// Names the variables that the plugin removes at the first prompt.
 const UNSET: &str = "RUNWARDEN_OPENCODE_UNSET";
 
 pub fn two_way(start: &Start<'_>) -> anyhow::Result<(CommandLine, Box<dyn TwoWay>)> {

@@ -34,10 +34,6 @@ const report = (name: string, params: object) => send({ method: `_runwarden/${na
 export async function Runwarden({ client }: { client: Client }) {
   // The agent's commands inherit the settings, and one of them may be `opencode run`.
   if (!process.argv.includes("acp")) return {};
-  // These were only for OpenCode's start, so the agent's commands must not inherit them.
-  for (const name of process.env.RUNWARDEN_OPENCODE_UNSET?.split(" ") ?? []) {
-    delete process.env[name];
-  }
 
   /** The session that the supervisor talks to. It gets a message before any subagent exists. */
   let mainSession: string | undefined;
@@ -87,6 +83,10 @@ export async function Runwarden({ client }: { client: Client }) {
     },
 
     async "chat.message"({ sessionID }: { sessionID: string }, { message }: { message: Message }) {
+      // These were only for OpenCode's start, so the agent's commands must not inherit them.
+      for (const name of process.env.RUNWARDEN_OPENCODE_UNSET?.split(" ") ?? []) {
+        delete process.env[name];
+      }
       mainSession ??= sessionID;
       if (sessionID === mainSession) unstored.add(message.id);
     },
