@@ -231,6 +231,10 @@ test("codex resumes a one-way run's conversation with today's settings", async (
   const args = ["-c", "model=new", "-c", "approval_policy=never", "-s", "workspace-write"];
   assert.equal(await turn("Second.", args), "new");
   assert.match(lastRequest(model), /First\..*`workspace-write`.*currently never.*Second\./);
-  assert.equal(await turn("Third.", ["--model=newer"]), "newer");
-  assert.equal(await turn("Fourth.", codex.oneWay), "scripted");
+  assert.equal(await turn("Third.", ["--model=newer", "--yolo"]), "newer");
+  await turn("Fourth.", []);
+  const rules = lastRequest(model).split("<permissions instructions>").at(-1);
+  assert.match(rules, /`read-only`.*Fourth\./s);
+  assert.doesNotMatch(rules, /currently never/);
+  assert.equal(await turn("Fifth.", codex.oneWay), "scripted");
 });

@@ -118,5 +118,30 @@ impl Handshake {
                 self.settings.entry(setting).or_insert(value);
             }
         }
+        // These are Codex's defaults. Without them, an earlier run's `--yolo` would stay in force.
+        for (setting, default) in [
+            ("approvalPolicy", "on-request"),
+            ("approvalsReviewer", "user"),
+        ] {
+            self.settings.entry(setting).or_insert(default.into());
+        }
+        if !self.settings.contains_key("sandbox") {
+            let (setting, value) = self.sandbox_of(config);
+            self.settings.insert(setting.to_owned(), value.into());
+        }
+    }
+
+    /// The setting that gives a thread the sandbox of today's config. Codex's default lets it write
+    /// only in a project that it knows, and this takes only the working folder itself for that.
+    fn sandbox_of(&self, config: Node<'_>) -> (&'static str, String) {
+        let [profile, mode, projects] =
+            config.pick(["default_permissions", "sandbox_mode", "projects"]);
+        let is_known = projects.get(&self.folder).get("trust_level").is_string();
+        match (profile.string(), mode.string()) {
+            (Some(profile), _) => ("permissions", profile.into_owned()),
+            (None, Some(mode)) => ("sandbox", mode.into_owned()),
+            (None, None) if is_known => ("sandbox", "workspace-write".to_owned()),
+            (None, None) => ("sandbox", "read-only".to_owned()),
+        }
     }
 }

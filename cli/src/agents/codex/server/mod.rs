@@ -79,6 +79,7 @@ struct Server {
 enum Turn {
     Closed,
     Open {
+        /// False while a steer has no reply, and after a refusal, so that no input overtakes another.
         can_steer: bool,
     },
     /// `turn/interrupt` has been sent, or will be once the turn has an id.
@@ -147,6 +148,7 @@ impl TwoWay for Server {
     }
 
     fn steer(&mut self, input: &UserInput, events: &mut Events, outputs: &mut Outputs) {
+        self.turn = Turn::Open { can_steer: false };
         self.send_steer(Purpose::Steer, self.input_params(input, events), outputs);
     }
 

@@ -35,10 +35,10 @@ impl Server {
                 let conclusion = Conclusion::failure("agent_error", &message);
                 self.end_turn(conclusion, events, outputs);
             }
-            // The input is sent again, as the next turn. Nothing may overtake it until then.
-            (Purpose::Steer, Err(_)) => {
+            // An input that is refused is sent again, as the next turn.
+            (Purpose::Steer, result) => {
                 if let Turn::Open { can_steer } = &mut self.turn {
-                    *can_steer = false;
+                    *can_steer = result.is_ok();
                 }
             }
             (Purpose::GiveReason(response), _) => outputs.write_stdin(response),
@@ -52,7 +52,7 @@ impl Server {
                 }
             }
             // Notifications say what came of these. An interrupt is refused if the turn is over.
-            (Purpose::StartTurn | Purpose::Steer, Ok(_)) | (Purpose::Interrupt, _) => {}
+            (Purpose::StartTurn, Ok(_)) | (Purpose::Interrupt, _) => {}
         }
     }
 

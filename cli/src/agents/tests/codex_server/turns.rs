@@ -97,8 +97,9 @@ fn a_steer_has_its_receipt_only_once_it_is_consumed() {
 fn a_refused_steer_starts_the_next_turn_and_is_not_overtaken() {
     let mut agent = in_turn(Deny);
     agent.sends("m1", "One", false);
-    refuse(&mut agent, "turn/steer", "no active turn to steer");
+    let steer = written(&mut agent, "turn/steer");
     agent.sends("m2", "Two", false);
+    agent.prints([json!({"id": steer["id"], "error": {"code": -32600, "message": "not now"}})]);
     assert!(agent.stdin().is_empty());
     agent.prints([turn_completed("completed")]);
     let input = accept(&mut agent, "turn/start", json!({}));
