@@ -46,6 +46,11 @@ pub enum Step {
     Initialize,
     New,
     Resume,
+    /// Gemini starts a session with only a key in its environment, but loads one only if its settings
+    /// name that way to log in. A new session shows that this is the case, and `authenticate` then
+    /// names it. Without that proof, `authenticate` could replace the user's own login.
+    TryKey,
+    ChooseKey,
     SetOption(&'static str, String),
 }
 
@@ -61,6 +66,8 @@ pub struct Handshake {
     folder: String,
     relay: Value,
     resume: Option<String>,
+    /// The parameters of `session/load`, until it has been tried a second time.
+    load_again: Option<Value>,
     kind: Kind,
     takes_images: bool,
     session: String,
@@ -79,6 +86,7 @@ impl Handshake {
             folder: wiring.folder.clone(),
             relay: json!({"type": "http", "name": SERVER, "url": wiring.relay_url, "headers": [header]}),
             resume: start.resume.map(str::to_owned),
+            load_again: None,
             kind: Kind::default(),
             takes_images: false,
             session: String::new(),
@@ -133,6 +141,13 @@ impl Handshake {
                 let id = Node::parse(id.as_str()).unwrap_or_default();
                 self.opened(id, response, events, outputs)
             }
+            Step::TryKey => {
+                let params = json!({"methodId": "gemini-api-key"});
+                Progress::Send(Step::ChooseKey, "authenticate", params)
+            }
+            Step::ChooseKey => {
+                Progress::Send(Step::Resume, "session/load", json!(self.load_again.take()))
+            }
             Step::SetOption(..) => self.set_next_option(),
         }
     }
@@ -145,6 +160,7 @@ impl Handshake {
         outputs: &mut Outputs,
     ) -> Progress {
         let why = explain(failure);
+        let needs_login = failure.code == Some(AUTHENTICATION_REQUIRED);
         match step {
             Step::SetOption(MODEL, model) => {
                 failed(&format!("the agent cannot use the model {model}: {why}"))
@@ -155,11 +171,15 @@ impl Handshake {
                 events.warn("agent.option", &message);
                 self.set_next_option()
             }
-            _ if failure.code == Some(AUTHENTICATION_REQUIRED) => failed(&format!(
-                "the agent has no key or login, or its settings do not say which to use: {why}"
-            )),
+            Step::Resume if needs_login && self.load_again.is_some() => {
+                let params = json!({"cwd": self.folder, "mcpServers": []});
+                Progress::Send(Step::TryKey, "session/new", params)
+            }
+            _ if needs_login => failed(&format!("the agent has no key or login that works: {why}")),
             Step::Initialize => failed(&format!("the agent refused `initialize`: {why}")),
-            Step::New => failed(&format!("the agent could not start a session: {why}")),
+            Step::New | Step::TryKey | Step::ChooseKey => {
+                failed(&format!("the agent could not start a session: {why}"))
+            }
             // Agents give no common code for a session that has gone; OpenCode gives no cause at all.
             Step::Resume => {
                 outputs.conversation.note_lost();
@@ -208,6 +228,7 @@ impl Handshake {
         if session.get("resume").raw().starts_with('{') {
             Progress::Send(Step::Resume, "session/resume", params)
         } else if load.raw() == "true" {
+            self.load_again = (self.kind == Kind::Gemini).then(|| params.clone());
             Progress::Send(Step::Resume, "session/load", params)
         } else {
             outputs.conversation.note_lost();

@@ -90,3 +90,23 @@ fn a_handshake_that_goes_wrong_names_the_cause() {
         assert!(says(&agent.ends(), cause), "{cause}");
     }
 }
+
+#[test]
+fn gemini_is_told_to_use_its_key_only_once_that_has_worked() {
+    for has_key in [true, false] {
+        let mut agent = started(Some("s"));
+        agent.returns(introduction("gemini-cli"));
+        let load = agent.reads_one();
+        agent.fails(-32000, "");
+        assert_eq!(agent.reads_one()["method"], "session/new");
+        if has_key {
+            agent.returns(json!({"sessionId": "unused"}));
+            assert_eq!(agent.reads_one()["method"], "authenticate");
+            agent.returns(json!({}));
+            assert_eq!(agent.reads_one()["params"], load["params"]);
+        }
+        agent.fails(-32000, "");
+        assert!(agent.reads().is_empty() && !agent.has_lost_conversation());
+        assert!(says(&agent.ends(), "no key or login"));
+    }
+}
