@@ -54,7 +54,10 @@ fn a_thread_is_resumed_with_the_flags_and_then_the_config() {
     let mut agent = resuming(&["-m", "flag", "-s", "read-only"]);
     assert_eq!(
         accept(&mut agent, "thread/resume", json!({"thread": {"id": "t"}})),
-        json!({"threadId": "t", "excludeTurns": true, "model": "flag", "sandbox": "read-only", "approvalPolicy": "never"})
+        json!({
+            "threadId": "t", "excludeTurns": true, "model": "flag", "sandbox": "read-only",
+            "approvalPolicy": "never", "approvalsReviewer": "user",
+        })
     );
 }
 
