@@ -165,11 +165,12 @@ test("a turn that Claude starts by itself can still ask for a permission", async
 
 test("a message during the last request gets another turn, and both turns' tokens count", async (t) => {
   const first = async () => {
-    await say(started.run, { content: "And the docs." });
+    await say(started.run, { content: "/cost is wrong in the docs." });
     return { text: "Tests done." };
   };
   const started = await start(t, [first, { text: "Docs done." }]);
   await assertCompletes(started, "Docs done.");
+  assert.equal(count(started.model.requests.at(-1), "/cost is wrong in the docs."), 1);
   assert.partialDeepStrictEqual((await started.run.record()).usage, [
     { inputTokens: 2 * USAGE.input, outputTokens: 2 * USAGE.output },
   ]);

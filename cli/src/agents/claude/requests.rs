@@ -41,7 +41,7 @@ impl Requests {
             return outputs.write_line(&json!({"type": "control_response", "response": response}));
         }
         let tool = name(tool);
-        if tool.starts_with(&format!("mcp__{SERVER}__")) {
+        if is_bridge_tool(&tool) {
             return respond(&id, allowed(json!({})), outputs);
         }
         let args = Json::of(&input);
@@ -75,6 +75,13 @@ impl Requests {
         };
         respond(&request.id, response, outputs);
     }
+}
+
+/// Claude names a tool `mcp__SERVER__TOOL`. A name that could be another server's, such as one called
+/// `runwarden__x`, is asked about like any other.
+fn is_bridge_tool(name: &str) -> bool {
+    let tool = name.strip_prefix(&format!("mcp__{SERVER}__"));
+    tool.is_some_and(|tool| !tool.starts_with('_') && !tool.contains("__"))
 }
 
 fn allowed(input: Value) -> Value {

@@ -92,8 +92,13 @@ impl Session {
         });
     }
 
-    /// An answer to a prompt that no longer waits is ignored.
-    pub fn handle_answer(&mut self, id: &PromptId, answer: Answer, events: &mut Events) {
+    /// `Err` says why nobody could be asked. An answer to a prompt that no longer waits is ignored.
+    pub fn handle_answer(
+        &mut self,
+        id: &PromptId,
+        answer: Result<Answer, String>,
+        events: &mut Events,
+    ) {
         self.sink.talk(events, |dialogue, events, outputs| {
             dialogue.handle_answer(id, answer, events, outputs);
         });

@@ -188,6 +188,14 @@ fn a_refusal_warns_once_and_the_bridge_is_always_allowed() {
 }
 
 #[test]
+fn another_server_cannot_pass_for_the_bridge() {
+    for tool in ["mcp__runwarden__x__deploy", "mcp__runwarden___deploy"] {
+        let events = working(Permissions::Deny).prints([request(tool, json!({}))]);
+        assert_eq!(warnings(&events), ["permission.denied"]);
+    }
+}
+
+#[test]
 fn an_unknown_request_is_refused_and_a_cancelled_one_is_withdrawn() {
     let mut agent = working(Permissions::Ask);
     let unknown =

@@ -158,6 +158,26 @@ fn refusals_that_end_turns_get_three_more_turns_and_then_fail_the_run() {
 }
 
 #[test]
+fn prompts_that_reach_nobody_count_against_the_three_turns() {
+    let mut agent = working(STEERED, Permissions::Ask);
+    for _ in 0..4 {
+        assert!(!agent.is_done());
+        let id = asked(&mut agent);
+        agent.cannot_ask(&id);
+        reports(&mut agent, "refused");
+    }
+    assert_eq!(agent.ends()["code"], "permission_denied");
+}
+
+#[test]
+fn only_the_opening_can_be_a_slash_command() {
+    let mut agent = STEERED.started(Permissions::Deny, r#"[{"content":"/review"}]"#);
+    reports(&mut agent, "ready");
+    agent.sends("m", "/clear", false);
+    assert_eq!(told(&mut agent), ["turn /review", "steer user: /clear"]);
+}
+
+#[test]
 fn a_person_may_refuse_any_number_of_times_and_the_agent_hears_why() {
     let mut agent = working(STEERED, Permissions::Ask);
     for _ in 0..5 {

@@ -105,8 +105,13 @@ impl StandIn {
     }
 
     pub fn answers(&mut self, id: &PromptId, answer: Answer) -> Vec<Value> {
-        self.session.handle_answer(id, answer, &mut self.events);
+        self.session.handle_answer(id, Ok(answer), &mut self.events);
         self.take()
+    }
+
+    pub fn cannot_ask(&mut self, id: &PromptId) {
+        let why = "nobody could be asked".to_owned();
+        self.session.handle_answer(id, Err(why), &mut self.events);
     }
 
     pub fn closes_stdin(&mut self) -> Vec<Value> {

@@ -13,7 +13,10 @@ fn texts(events: &[Value]) -> Vec<&str> {
 
 #[test]
 fn a_question_is_shown_after_a_second_on_either_stream_of_every_format() {
-    for format in <Format as clap::ValueEnum>::value_variants() {
+    for format in <Format as clap::ValueEnum>::value_variants()
+        .iter()
+        .filter(|format| format.driver().is_some())
+    {
         for stream in [Stream::Stdout, Stream::Stderr] {
             let mut agent = StandIn::new(*format);
             agent.writes(stream, "Overwrite? [y/N] ");

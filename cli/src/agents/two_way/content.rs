@@ -62,6 +62,17 @@ impl Content {
         self.dropped.insert(clip(kind, 100).into_owned());
     }
 
+    /// Agents take a text that starts with a slash for a command, and the model never sees it.
+    pub fn escape_commands(&mut self) {
+        for part in &mut self.parts {
+            if let Part::Text(text) = part
+                && text.trim_start().starts_with('/')
+            {
+                text.insert_str(0, "user: ");
+            }
+        }
+    }
+
     /// Leaves out the images that an agent cannot take.
     pub fn restrict(&mut self, takes_images: bool, takes_urls: bool) {
         for part in std::mem::take(&mut self.parts) {

@@ -109,11 +109,13 @@ impl Dialogue {
     pub fn handle_answer(
         &mut self,
         id: &PromptId,
-        answer: Answer,
+        answer: Result<Answer, String>,
         events: &mut Events,
         outputs: &mut Outputs,
     ) {
-        if self.prompts.settle(id, &answer) {
+        let was_asked = answer.is_ok();
+        let answer = answer.unwrap_or_else(Answer::Deny);
+        if self.prompts.settle(id, &answer, was_asked) {
             self.driver.answer(id, answer, events, outputs);
         }
     }

@@ -70,8 +70,8 @@ impl Prompts {
         Some(Answer::Deny(reason.to_owned()))
     }
 
-    /// Notes a person's answer. False if the prompt no longer waits for one.
-    pub fn settle(&mut self, id: &PromptId, answer: &Answer) -> bool {
+    /// Notes an answer, which is a person's if `was_asked`. False if the prompt no longer waits for one.
+    pub fn settle(&mut self, id: &PromptId, answer: &Answer, was_asked: bool) -> bool {
         let Some(request) = self.open.remove(id) else {
             return false;
         };
@@ -79,7 +79,7 @@ impl Prompts {
             self.latest_refusal = Some(Refusal {
                 request,
                 reason: reason.clone(),
-                was_asked: true,
+                was_asked,
             });
         }
         true

@@ -43,8 +43,10 @@ struct Batch {
 
 impl Queue {
     pub fn push(&mut self, message: Message) {
+        let mut content = Content::read(message.content.as_str());
+        content.escape_commands();
         self.waiting.push_back(Entry {
-            content: Content::read(message.content.as_str()),
+            content,
             message: Some(message),
         });
     }

@@ -19,8 +19,8 @@ pub struct Prompts {
     open: BTreeMap<PromptNumber, Open>,
     /// The latest count in an ack.
     wakeups: u32,
-    /// The answers that the agent has yet to be given.
-    answers: Vec<(PromptId, Answer)>,
+    /// The answers that the agent has yet to be given. `Err` says why nobody could be asked.
+    answers: Vec<(PromptId, Result<Answer, String>)>,
 }
 
 struct Open {
@@ -55,7 +55,7 @@ impl Prompts {
         };
         let answer = match reply {
             Ok(reply) => match answer_in(&reply.call, &open.request) {
-                Some(answer) => answer,
+                Some(answer) => Ok(answer),
                 None => {
                     open.reply = Some(reply);
                     self.open.insert(number, open);
@@ -67,7 +67,7 @@ impl Prompts {
                 if open.id.is_some() {
                     outbox.warn("prompt.failed", message.clone());
                 }
-                Answer::Deny(message)
+                Err(message)
             }
         };
         self.answers.extend(open.id.map(|id| (id, answer)));
@@ -88,10 +88,10 @@ impl Prompts {
 
     pub fn has_denial(&self) -> bool {
         let mut answers = self.answers.iter();
-        answers.any(|(_, answer)| matches!(answer, Answer::Deny(_)))
+        answers.any(|(_, answer)| matches!(answer, Ok(Answer::Deny(_)) | Err(_)))
     }
 
-    pub fn take_answers(&mut self) -> Vec<(PromptId, Answer)> {
+    pub fn take_answers(&mut self) -> Vec<(PromptId, Result<Answer, String>)> {
         std::mem::take(&mut self.answers)
     }
 

@@ -171,10 +171,10 @@ fn an_unknown_request_is_refused_and_an_unknown_line_is_kept() {
 
 #[test]
 fn a_message_that_looks_like_a_command_reaches_the_model() {
-    for (name, expected) in [("OpenCode", "user: /etc is full"), ("any", "/etc is full")] {
+    for name in ["OpenCode", "any"] {
         let mut agent = prompted(name);
         agent.sends("m", "/etc is full", false);
         agent.stops("end_turn");
-        assert_eq!(agent.prompt(), expected);
+        assert_eq!(agent.prompt(), "user: /etc is full");
     }
 }
