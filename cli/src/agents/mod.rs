@@ -34,4 +34,4 @@ pub use permissions::{Answer, Permissions, Prompt, PromptChange, PromptId};
 pub use prompt::has_earlier_turn;
 pub use session::Session;
 pub use two_way::Message;
-pub use wiring::{MCP_TOKEN, MCP_URL, Wiring};
+pub use wiring::{HostTools, MCP_TOKEN, MCP_URL, Wiring};

@@ -20,8 +20,22 @@ pub struct Wiring {
     /// The absolute path of the folder that the agent works in.
     pub folder: String,
     pub permissions: Permissions,
+    pub host_tools: HostTools,
     /// Looks up a variable that the agent would inherit.
     pub inherited: fn(&str) -> Option<String>,
+}
+
+/// The names of the run's host tools, or `None` if the coordinator is too old to say.
+#[derive(Clone, Default)]
+pub struct HostTools(pub Option<Vec<String>>);
+
+impl HostTools {
+    /// Whether an agent may mean one of them by this name. Some agents write `_` for `.` or `-`.
+    pub fn may_include(&self, name: &str) -> bool {
+        let plain = |name: &str| name.replace(['.', '-'], "_");
+        let names = self.0.as_ref();
+        names.is_none_or(|names| names.iter().any(|known| plain(known) == plain(name)))
+    }
 }
 
 #[cfg(test)]
@@ -32,6 +46,7 @@ impl Wiring {
             relay_token: "token".to_owned(),
             folder: "/work".to_owned(),
             permissions: Permissions::Deny,
+            host_tools: HostTools(Some(vec!["publish".to_owned(), "db.read".to_owned()])),
             inherited: |_| None,
         }
     }

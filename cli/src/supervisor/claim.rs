@@ -15,6 +15,7 @@ use super::{
     requests::Requests,
 };
 use crate::{
+    agents::HostTools,
     client::Client,
     link::{Delivery, Endpoint, Journal, Link, Standing, kept_spool},
     names,
@@ -32,6 +33,7 @@ pub struct Claim<'a> {
     /// The record as it was before the claim.
     record: Record,
     messages: Json,
+    host_tools: Option<Vec<String>>,
     journal: Arc<Journal>,
     requests: Requests,
     link: Link,
@@ -50,6 +52,7 @@ impl<'a> Claim<'a> {
         let Assignment {
             run: record,
             messages,
+            tools: host_tools,
             ..
         } = tokio::select! {
             assignment = contact::assignment(job, &client, bridge) => assignment?,
@@ -93,6 +96,7 @@ impl<'a> Claim<'a> {
             job,
             record,
             messages,
+            host_tools,
             journal,
             requests: Requests { endpoint },
             link,
@@ -110,6 +114,10 @@ impl<'a> Claim<'a> {
 
     pub fn record(&self) -> &Record {
         &self.record
+    }
+
+    pub fn host_tools(&self) -> HostTools {
+        HostTools(self.host_tools.clone())
     }
 
     /// The run's messages, as a JSON array.

@@ -60,6 +60,7 @@ pub async fn supervise(job: Job) -> anyhow::Result<u8> {
             relay_token: relay.token.clone(),
             folder: std::env::current_dir()?.to_string_lossy().into_owned(),
             permissions: job.permissions,
+            host_tools: claim.host_tools(),
             inherited: variables::text,
         },
         task: &job.task,

@@ -70,6 +70,10 @@ impl Catalog {
     }
 
     /// The tools in the form of MCP's `tools/list`.
+    pub fn names(&self) -> Vec<String> {
+        self.0.iter().map(|(tool, _)| tool.name.clone()).collect()
+    }
+
     pub fn for_mcp(&self) -> Vec<McpTool<'_>> {
         let tools = self.0.iter().map(|(tool, _)| McpTool {
             name: &tool.name,

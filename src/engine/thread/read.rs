@@ -74,7 +74,8 @@ impl<S: Store> Thread<S> {
         Ok(self.run(id)?.record(&self.app.config, now))
     }
 
-    pub fn assignment(&self, id: &RunId, now: Timestamp) -> Result<Assignment> {
+    pub fn assignment(&mut self, id: &RunId, now: Timestamp) -> Result<Assignment> {
+        let tools = Some(self.catalog(id)?.names());
         let run = self.run(id)?;
         let messages = self
             .agent_input(&run)?
@@ -83,6 +84,7 @@ impl<S: Store> Thread<S> {
         Ok(Assignment {
             run: run.record(&self.app.config, now),
             messages,
+            tools,
         })
     }
 

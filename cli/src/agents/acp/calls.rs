@@ -13,7 +13,7 @@ use super::{
     reply::block_text,
 };
 use crate::{
-    agents::driver::PERMISSION_DENIED,
+    agents::{driver::PERMISSION_DENIED, wiring::HostTools},
     events::{Events, ToolStatus, clip},
 };
 
@@ -22,8 +22,8 @@ const MOST_OPEN: usize = 256;
 /// What Gemini says of a command, a request for permission and any other tool that a cancel stopped.
 const STOPPED: [&str; 3] = ["cancelled by user", "canceled by the user", "aborted"];
 
-#[derive(Default)]
 pub struct Calls {
+    host_tools: HostTools,
     /// Oldest first.
     open: Vec<Call>,
 }
@@ -41,6 +41,13 @@ struct Call {
 }
 
 impl Calls {
+    pub fn new(host_tools: HostTools) -> Self {
+        Self {
+            host_tools,
+            open: Vec::new(),
+        }
+    }
+
     pub fn is_any_open(&self) -> bool {
         !self.open.is_empty()
     }
@@ -117,7 +124,7 @@ impl Calls {
             args: description(update, &name),
             name,
             content: String::new(),
-            is_bridge_tool: is_bridge_tool(update, agent),
+            is_bridge_tool: is_bridge_tool(update, agent, &self.host_tools),
             is_refused: false,
         });
         self.open.len() - 1
@@ -144,7 +151,7 @@ impl Calls {
         }
         let signs = [
             call.and_then(|call| call.is_bridge_tool),
-            is_bridge_tool(asked, agent),
+            is_bridge_tool(asked, agent, &self.host_tools),
         ];
         let is_for_bridge = signs.contains(&Some(true)) && !signs.contains(&Some(false));
         Wish::new(&name, args, is_for_bridge)

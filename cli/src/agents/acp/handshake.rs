@@ -248,6 +248,11 @@ impl Handshake {
         };
         self.session = session.into_owned();
         outputs.conversation.note(id, events);
+        if self.kind == Kind::Opencode && self.models.is_none() {
+            let message = "OpenCode is running without the plugin that `--agent opencode` loads, so a \
+                           subagent that asks for a permission will wait until the watchdog stops it";
+            events.warn(PROTOCOL, message);
+        }
         let options = [
             (MODE, self.settings.mode.clone()),
             (MODEL, self.choose_model(response, events)),

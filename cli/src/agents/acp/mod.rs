@@ -25,8 +25,9 @@ use tokens::Tokens;
 use turn::Turn;
 
 use super::{
-    driver::{Driver, MODEL_ERROR, MODEL_RETRY, Outputs, PROTOCOL},
+    driver::{Driver, MODEL_ERROR, MODEL_RETRY, Outputs, PERMISSION_DENIED, PROTOCOL},
     opening::Opening,
+    permissions::Permissions,
     rpc::{self, Failure, Incoming, Peer, RequestId},
     two_way::{Answer, Part, PromptId, Start, TwoWay, UserInput},
 };
@@ -40,11 +41,11 @@ pub fn driver(start: &Start<'_>) -> Box<dyn TwoWay> {
 pub fn driver_with(start: &Start<'_>, settings: Settings) -> Box<dyn TwoWay> {
     Box::new(Acp {
         peer: Peer::default(),
-        approves_all: settings.approves_all,
+        approves_all: settings.approves_all || start.wiring.permissions == Permissions::Allow,
         handshake: Handshake::new(start, settings),
         turn: None,
         turns: 0,
-        calls: Calls::default(),
+        calls: Calls::new(start.wiring.host_tools.clone()),
         requests: BTreeMap::new(),
         forgotten: Vec::new(),
         tokens: Tokens::default(),
@@ -291,7 +292,7 @@ impl Acp {
             events.warn(PROTOCOL, &message);
             return outputs.write_stdin(id.refuse_unknown());
         }
-        let request = Request::read(id, params);
+        let mut request = Request::read(id, params);
         let Some(turn) = self.turn.as_mut().filter(|turn| !turn.is_cancelled()) else {
             return outputs.write_stdin(request.respond(&Answer::Cancel));
         };
@@ -299,11 +300,20 @@ impl Acp {
         let wish = self
             .calls
             .wish(params.get("toolCall"), self.handshake.kind(), events);
+        let needs_nobody = self.approves_all || wish.is_for_bridge();
+        if needs_nobody {
+            request.accept_always();
+        }
         if !request.can_be_allowed() {
-            let message = format!("the agent offered no way to allow {}", wish.name());
-            events.warn(PROTOCOL, &message);
-            outputs.write_stdin(request.respond(&Answer::Cancel));
-        } else if self.approves_all || wish.is_for_bridge() {
+            let message = format!(
+                "the agent offered no way to allow {} just once",
+                wish.name()
+            );
+            events.warn(PERMISSION_DENIED, &message);
+            turn.note_refusal();
+            self.calls.note_refusal(request.call_id());
+            outputs.write_stdin(request.respond(&Answer::Deny(message)));
+        } else if needs_nobody {
             outputs.write_stdin(request.respond(&Answer::Allow));
         } else {
             let id = outputs.ask(wish.into_prompt(), events);

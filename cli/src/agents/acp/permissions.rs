@@ -9,7 +9,7 @@ use super::kind::Kind;
 use crate::agents::{
     rpc::RequestId,
     two_way::{Answer, Prompt},
-    wiring::SERVER,
+    wiring::{HostTools, SERVER},
 };
 
 /// What agents put before and after an MCP server's name, in the names of its tools.
@@ -21,6 +21,8 @@ pub struct Request {
     /// The ids of the options with which to say yes and no.
     allow: Option<String>,
     reject: Option<String>,
+    /// The option that also answers later requests.
+    allow_always: Option<String>,
 }
 
 /// The call that the agent wishes to make.
@@ -40,17 +42,23 @@ impl Request {
                 .find(|option| option.get("kind").text() == kind)?;
             Some(option.get("optionId").string()?.into_owned())
         };
-        // An "always" would answer later requests as well, which nobody has seen.
         Self {
             id,
             call_id: call.get("toolCallId").text().into_owned(),
             allow: option("allow_once"),
             reject: option("reject_once"),
+            allow_always: option("allow_always"),
         }
     }
 
     pub fn call_id(&self) -> &str {
         &self.call_id
+    }
+
+    /// Lets "always" stand in for a missing "once". That is only for a request whose like would all
+    /// be allowed anyway, since nobody gets to see them.
+    pub fn accept_always(&mut self) {
+        self.allow = self.allow.take().or(self.allow_always.take());
     }
 
     pub fn can_be_allowed(&self) -> bool {
@@ -106,8 +114,9 @@ pub fn stated_name(call: Node<'_>) -> Option<Cow<'_, str>> {
 /// Whether a `toolCall` is one of the bridge's tools. `None` if it says nothing either way.
 ///
 /// A title is often the model's own text, such as a command. So a title counts only if it is a whole
-/// name, the call has no other kind, and the agent has not named the tool in a better way.
-pub fn is_bridge_tool(call: Node<'_>, agent: Kind) -> Option<bool> {
+/// name, the call has no other kind, and the agent has not named the tool in a better way. The
+/// start of a name is not enough, since another server may be called `runwarden_db`.
+pub fn is_bridge_tool(call: Node<'_>, agent: Kind, host_tools: &HostTools) -> Option<bool> {
     let [title, kind, meta] = call.pick(["title", "kind", "_meta"]);
     let server = meta.get("gemini-cli").get("mcp").get("server_name");
     if let Some(server) = server.string() {
@@ -121,6 +130,8 @@ pub fn is_bridge_tool(call: Node<'_>, agent: Kind) -> Option<bool> {
     let is_in_name = |char: char| char.is_ascii_alphanumeric() || "_-.".contains(char);
     Some(SPELLINGS.iter().any(|(before, after)| {
         let tool = name.strip_prefix(&[before, SERVER, after].concat());
-        tool.is_some_and(|tool| !tool.is_empty() && tool.chars().all(is_in_name))
+        tool.is_some_and(|tool| {
+            !tool.is_empty() && tool.chars().all(is_in_name) && host_tools.may_include(tool)
+        })
     }))
 }

@@ -11,6 +11,8 @@ pub struct Reply {
     open: Option<Message>,
     /// The text of the latest message.
     answer: Option<String>,
+    /// The latest chunk, if that starts as the report of an error does.
+    error: Option<String>,
 }
 
 struct Message {
@@ -27,6 +29,7 @@ impl Reply {
         if text.is_empty() {
             return Some(());
         }
+        self.error = text.strip_prefix("Error: ").map(str::to_owned);
         let given_id = given_id.text();
         // Gemini says `reset` when it starts a broken reply again.
         let goes_on = |open: &Message| {
@@ -56,6 +59,10 @@ impl Reply {
         if let Some(open) = self.open.take() {
             events.end(open.span, &open.id);
         }
+    }
+
+    pub fn error(&self) -> Option<&str> {
+        self.error.as_deref()
     }
 
     pub fn answer(&self) -> Option<&str> {

@@ -201,6 +201,8 @@ impl Turn {
             _ if kind == Kind::Gemini && !self.has_worked => {
                 Some("the model gave no reply, or its reply was blocked".to_owned())
             }
+            // Copilot reports a failed request to the model as one last chunk of text.
+            _ if kind == Kind::Copilot => self.reply.error().map(str::to_owned),
             (_, None | Some("stop")) => None,
             (_, Some(reason)) => Some(format!(
                 "the model's reply ended with the finish reason \"{reason}\""

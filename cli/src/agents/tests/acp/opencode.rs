@@ -102,7 +102,8 @@ fn a_call_has_its_whole_arguments_its_exit_code_and_its_refusal_by_a_rule() {
         r#"{"command":"ls"}"#
     );
     assert_eq!(each(&log, "TOOL_CALL_RESULT", "/metadata/exitCode")[0], 3);
-    assert_eq!(warnings(&log), ["permission.denied"]);
+    // The first warning is that no plugin has reported.
+    assert_eq!(warnings(&log), ["agent.protocol", "permission.denied"]);
 }
 
 #[test]

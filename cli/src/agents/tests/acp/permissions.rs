@@ -77,6 +77,9 @@ fn only_the_bridges_tools_are_always_allowed() {
         ("gemini-cli", titled(bridge), of_server("another"), false),
         ("gemini-cli", titled(bridge), titled(bridge), false),
         ("any", titled("runwarden_publish; rm x"), json!({}), false),
+        ("any", titled("runwarden_db_read"), json!({}), true),
+        ("any", titled("runwarden_db_drop"), json!({}), false),
+        ("any", titled("runwarden-admin_publish"), json!({}), false),
         ("any", titled("runwarden_"), json!({}), false),
         ("any", titled("my_runwarden_publish"), json!({}), false),
         (
@@ -132,4 +135,22 @@ fn an_agent_that_goes_on_after_a_refusal_gets_no_other_turn() {
     agent.stops("end_turn");
     assert!(agent.reads().is_empty());
     assert_eq!(agent.ends()["result"], "I could not.");
+}
+
+#[test]
+fn always_is_chosen_only_where_every_later_request_would_be_allowed_too() {
+    for (permissions, expected, warned) in [
+        (Permissions::Allow, "allow_always", 0),
+        (Permissions::Ask, "reject_once", 1),
+    ] {
+        let mut agent = Peer::prompted("any", permissions);
+        let mut request = permission(json!({"toolCallId": "c"}));
+        request["params"]["options"]
+            .as_array_mut()
+            .unwrap()
+            .remove(1);
+        let log = agent.prints([command("c"), request]);
+        assert_eq!(choice(&mut agent), expected);
+        assert_eq!(warnings(&log), vec!["permission.denied"; warned]);
+    }
 }

@@ -178,3 +178,17 @@ fn a_message_that_looks_like_a_command_reaches_the_model() {
         assert_eq!(agent.prompt(), "user: /etc is full");
     }
 }
+
+#[test]
+fn copilots_last_chunk_may_be_the_models_error() {
+    for (name, last, end) in [
+        ("Copilot", "Error: 400 no such model", "RUN_ERROR"),
+        ("Copilot", "It is mended.", "RUN_FINISHED"),
+        ("any", "Error: is what the test prints", "RUN_FINISHED"),
+    ] {
+        let mut agent = Peer::prompted(name, Permissions::Deny);
+        agent.prints([text("Error: that was the fault. "), text(last)]);
+        agent.stops("end_turn");
+        assert_eq!(agent.ends()["type"], end, "{name}: {last}");
+    }
+}
