@@ -93,7 +93,9 @@ for (const [name, command, env] of [
     const { run } = started;
     const { callId } = await until(async () => (await run.calls("pending"))[0], START);
     await run.answer(callId, { result: "number 7" });
-    const chunks = await assertCompletes(started, "Published.", ["permission.denied"]);
+    const lacksPlugin = name === "opencode" ? ["agent.protocol"] : [];
+    const expected = [...lacksPlugin, "permission.denied"];
+    const chunks = await assertCompletes(started, "Published.", expected);
     const [published, refused] = ofType(chunks, "TOOL_CALL_RESULT");
     assert.equal(published.content, "number 7");
     assert.equal(refused.metadata.isError, true);
