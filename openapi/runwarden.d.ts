@@ -240,7 +240,7 @@ export interface Assignment {
   /** The `messages` that the run was created with. */
   messages: unknown;
   run: Record;
-  /** The names of the run's host tools. The first release does not send them. */
+  /** The names of the run's host tools, if it has any. */
   tools?: string[];
 }
 /** Everything that the coordinator knows about a run, apart from its log and calls. */

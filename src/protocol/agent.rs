@@ -26,9 +26,9 @@ pub struct Assignment {
     pub run: Record,
     /// The `messages` that the run was created with.
     pub messages: Json,
-    /// The names of the run's host tools. The first release does not send them.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub tools: Option<Vec<String>>,
+    /// The names of the run's host tools, if it has any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tools: Vec<String>,
 }
 
 /// The reply to an append, a heartbeat or an exit.

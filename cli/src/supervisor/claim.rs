@@ -33,7 +33,7 @@ pub struct Claim<'a> {
     /// The record as it was before the claim.
     record: Record,
     messages: Json,
-    host_tools: Option<Vec<String>>,
+    host_tools: Vec<String>,
     journal: Arc<Journal>,
     requests: Requests,
     link: Link,
@@ -117,7 +117,8 @@ impl<'a> Claim<'a> {
     }
 
     pub fn host_tools(&self) -> HostTools {
-        HostTools(self.host_tools.clone())
+        // A coordinator that has no inbox is also too old to name the tools.
+        HostTools(self.has_inbox().then(|| self.host_tools.clone()))
     }
 
     /// The run's messages, as a JSON array.

@@ -75,7 +75,7 @@ impl<S: Store> Thread<S> {
     }
 
     pub fn assignment(&mut self, id: &RunId, now: Timestamp) -> Result<Assignment> {
-        let tools = Some(self.catalog(id)?.names());
+        let tools = self.catalog(id)?.names();
         let run = self.run(id)?;
         let messages = self
             .agent_input(&run)?

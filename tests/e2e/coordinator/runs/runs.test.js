@@ -73,6 +73,12 @@ together("creating a run", () => {
     assert.equal(body.run.phase, "starting");
   });
 
+  it("tells the agent the names of its host tools", async () => {
+    const run = await worker.createRun({ tools: [{ name: "publish" }] });
+    const { body } = await worker.request("GET", `/_agent/${run.runId}`, { token: run.agentToken });
+    assert.deepEqual(body.tools, ["publish"]);
+  });
+
   it("keeps any text as a thread id", async () => {
     for (const threadId of [
       "a/b?c=d&e#f%20+",
