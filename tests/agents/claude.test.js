@@ -200,3 +200,14 @@ test("a message that a hook blocks is undelivered, in a turn and between turns",
   const request = model.requests.at(-1);
   assert.deepEqual([count(request, "Blocked"), count(request, "Welcome.")], [0, 1]);
 });
+
+test("the README's command lets Claude edit a file", async (t) => {
+  const box = new Sandbox(t);
+  const call = { name: "Write", args: { file_path: box.path("fixed.txt"), content: "fixed" } };
+  const { env } = await prepare(t, "claude", box, [{ call }, { text: "Done." }]);
+  const prompt = ["--prompt", "Fix the failing test"];
+  const args = ["--agent", "claude", ...prompt, "--", "--permission-mode", "acceptEdits"];
+  const { cli } = await box.create(worker, args, env);
+  await cli.exits(0);
+  assert.ok(box.has("fixed.txt"));
+});
