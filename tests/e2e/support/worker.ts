@@ -20,6 +20,8 @@ export interface WorkerOptions extends Code {
   services?: Record<string, Receiver>;
   /** Serves the dashboard too, through Miniflare's proxy. Otherwise requests go direct. */
   assets?: boolean;
+  /** With `false`, the R2 bucket `FILES` is not bound. */
+  files?: boolean;
 }
 
 /** A built Worker on workerd, with storage that outlives the process. */
@@ -71,6 +73,11 @@ export class Worker extends Api {
     }
   }
 
+  /** The R2 bucket `FILES`, until the next restart. */
+  async bucket(): Promise<Json> {
+    return this.#miniflare?.getR2Bucket("FILES");
+  }
+
   /** The lines of `logs` that are JSON objects, parsed. */
   jsonLogs(): Json[] {
     return this.logs.map(parse).filter((line) => line && typeof line === "object");
@@ -99,7 +106,7 @@ export class Worker extends Api {
   }
 
   #configure() {
-    const { vars, services = {}, assets } = this.#options;
+    const { vars, services = {}, assets, files = true } = this.#options;
     const address = { host: "127.0.0.1", port: Number(new URL(this.url).port) };
     const bindings = Object.entries({ API_KEY, ...vars }).filter(
       ([, value]) => value !== undefined,
@@ -116,6 +123,7 @@ export class Worker extends Api {
           { className: class_name, useSQLite: true },
         ]),
       ),
+      r2Buckets: files ? ["FILES"] : [],
       serviceBindings: Object.fromEntries(
         Object.entries(services).map(([name, receiver]) => [
           name,
