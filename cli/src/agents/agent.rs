@@ -68,6 +68,17 @@ impl Agent {
         self.is_known() && self.one_way_reason().is_none()
     }
 
+    /// Whether it is known to report its tokens after each request to the model. Any other agent
+    /// may do so only at the end of a turn, or never.
+    pub fn has_live_usage(&self) -> bool {
+        match self {
+            Self::Known {
+                cli: Cli::Codex, ..
+            } => self.is_two_way(),
+            _ => matches!(self.format(), Format::Claude | Format::Opencode),
+        }
+    }
+
     /// Why an agent CLI gets its one-way command line, where any argument keeps its meaning.
     fn one_way_reason(&self) -> Option<String> {
         let Self::Known { cli, args } = self else {

@@ -16,11 +16,18 @@ pub struct Conversation {
     /// Its tokens so far, for an agent that reports only that total.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     usage: Option<Usage>,
+    /// Its cost so far, likewise.
+    #[serde(default, rename = "costUsd", skip_serializing_if = "Option::is_none")]
+    cost_usd: Option<f64>,
 }
 
 impl Conversation {
     pub fn new(id: String) -> Self {
-        Self { id, usage: None }
+        Self {
+            id,
+            usage: None,
+            cost_usd: None,
+        }
     }
 }
 
@@ -74,17 +81,27 @@ impl ConversationTracker {
 
     /// Notes the conversation's total of tokens, and returns the part that this run has used.
     pub fn share_of(&mut self, total: Usage) -> Usage {
-        let Some(current) = &mut self.current else {
-            return total;
-        };
-        let resumed = self
-            .resumed
-            .as_ref()
-            .filter(|resumed| resumed.id == current.id);
-        let earlier = resumed.and_then(|resumed| resumed.usage.clone());
-        current
-            .usage
-            .insert(total)
-            .since(&earlier.unwrap_or_default())
+        let earlier = self.before().and_then(|before| before.usage.as_ref());
+        let share = total.since(earlier.unwrap_or(&Usage::default()));
+        if let Some(current) = &mut self.current {
+            current.usage = Some(total);
+        }
+        share
+    }
+
+    /// Notes the conversation's total cost, and returns what it was before this run.
+    pub fn note_cost(&mut self, total: f64) -> f64 {
+        if let Some(current) = &mut self.current {
+            current.cost_usd = Some(total);
+        }
+        self.before()
+            .and_then(|before| before.cost_usd)
+            .unwrap_or(0.0)
+    }
+
+    /// The current conversation, as it was before this run.
+    fn before(&self) -> Option<&Conversation> {
+        let id = &self.current.as_ref()?.id;
+        self.resumed.as_ref().filter(|resumed| resumed.id == *id)
     }
 }

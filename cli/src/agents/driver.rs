@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::{
     conversation::{Conversation, ConversationTracker},
+    meter::{Meter, Progress},
     opening::Opening,
     permissions::{Prompt, PromptId},
 };
@@ -53,11 +54,6 @@ pub trait Driver {
     fn is_clean_exit(&self, code: i32) -> bool {
         code == 0
     }
-
-    /// The tokens that this run has used so far, as AG-UI's `usage`.
-    fn usage(&self) -> Option<Json> {
-        None
-    }
 }
 
 /// Something to do with the agent's stdin.
@@ -80,7 +76,8 @@ pub enum Report {
     GaveUp,
 }
 
-/// What a driver yields besides events: bytes for stdin, the ends of turns, and the conversation.
+/// What a driver yields besides events: bytes for stdin, the ends of turns, the conversation, and
+/// what the run has spent.
 #[derive(Default)]
 pub struct Outputs {
     stdin: VecDeque<Stdin>,
@@ -90,6 +87,7 @@ pub struct Outputs {
     has_given_up: bool,
     reports: VecDeque<Report>,
     pub conversation: ConversationTracker,
+    pub meter: Meter,
 }
 
 impl Outputs {
@@ -148,6 +146,8 @@ impl Outputs {
     /// Changes the verdict, without reporting that a turn has started or ended.
     pub fn set_turn_end(&mut self, conclusion: Option<Conclusion>) {
         if !self.has_given_up {
+            let has_answered = conclusion.as_ref().is_some_and(Conclusion::is_success);
+            self.meter.mark(Progress::of(has_answered));
             self.turn_end = conclusion;
         }
     }

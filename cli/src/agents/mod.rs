@@ -14,6 +14,7 @@ mod codex;
 mod conversation;
 mod driver;
 mod gemini;
+mod meter;
 mod opencode;
 mod opening;
 mod permissions;

@@ -4,9 +4,12 @@
 //! the one that the agent *gave* it, and the one in the log. They differ only from an id's second
 //! use on, when the log's id gets a suffix.
 
-use std::hash::BuildHasher;
+use std::{hash::BuildHasher, time::Duration};
 
-use runwarden::protocol::ag_ui::{NAME_BYTES, SUBAGENT_KEY, Span};
+use runwarden::protocol::{
+    Timestamp,
+    ag_ui::{NAME_BYTES, Span},
+};
 use serde_json::{Value, json};
 
 use super::{
@@ -101,11 +104,32 @@ impl Events {
         id
     }
 
-    /// Writes a call with all its arguments.
+    /// Writes a call with all its arguments. If they are unknown, `args` is empty.
     pub fn tool_call(&mut self, given: &str, tool: &str, args: &str) {
         let id = self.start_call(given, tool);
-        self.add(Span::Args, &id, if args.is_empty() { "{}" } else { args });
+        self.add(Span::Args, &id, args);
         self.end(Span::Args, &id);
+    }
+
+    /// Writes a call that the agent reports only at its end, with the time at which it began.
+    pub fn past_call(&mut self, given: &str, tool: &str, args: &str, duration: Duration) {
+        let end = self.time;
+        let milliseconds = u64::try_from(duration.as_millis()).unwrap_or(u64::MAX);
+        self.time = end.map(|end| Timestamp(end.0.saturating_sub(milliseconds)));
+        self.tool_call(given, tool, args);
+        self.time = end;
+    }
+
+    /// Writes what the agent shows in place of a call's arguments. Different calls can have the same
+    /// summary, so its mark tells the coordinator not to take them for a loop.
+    pub fn summarise_args(&mut self, id: &str, summary: &str) {
+        let fields = vec![
+            ("toolCallId", id.into()),
+            ("delta", fit(summary).into()),
+            ("metadata", json!({"isSummary": true})),
+        ];
+        self.timed("TOOL_CALL_ARGS", fields);
+        self.end(Span::Args, id);
     }
 
     pub fn tool_result(&mut self, given: &str, content: &str, status: ToolStatus) {
@@ -118,9 +142,8 @@ impl Events {
             ("role", "tool".into()),
             ("content", fit(content).into()),
         ];
-        fields.extend(self.speaker.as_deref().map(|id| (SUBAGENT_KEY, id.into())));
         fields.extend(status.metadata().map(|metadata| ("metadata", metadata)));
-        self.object("TOOL_CALL_RESULT", fields);
+        self.timed("TOOL_CALL_RESULT", fields);
     }
 
     /// Fails the calls that will never get a result from the agent. `is_over` chooses them by their

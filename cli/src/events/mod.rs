@@ -12,10 +12,13 @@ use std::collections::{HashSet, VecDeque};
 pub use calls::ToolStatus;
 pub use conclusion::Conclusion;
 pub use cut::{OBJECT_BYTES, PIECE_BYTES, clip, cut_mark, is_continuation};
-use runwarden::protocol::ag_ui::{Event, Mended, NAME_BYTES, SUBAGENT_KEY, Span, Writer};
+use runwarden::protocol::{
+    Timestamp,
+    ag_ui::{Event, Mended, NAME_BYTES, SUBAGENT_KEY, Span, Writer},
+};
 use serde::Serialize;
-use serde_json::json;
-pub use usage::Usage;
+use serde_json::{Value, json};
+pub use usage::{Tally, Usage};
 
 /// A part of what has been written.
 pub enum Written {
@@ -37,6 +40,10 @@ pub struct Events {
     /// A hash of each tool call id that the agent has used.
     used_call_ids: HashSet<u64>,
     has_renamed_calls: bool,
+    has_spoken: bool,
+    /// The `timestamp` for the starts and the results of tool calls. A backlog reaches the
+    /// coordinator all at once, so only these tell it how long a call took.
+    time: Option<Timestamp>,
 }
 
 impl Events {
@@ -48,7 +55,23 @@ impl Events {
             speaker: None,
             used_call_ids: HashSet::new(),
             has_renamed_calls: false,
+            has_spoken: false,
+            time: None,
         }
+    }
+
+    /// Says at what time the next events happen.
+    pub fn set_time(&mut self, time: Timestamp) {
+        self.time = Some(time);
+    }
+
+    pub fn time(&self) -> Option<Timestamp> {
+        self.time
+    }
+
+    /// Whether a driver has written any text, reasoning or tool call.
+    pub fn has_spoken(&self) -> bool {
+        self.has_spoken
     }
 
     /// Takes the oldest part of what has been written.
@@ -158,11 +181,25 @@ impl Events {
         self.writer.object(kind, fields);
     }
 
+    /// Writes an event of the present speaker's, with its time.
+    fn timed(&mut self, kind: &str, mut fields: Vec<(&str, Value)>) {
+        fields.extend(self.speaker.as_deref().map(|id| (SUBAGENT_KEY, id.into())));
+        fields.extend(self.time.map(|time| ("timestamp", time.0.into())));
+        self.writer.object(kind, fields);
+    }
+
     /// Opens a span of the present speaker's. `label` is its role, or the name of its tool.
     fn start(&mut self, span: Span, id: &str, label: (&str, &str)) {
         let is_new = self.writer.mark_open(span, id, self.speaker.as_deref());
-        if let (true, [Some(kind), ..]) = (is_new, span.types()) {
-            self.spoken(kind, [(span.key(), id), label]);
+        let (true, [Some(kind), ..]) = (is_new, span.types()) else {
+            return;
+        };
+        self.has_spoken = true;
+        let fields = [(span.key(), id), label];
+        if span == Span::Args {
+            self.timed(kind, fields.map(|(key, text)| (key, text.into())).into());
+        } else {
+            self.spoken(kind, fields);
         }
     }
 

@@ -1,8 +1,14 @@
 //! Token counts.
 
+use std::collections::BTreeMap;
+
+use runwarden::protocol::Json;
 use serde::{Deserialize, Serialize};
 
 use super::cut::clip;
+
+/// The tokens of any further models are counted together, under no name.
+const MOST_MODELS: usize = 16;
 
 /// Token counts in AG-UI's shape. The cached and cache-write tokens are included in the input
 /// tokens, and the reasoning tokens in the output tokens.
@@ -20,10 +26,11 @@ pub struct Usage {
 }
 
 impl Usage {
-    pub fn of_model(model: &str) -> Self {
+    /// The same counts, as those of this model.
+    pub fn with_model(self, model: Option<&str>) -> Self {
         Self {
-            model: Some(clip(model, 100).into_owned()),
-            ..Self::default()
+            model: model.map(|model| clip(model, 100).into_owned()),
+            ..self
         }
     }
 
@@ -56,6 +63,46 @@ impl Usage {
         add(&mut self.output_tokens, all);
         add(&mut self.total_tokens, all);
         add(&mut self.reasoning_tokens, reasoning);
+    }
+}
+
+/// Token counts by model.
+#[derive(Clone, Default)]
+pub struct Tally(BTreeMap<Option<String>, Usage>);
+
+impl Tally {
+    pub fn add(&mut self, more: &Usage) {
+        if more.total_tokens == 0 && more.input_tokens == 0 && more.output_tokens == 0 {
+            return;
+        }
+        let has_room = self.0.len() < MOST_MODELS || self.0.contains_key(&more.model);
+        let model = more.model.clone().filter(|_| has_room);
+        let sum = self.0.entry(model.clone()).or_default();
+        sum.model = model;
+        add(&mut sum.input_tokens, more.input_tokens);
+        add(&mut sum.output_tokens, more.output_tokens);
+        add(&mut sum.cached_input_tokens, more.cached_input_tokens);
+        add(
+            &mut sum.cache_write_input_tokens,
+            more.cache_write_input_tokens,
+        );
+        add(&mut sum.reasoning_tokens, more.reasoning_tokens);
+        // AG-UI lets an agent leave the total out.
+        let both = more.input_tokens.saturating_add(more.output_tokens);
+        add(&mut sum.total_tokens, more.total_tokens.max(both));
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        other.models().for_each(|usage| self.add(usage));
+    }
+
+    pub fn models(&self) -> impl Iterator<Item = &Usage> {
+        self.0.values()
+    }
+
+    /// AG-UI's `usage`, unless nothing has been counted.
+    pub fn to_json(&self) -> Option<Json> {
+        (!self.0.is_empty()).then(|| Json::of(&Vec::from_iter(self.models())))
     }
 }
 

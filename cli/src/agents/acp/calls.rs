@@ -33,6 +33,8 @@ struct Call {
     log_id: String,
     name: String,
     args: Map<String, Value>,
+    /// False while `args` has no more than a description of the call.
+    has_whole_args: bool,
     /// The output so far.
     content: String,
     /// What its announcement showed, if anything.
@@ -81,6 +83,9 @@ impl Calls {
         let call = &mut self.open[index];
         if !input.is_null() {
             call.args = raw_input(input);
+            // OpenCode sends an empty input while the model is still writing it.
+            call.has_whole_args =
+                !(agent == Kind::Opencode && status.text() == "pending" && call.args.is_empty());
         }
         if content.is_array() {
             call.content = content_text(content);
@@ -122,6 +127,7 @@ impl Calls {
             given_id: id.to_owned(),
             log_id: events.start_call(id, &name),
             args: description(update, &name),
+            has_whole_args: agent == Kind::Gemini && update.get("kind").text() == "execute",
             name,
             content: String::new(),
             is_bridge_tool: is_bridge_tool(update, agent, &self.host_tools),
@@ -171,10 +177,15 @@ impl Calls {
 
 impl Call {
     fn write_args(&self, events: &mut Events) {
-        if events.is_taking_arguments(&self.log_id) {
-            let args = Value::from(self.args.clone());
-            events.add(Span::Args, &self.log_id, &args.to_string());
+        if !events.is_taking_arguments(&self.log_id) {
+            return;
+        }
+        let args = Value::from(self.args.clone()).to_string();
+        if self.has_whole_args {
+            events.add(Span::Args, &self.log_id, &args);
             events.end(Span::Args, &self.log_id);
+        } else if !self.args.is_empty() {
+            events.summarise_args(&self.log_id, &args);
         }
     }
 

@@ -19,13 +19,14 @@ use handshake::{Handshake, Progress};
 pub use handshake::{Relay, Settings};
 use opencode::Report;
 use permissions::Request;
-use runwarden::protocol::{Json, ag_ui::Span, scan::Node};
+use runwarden::protocol::{ag_ui::Span, scan::Node};
 use serde_json::{Value, json};
 use tokens::Tokens;
 use turn::Turn;
 
 use super::{
     driver::{Driver, MODEL_ERROR, MODEL_RETRY, Outputs, PERMISSION_DENIED, PROTOCOL},
+    meter,
     opening::Opening,
     permissions::Permissions,
     rpc::{self, Failure, Incoming, Peer, RequestId},
@@ -108,10 +109,6 @@ impl Driver for Acp {
     fn handle_stop(&mut self, events: &mut Events, outputs: &mut Outputs) {
         self.interrupt(events, outputs);
         outputs.close_stdin();
-    }
-
-    fn usage(&self) -> Option<Json> {
-        self.tokens.usage()
     }
 }
 
@@ -234,13 +231,16 @@ impl Acp {
     ) -> Option<()> {
         let [session, update] = params.pick(["sessionId", "update"]);
         let name = update.get("sessionUpdate").string()?;
+        if name == "usage_update" {
+            self.tokens.count_cost(update, self.turns > 0, outputs);
+            return Some(());
+        }
         let is_about_settings = matches!(
             &*name,
             "available_commands_update"
                 | "config_option_update"
                 | "current_mode_update"
                 | "session_info_update"
-                | "usage_update"
                 | "user_message_chunk"
         );
         // Before the first turn, `session/load` replays what earlier runs have already logged.
@@ -323,17 +323,22 @@ impl Acp {
 
     fn report(&mut self, report: Report<'_>, events: &mut Events, outputs: &mut Outputs) {
         match (report, &mut self.turn) {
-            (Report::Models(models), _) => self.handshake.note_models(models),
+            (Report::Models(models), _) => {
+                self.handshake.note_models(models);
+                self.tokens.expect_steps();
+            }
             (Report::Retry(message), _) => events.warn(MODEL_RETRY, &message),
             (Report::Overflow(message), _) => events.warn(MODEL_ERROR, &message),
-            (Report::Step { tokens, reason }, turn) => {
-                self.tokens.count_step(tokens);
+            (Report::Step { spent, reason }, turn) => {
+                self.tokens.count_step(spent, &mut outputs.meter);
                 if let (Some(reason), Some(turn)) = (reason, turn) {
+                    outputs.meter.mark(meter::Progress::of(reason == "stop"));
                     turn.note_finish_reason(&reason);
                 }
             }
             (Report::Stored(message), Some(turn)) => turn.note_stored(&message),
             (Report::Read(message), Some(turn)) => {
+                outputs.meter.mark(meter::Progress::Working);
                 turn.note_read(&message, outputs);
                 // OpenCode ignores a cancel that comes before it has begun to work.
                 if turn.is_cancelled() {

@@ -4,7 +4,10 @@ use std::borrow::Cow;
 
 use runwarden::protocol::scan::Node;
 
-use crate::events::Usage;
+use crate::{
+    agents::meter::{Meter, dollars},
+    events::{Tally, Usage},
+};
 
 /// How the error of a tool call starts if a rule refused it without asking.
 pub const REFUSED_BY_RULE: &str = "The user has specified a rule which prevents";
@@ -19,7 +22,8 @@ pub enum Report<'a> {
     Read(Cow<'a, str>),
     /// A request to the model has ended. A subagent's has no `reason`.
     Step {
-        tokens: Node<'a>,
+        /// `{tokens, cost, model}`.
+        spent: Node<'a>,
         reason: Option<Cow<'a, str>>,
     },
     Retry(Cow<'a, str>),
@@ -29,13 +33,13 @@ pub enum Report<'a> {
 
 impl<'a> Report<'a> {
     pub fn read(method: &str, params: Node<'a>) -> Option<Self> {
-        let [id, message, tokens, reason] = params.pick(["id", "message", "tokens", "reason"]);
+        let [id, message, reason] = params.pick(["id", "message", "reason"]);
         Some(match method.strip_prefix("_runwarden/")? {
             "models" => Self::Models(params),
             "stored" => Self::Stored(id.string()?),
             "read" => Self::Read(id.string()?),
             "step" => Self::Step {
-                tokens,
+                spent: params,
                 reason: reason.string(),
             },
             "retry" => Self::Retry(message.text()),
@@ -45,12 +49,18 @@ impl<'a> Report<'a> {
     }
 }
 
-/// Adds the tokens of one request to the model.
-pub fn count_step(tokens: Node<'_>, usage: &mut Usage) {
+/// Adds the tokens and the cost of one request to the model. Only the plugin names the model.
+pub fn count_step(step: Node<'_>, tally: &mut Tally, meter: &mut Meter) {
+    let [tokens, cost, model] = step.pick(["tokens", "cost", "model"]);
     let [input, output, reasoning] = tokens
         .pick(["input", "output", "reasoning"])
         .map(Node::count);
     let [read, written] = tokens.get("cache").pick(["read", "write"]).map(Node::count);
+    let mut usage = Usage::default().with_model(model.string().as_deref());
     usage.add_input(input, read, written);
     usage.add_output(output.saturating_add(reasoning), reasoning);
+    tally.add(&usage);
+    meter.set_usage(tally.to_json());
+    meter.add_cost(dollars(cost));
+    meter.mark_due();
 }

@@ -1,25 +1,35 @@
-//! The tokens that the run has used. The protocol does not fix what a prompt's `usage` covers.
+//! The tokens that the run has used, and their cost. The protocol does not fix what a prompt's
+//! `usage` covers.
 
-use runwarden::protocol::{Json, scan::Node};
+use runwarden::protocol::scan::Node;
 
 use super::{kind::Kind, opencode};
-use crate::{agents::driver::Outputs, events::Usage};
+use crate::{
+    agents::{
+        driver::Outputs,
+        meter::{Meter, dollars},
+    },
+    events::{Tally, Usage},
+};
 
 #[derive(Default)]
 pub struct Tokens {
-    usage: Option<Usage>,
+    tally: Tally,
     /// OpenCode's `usage` covers only its last request to the model. Its plugin reports them all.
     counts_steps: bool,
+    /// The session's cost, as the agent last stated it.
+    session_cost: Option<f64>,
 }
 
 impl Tokens {
-    pub fn usage(&self) -> Option<Json> {
-        self.usage.as_ref().map(|usage| Json::of(&[usage]))
+    /// OpenCode's plugin has loaded.
+    pub fn expect_steps(&mut self) {
+        self.counts_steps = true;
     }
 
-    pub fn count_step(&mut self, tokens: Node<'_>) {
-        self.counts_steps = true;
-        opencode::count_step(tokens, self.usage.get_or_insert_default());
+    pub fn count_step(&mut self, spent: Node<'_>, meter: &mut Meter) {
+        self.expect_steps();
+        opencode::count_step(spent, &mut self.tally, meter);
     }
 
     /// Counts the `usage` of the response to a prompt.
@@ -29,18 +39,43 @@ impl Tokens {
         let Some(counts) = places.find(|counts| !counts.is_null() && !self.counts_steps) else {
             return;
         };
+        let mut usage = read(counts, kind);
         if kind == Kind::Copilot {
             // Its counts cover the whole session.
-            let mut total = Usage::default();
-            add(counts, kind, &mut total);
-            self.usage = Some(outputs.conversation.share_of(total));
-        } else {
-            add(counts, kind, self.usage.get_or_insert_default());
+            usage = outputs.conversation.share_of(usage);
+            self.tally = Tally::default();
+        }
+        // Gemini lists the turn's models, but without the cached tokens and thoughts of each.
+        if let [only] = meta.get("quota").get("model_usage").items()[..] {
+            usage = usage.with_model(only.get("model").string().as_deref());
+        }
+        self.tally.add(&usage);
+        outputs.meter.set_usage(self.tally.to_json());
+    }
+
+    /// Takes a `usage_update`. Its `cost` is the whole session's, and its `used` is only the size of
+    /// the context. One that comes before the first prompt is about earlier runs.
+    pub fn count_cost(&mut self, update: Node<'_>, has_prompted: bool, outputs: &mut Outputs) {
+        let [amount, currency] = update.get("cost").pick(["amount", "currency"]);
+        if self.counts_steps || !currency.text().eq_ignore_ascii_case("USD") {
+            return;
+        }
+        let total = dollars(amount);
+        let before_run = outputs.conversation.note_cost(total);
+        let earlier = self.session_cost.replace(total).unwrap_or(before_run);
+        if has_prompted {
+            // A total that has fallen has started again from zero, as it may in a new process.
+            outputs.meter.add_cost(if total < earlier {
+                total
+            } else {
+                total - earlier
+            });
+            outputs.meter.mark_due();
         }
     }
 }
 
-fn add(counts: Node<'_>, kind: Kind, usage: &mut Usage) {
+fn read(counts: Node<'_>, kind: Kind) -> Usage {
     let [total, mut input, mut output, thought, read, written] = counts
         .pick([
             "totalTokens",
@@ -60,6 +95,8 @@ fn add(counts: Node<'_>, kind: Kind, usage: &mut Usage) {
     if !are_parts || kind == Kind::Gemini {
         output = output.saturating_add(thought);
     }
+    let mut usage = Usage::default();
     usage.add_input(input, read, written);
     usage.add_output(output, thought);
+    usage
 }

@@ -70,6 +70,10 @@ impl Blocks {
 
     pub fn stop(&mut self, place: &Place, events: &mut Events) {
         if let Some(block) = self.streaming.remove(place) {
+            // A whole call without deltas has no arguments. Those of one that broke off are unknown.
+            if block.is_empty && events.is_taking_arguments(&block.id) {
+                events.add(Span::Args, &block.id, "{}");
+            }
             block.end(events);
         }
     }
@@ -109,9 +113,6 @@ impl Blocks {
 
 impl Block {
     fn end(&self, events: &mut Events) {
-        if self.is_empty && events.is_taking_arguments(&self.id) {
-            events.add(Span::Args, &self.id, "{}");
-        }
         events.end(self.span, &self.id);
         if self.span == Span::ReasoningText {
             events.end_step(THINKING);

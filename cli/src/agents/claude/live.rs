@@ -1,6 +1,6 @@
 //! The two-way driver for Claude Code, whose stdin takes `stream-json` too.
 
-use runwarden::protocol::{Json, scan::Node};
+use runwarden::protocol::scan::Node;
 use serde_json::{Value, json};
 
 use super::{command, inputs::Inputs, name, requests::Requests, stream::Claude};
@@ -91,10 +91,6 @@ impl Driver for Live {
 
     fn handle_stderr(&mut self, line: &str, events: &mut Events, outputs: &mut Outputs) {
         self.stream.handle_stderr(line, events, outputs);
-    }
-
-    fn usage(&self) -> Option<Json> {
-        self.stream.usage()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use runwarden::protocol::{Json, scan::Node};
+use runwarden::protocol::scan::Node;
 
 use super::{REMEMBERED, blocks::Blocks, name, result, side_work::SideWork, tokens::Tokens};
 use crate::{
@@ -37,11 +37,6 @@ impl Driver for Claude {
             outputs.conversation.note_lost();
         }
     }
-
-    fn usage(&self) -> Option<Json> {
-        let usage = self.tokens.by_model();
-        (!usage.is_empty()).then(|| Json::of(&usage))
-    }
 }
 
 impl Claude {
@@ -67,10 +62,11 @@ impl Claude {
         // A subagent's lines name the tool call that started it. The main agent's name none.
         let parent = name(parent);
         match &*kind.text() {
-            "stream_event" => self.stream_event(event, &parent, events)?,
+            "stream_event" => self.stream_event(event, &parent, events, outputs)?,
             "assistant" => {
                 events.end_step(WAITING);
-                self.tokens.note_message(message, &parent);
+                self.tokens
+                    .note_message(message, &parent, events, &mut outputs.meter);
                 self.side_work.note_calls(message);
                 let speaker = self.side_work.speaker(&parent, line, events);
                 events.speaking(speaker, |events| self.blocks.whole_message(message, events))?;
@@ -94,12 +90,22 @@ impl Claude {
         Some(())
     }
 
-    fn stream_event(&mut self, event: Node<'_>, parent: &str, events: &mut Events) -> Option<()> {
+    fn stream_event(
+        &mut self,
+        event: Node<'_>,
+        parent: &str,
+        events: &mut Events,
+        outputs: &mut Outputs,
+    ) -> Option<()> {
+        let meter = &mut outputs.meter;
         let [kind, index, delta] = event.pick(["type", "index", "delta"]);
         let kind = kind.text();
         match &*kind {
-            "message_start" => self.tokens.note_message(event.get("message"), parent),
-            "message_delta" => self.tokens.note_update(event.get("usage"), parent),
+            "message_start" => {
+                self.tokens
+                    .start_message(event.get("message"), parent, events, meter)
+            }
+            "message_delta" => self.tokens.end_message(event, parent, meter),
             // A request can still fail after `message_start`, so only content ends the wait.
             "content_block_start" => events.end_step(WAITING),
             _ => {}
@@ -205,7 +211,7 @@ impl Claude {
         events.end_step(COMPACTING);
         self.blocks.break_off("", events);
         self.side_work.turn_ended(events);
-        self.tokens.settle(line);
+        self.tokens.settle(line, outputs);
         result::conclusion(line)
     }
 

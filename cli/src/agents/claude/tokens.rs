@@ -1,16 +1,21 @@
-//! Counts Claude Code's tokens.
+//! Counts Claude Code's tokens and its cost.
 //!
 //! A turn's `result` has the exact counts, but a turn that is stopped has no `result`. So messages
-//! are counted as they pass, and the `result` then replaces that estimate.
+//! are counted as they pass, and the `result` then replaces that estimate. Only a `result` has a cost.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
 use runwarden::protocol::scan::Node;
 
 use super::{REMEMBERED, name};
-use crate::events::Usage;
+use crate::{
+    agents::{
+        driver::Outputs,
+        meter::{Meter, Progress, dollars},
+    },
+    events::{Events, Tally, Usage},
+};
 
-const MOST_MODELS: usize = 16;
 const MESSAGE_KEYS: [&str; 5] = [
     "input_tokens",
     "cache_read_input_tokens",
@@ -25,6 +30,8 @@ const MODEL_KEYS: [&str; 5] = [
     "outputTokens",
     "thinkingTokens",
 ];
+/// Under `--json-schema`, the final answer is a call to this tool.
+const ANSWER_TOOL: &str = "StructuredOutput";
 
 /// In the order of the keys above.
 type Counts = [u64; 5];
@@ -46,41 +53,94 @@ struct Message {
     parent: String,
     model: Option<String>,
     counts: Counts,
+    /// Whether a `message_delta` will end it.
+    is_streamed: bool,
+    calls_answer_tool: bool,
 }
 
-/// Counts by model.
-#[derive(Clone, Default)]
-struct Tally(BTreeMap<Option<String>, Counts>);
-
 impl Tokens {
-    /// Counts a `message_start`, or an `assistant` line.
-    pub fn note_message(&mut self, message: Node<'_>, parent: &str) {
+    /// Takes a `message_start`. Its tokens are not reported yet, since they could fail the run in
+    /// the middle of its final answer.
+    pub fn start_message(
+        &mut self,
+        message: Node<'_>,
+        parent: &str,
+        events: &mut Events,
+        meter: &mut Meter,
+    ) {
+        let index = self.count(message, parent, events, meter);
+        self.messages[index].is_streamed = true;
+    }
+
+    /// Takes the message of an `assistant` line, which has one of its blocks.
+    pub fn note_message(
+        &mut self,
+        message: Node<'_>,
+        parent: &str,
+        events: &mut Events,
+        meter: &mut Meter,
+    ) {
+        let index = self.count(message, parent, events, meter);
+        let known = &mut self.messages[index];
+        let mut calls = message.get("content").items();
+        calls.retain(|block| block.get("type").text() == "tool_use");
+        known.calls_answer_tool |= calls
+            .iter()
+            .any(|call| call.get("name").text() == ANSWER_TOOL);
+        // Without a stream, nothing ends a message. If it calls no tool, a `result` follows.
+        if !known.is_streamed && !(calls.is_empty() && parent.is_empty()) {
+            meter.mark(Progress::of(parent.is_empty() && known.calls_answer_tool));
+        }
+    }
+
+    /// Takes a `message_delta`, which ends its speaker's latest message.
+    pub fn end_message(&mut self, event: Node<'_>, parent: &str, meter: &mut Meter) {
+        let mut messages = self.messages.iter();
+        let Some(index) = messages.position(|message| message.parent == parent) else {
+            return;
+        };
+        let [usage, delta] = event.pick(["usage", "delta"]);
+        self.raise(index, usage, meter);
+        let is_answer = matches!(
+            &*delta.get("stop_reason").text(),
+            "end_turn" | "stop_sequence"
+        ) || self.messages[index].calls_answer_tool;
+        meter.mark(Progress::of(parent.is_empty() && is_answer));
+    }
+
+    /// Returns the message's index.
+    fn count(
+        &mut self,
+        message: Node<'_>,
+        parent: &str,
+        events: &mut Events,
+        meter: &mut Meter,
+    ) -> usize {
         let [id, model, usage] = message.pick(["id", "model", "usage"]);
         let id = name(id);
         let known = self.messages.iter().position(|known| known.id == id);
         if known.is_none() {
+            // Another request has begun, so the one before was not the last.
+            meter.mark(Progress::Working);
+            meter.report(events);
             self.messages.truncate(REMEMBERED);
             self.messages.push_front(Message {
                 id,
                 parent: parent.to_owned(),
                 model: model.is_string().then(|| name(model)),
                 counts: Counts::default(),
+                is_streamed: false,
+                calls_answer_tool: false,
             });
         }
-        self.raise(known.unwrap_or(0), usage);
+        let index = known.unwrap_or(0);
+        self.raise(index, usage, meter);
+        index
     }
 
-    /// Counts a `message_delta`, which is about its speaker's latest message.
-    pub fn note_update(&mut self, usage: Node<'_>, parent: &str) {
-        let mut messages = self.messages.iter();
-        if let Some(index) = messages.position(|message| message.parent == parent) {
-            self.raise(index, usage);
-        }
-    }
-
-    fn raise(&mut self, index: usize, usage: Node<'_>) {
+    fn raise(&mut self, index: usize, counts: Node<'_>, meter: &mut Meter) {
         let message = &mut self.messages[index];
-        let mut added = usage.pick(MESSAGE_KEYS).map(Node::count);
+        let mut added = counts.pick(MESSAGE_KEYS).map(Node::count);
         for (added, known) in added.iter_mut().zip(&mut message.counts) {
             *added = added.saturating_sub(*known);
             *known += *added;
@@ -90,62 +150,48 @@ impl Tokens {
         } else {
             &mut self.delegated
         };
-        tally.add(message.model.as_deref(), added);
+        tally.add(&usage(message.model.as_deref(), added));
+        self.update(meter);
     }
 
     /// Takes the counts of a `result` line in place of the estimate.
-    pub fn settle(&mut self, result: Node<'_>) {
+    pub fn settle(&mut self, result: Node<'_>, outputs: &mut Outputs) {
+        let meter = &mut outputs.meter;
         let own = std::mem::take(&mut self.own);
         let delegated = std::mem::take(&mut self.delegated);
-        // `modelUsage` would include the earlier runs of a resumed conversation.
-        let [by_model, of_turn] = result.pick(["model_usage_since_last_result", "usage"]);
+        // `modelUsage` and `total_cost_usd` may include the earlier runs of a resumed conversation.
+        let [by_model, of_turn, total_cost] =
+            result.pick(["model_usage_since_last_result", "usage", "total_cost_usd"]);
         let has_models = Node::scan(by_model.raw(), |model, counts| {
+            meter.add_cost(dollars(counts.get("costUSD")));
             let counts = counts.pick(MODEL_KEYS).map(Node::count);
-            self.settled.add(Some(&model), counts);
+            self.settled.add(&usage(Some(&model), counts));
         });
-        if has_models {
-            return;
+        if !has_models {
+            // `usage` covers only the main agent.
+            self.settled.merge(&delegated);
+            match of_turn.pick(MESSAGE_KEYS).map(Node::count) {
+                [0, 0, 0, 0, 0] => self.settled.merge(&own),
+                counts => self.settled.add(&usage(None, counts)),
+            }
+            if !outputs.conversation.is_resumed() {
+                meter.set_cost(dollars(total_cost));
+            }
         }
-        // `usage` covers only the main agent.
-        self.settled.merge(&delegated);
-        match of_turn.pick(MESSAGE_KEYS).map(Node::count) {
-            [0, 0, 0, 0, 0] => self.settled.merge(&own),
-            counts => self.settled.add(None, counts),
-        }
+        self.update(meter);
     }
 
-    pub fn by_model(&self) -> Vec<Usage> {
+    fn update(&self, meter: &mut Meter) {
         let mut all = self.settled.clone();
         all.merge(&self.own);
         all.merge(&self.delegated);
-        let usage = |(model, counts): (Option<String>, Counts)| {
-            let [input, read, written, output, thinking] = counts;
-            let mut usage = model
-                .as_deref()
-                .map_or_else(Usage::default, Usage::of_model);
-            usage.add_input(input, read, written);
-            usage.add_output(output, thinking);
-            usage
-        };
-        all.0.into_iter().map(usage).collect()
+        meter.set_usage(all.to_json());
     }
 }
 
-impl Tally {
-    fn add(&mut self, model: Option<&str>, counts: Counts) {
-        if counts == Counts::default() {
-            return;
-        }
-        let model = model.filter(|_| self.0.len() < MOST_MODELS);
-        let sums = self.0.entry(model.map(str::to_owned)).or_default();
-        for (sum, count) in sums.iter_mut().zip(counts) {
-            *sum = sum.saturating_add(count);
-        }
-    }
-
-    fn merge(&mut self, other: &Self) {
-        for (model, counts) in &other.0 {
-            self.add(model.as_deref(), *counts);
-        }
-    }
+fn usage(model: Option<&str>, [input, read, written, output, thinking]: Counts) -> Usage {
+    let mut usage = Usage::default().with_model(model);
+    usage.add_input(input, read, written);
+    usage.add_output(output, thinking);
+    usage
 }

@@ -1,6 +1,6 @@
 //! The one-way driver. It reads the lines of `codex exec --json`.
 
-use runwarden::protocol::{Json, ag_ui::Span, scan::Node};
+use runwarden::protocol::{ag_ui::Span, scan::Node};
 
 use super::{
     TURN,
@@ -9,13 +9,12 @@ use super::{
 };
 use crate::{
     agents::driver::{Driver, MODEL_ERROR, MODEL_RETRY, Outputs},
-    events::{Conclusion, Events, Usage},
+    events::{Conclusion, Events, Tally},
 };
 
 #[derive(Default)]
 pub struct Exec {
     answer: Option<String>,
-    usage: Option<Usage>,
 }
 
 impl Driver for Exec {
@@ -39,7 +38,9 @@ impl Driver for Exec {
             "item.completed" => self.item(item, true, events)?,
             "turn.completed" => {
                 if let Some(total) = read_usage(usage) {
-                    self.usage = Some(outputs.conversation.share_of(total));
+                    let mut share = Tally::default();
+                    share.add(&outputs.conversation.share_of(total));
+                    outputs.meter.set_usage(share.to_json());
                 }
                 end_turn(Conclusion::success(self.answer.as_deref()), events, outputs);
             }
@@ -59,10 +60,6 @@ impl Driver for Exec {
             outputs.conversation.note_lost();
         }
         notices::warn_of_refusal(line, events);
-    }
-
-    fn usage(&self) -> Option<Json> {
-        self.usage.as_ref().map(|usage| Json::of(&[usage]))
     }
 }
 

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use runwarden::protocol::{Json, scan::Node};
+use runwarden::protocol::{Json, ag_ui::Span, scan::Node};
 
 use crate::{
     agents::driver::{PERMISSION_DENIED, content_text},
@@ -12,45 +12,77 @@ use crate::{
 
 pub const COMMAND: &str = "command_execution";
 pub const FILE_CHANGE: &str = "file_change";
+const COLLAB: &str = "collab_tool_call";
+const WEB_SEARCH: &str = "web_search";
 
 /// An item that is a tool call.
 pub struct Call<'a> {
     item: Node<'a>,
     name: String,
-    args: String,
+    args: Json,
 }
 
 impl<'a> Call<'a> {
     /// A `todo_list` is not treated as a call, because it stays open for the whole turn.
     pub fn read(item: Node<'a>) -> Option<Self> {
-        let only = |key: &str| Json::of(&BTreeMap::from([(key, item.get(key))]));
+        let member = |key| (key, item.get(key));
         let (name, args) = match &*item.get("type").text() {
-            COMMAND | "commandExecution" => (COMMAND, only("command")),
+            COMMAND | "commandExecution" => (COMMAND, Json::of(&present([member("command")]))),
             FILE_CHANGE | "fileChange" => {
                 let args = BTreeMap::from([("changes", changes(item))]);
                 (FILE_CHANGE, Json::of(&args))
             }
-            "web_search" | "webSearch" => ("web_search", only("query")),
-            "collab_tool_call" | "collabAgentToolCall" => ("collab_tool_call", only("prompt")),
+            WEB_SEARCH | "webSearch" => (
+                WEB_SEARCH,
+                Json::of(&present(["query", "action"].map(member))),
+            ),
+            COLLAB | "collabAgentToolCall" => {
+                let agents = either(item, ["receiver_thread_ids", "receiverThreadIds"]);
+                let args = present([member("tool"), member("prompt"), ("agents", agents)]);
+                (COLLAB, Json::of(&args))
+            }
             "mcp_tool_call" | "mcpToolCall" => {
                 let [server, tool, args] = item.pick(["server", "tool", "arguments"]);
                 let name = mcp_name(server, tool);
-                let args = args.text().into_owned();
+                // Codex has `null` for a call without arguments.
+                let args = if args.is_null() {
+                    Json::of(&present([]))
+                } else {
+                    Json::of(&args)
+                };
                 return Some(Self { item, name, args });
             }
             _ => return None,
         };
-        Some(Self {
-            item,
-            name: name.to_owned(),
-            args: args.as_str().to_owned(),
-        })
+        let name = name.to_owned();
+        Some(Self { item, name, args })
     }
 
-    /// Writes the call, unless it is open already.
+    /// Writes the call, unless it is open already. A search's query is known only at its end.
     pub fn start(&self, events: &mut Events) {
         if !self.is_open(events) {
-            events.tool_call(&self.id(events), &self.name, &self.args);
+            events.start_call(&self.id(events), &self.name);
+        }
+        if self.name != WEB_SEARCH {
+            self.write_args(events);
+        }
+    }
+
+    fn write_args(&self, events: &mut Events) {
+        let id = events.latest_call(&self.id(events));
+        let Some(id) = id
+            .filter(|id| events.is_taking_arguments(id))
+            .map(str::to_owned)
+        else {
+            return;
+        };
+        // `codex exec` names the files that an edit changes, but does not say how.
+        let changes = self.item.get("changes").items();
+        if changes.iter().any(|change| change.get("diff").is_null()) {
+            events.summarise_args(&id, self.args.as_str());
+        } else {
+            events.add(Span::Args, &id, self.args.as_str());
+            events.end(Span::Args, &id);
         }
     }
 
@@ -60,12 +92,17 @@ impl<'a> Call<'a> {
 
     pub fn complete(&self, events: &mut Events) {
         self.start(events);
+        self.write_args(events);
         events.tool_result(&self.id(events), &self.result_text(), self.status());
     }
 
     pub fn warn_if_declined(&self, events: &mut Events) {
         if self.item.get("status").text() == "declined" {
-            let message = format!("codex was not allowed to use {}: {}", self.name, self.args);
+            let message = format!(
+                "codex was not allowed to use {}: {}",
+                self.name,
+                self.args.as_str()
+            );
             events.warn(PERMISSION_DENIED, &message);
         }
     }
@@ -96,6 +133,11 @@ impl<'a> Call<'a> {
                 "null" => format!("{output}[{}]", status.text()),
                 code => format!("{output}[exit code {code}]"),
             };
+        }
+        // Each subagent that is started has the same status, so only this tells two results apart.
+        let agents = either(self.item, ["agents_states", "agentsStates"]);
+        if !agents.is_null() {
+            return agents.text().into_owned();
         }
         if result.is_null() {
             return status.text().into_owned();

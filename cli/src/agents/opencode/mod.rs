@@ -8,15 +8,17 @@
 mod arguments;
 mod command;
 
+use std::time::Duration;
+
 pub use arguments::unknown_argument;
 pub use command::{PROGRAM, command_line, two_way};
-use runwarden::protocol::{Json, ag_ui::Span, scan::Node};
+use runwarden::protocol::{ag_ui::Span, scan::Node};
 
 use super::{
     acp::opencode::{REFUSED_BY_RULE, count_step},
     driver::{Driver, MODEL_ERROR, Outputs, PERMISSION_DENIED},
 };
-use crate::events::{Conclusion, Events, ToolStatus, Usage};
+use crate::events::{Conclusion, Events, Tally, ToolStatus};
 
 /// How the error of a tool call starts if OpenCode's permissions refused it.
 const REFUSALS: [&str; 2] = ["The user rejected permission", REFUSED_BY_RULE];
@@ -25,7 +27,7 @@ const REFUSALS: [&str; 2] = ["The user rejected permission", REFUSED_BY_RULE];
 pub struct Opencode {
     step: Step,
     answer: Option<String>,
-    usage: Option<Usage>,
+    tokens: Tally,
     /// The conversation has outgrown the model's context, so the next step will summarise it.
     must_compact: bool,
     has_overflowed: bool,
@@ -97,10 +99,6 @@ impl Driver for Opencode {
     fn is_clean_exit(&self, code: i32) -> bool {
         code == 0 || (code == 1 && self.has_overflowed)
     }
-
-    fn usage(&self) -> Option<Json> {
-        self.usage.as_ref().map(|usage| Json::of(&[usage]))
-    }
 }
 
 impl Step {
@@ -132,7 +130,9 @@ impl Opencode {
         let id = events.scoped_id(&format!("{}-{}", self.step.number, id.text()));
         let content = if error.is_null() { output } else { error }.text();
         let status = ToolStatus::of(!error.is_null(), metadata.get("exit").raw());
-        events.tool_call(&id, &tool, &input.text());
+        let [start, end] = state.get("time").pick(["start", "end"]).map(Node::count);
+        let duration = Duration::from_millis(end.saturating_sub(start));
+        events.past_call(&id, &tool, &input.text(), duration);
         events.tool_result(&id, &content, status);
         self.step.has_called_tool = true;
 
@@ -152,9 +152,8 @@ impl Opencode {
     }
 
     fn step_finish(&mut self, part: Node<'_>, events: &mut Events, outputs: &mut Outputs) {
-        let [reason, tokens] = part.pick(["reason", "tokens"]);
-        let reason = reason.text();
-        count_step(tokens, self.usage.get_or_insert_default());
+        let reason = part.get("reason").text();
+        count_step(part, &mut self.tokens, &mut outputs.meter);
         let goes_on = self.step.has_called_tool
             || self.step.is_compaction
             || self.must_compact

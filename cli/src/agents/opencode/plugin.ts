@@ -8,13 +8,13 @@ type Client = {
   postSessionIdPermissionsPermissionId(request: object): Promise<unknown>;
 };
 type Config = { model?: string; agent?: Record<string, { model?: string }> };
-type Message = { id: string; role: string; parentID?: string };
+type Message = { id: string; role: string; parentID?: string; modelID?: string };
 type Permission = { id: string; sessionID: string; permission: string; patterns: string[] };
 type Event = { properties: { sessionID: string } } & (
   | { type: "message.updated"; properties: { info: Message } }
   | {
       type: "message.part.updated";
-      properties: { part: { type: string; reason?: string; tokens?: object } };
+      properties: { part: { type: string; reason?: string; tokens?: object; cost?: number } };
     }
   | { type: "session.status"; properties: { status: { type: string; message?: string } } }
   | { type: "session.error"; properties: { error?: { name: string; data: { message?: string } } } }
@@ -40,6 +40,8 @@ export async function Runwarden({ client }: { client: Client }) {
   /** The supervisor's prompts that have not been stored yet. OpenCode also writes user messages. */
   const unstored = new Set<string>();
   let latestReply = "";
+  /** The model of each session's latest reply. */
+  const models = new Map<string, string>();
   const asked = new Map<string, Permission>();
   let isReadingStdin = false;
 
@@ -93,11 +95,14 @@ export async function Runwarden({ client }: { client: Client }) {
 
     async event({ event: { type, properties } }: { event: Event }) {
       const isMain = properties.sessionID === mainSession;
-      if (type === "message.updated" && isMain) {
-        handleMessage(properties.info);
+      if (type === "message.updated") {
+        const { info, sessionID } = properties;
+        if (info.modelID) models.set(sessionID, info.modelID);
+        if (isMain) handleMessage(info);
       } else if (type === "message.part.updated" && properties.part.type === "step-finish") {
-        const { tokens, reason } = properties.part;
-        report("step", { tokens, reason: isMain ? reason : undefined });
+        const { tokens, cost, reason } = properties.part;
+        const model = models.get(properties.sessionID);
+        report("step", { tokens, cost, model, reason: isMain ? reason : undefined });
       } else if (type === "session.status" && properties.status.type === "retry") {
         report("retry", { message: properties.status.message });
       } else if (type === "session.error" && properties.error?.name === "ContextOverflowError") {

@@ -132,6 +132,16 @@ impl Session {
             .map_or_else(Vec::new, Dialogue::take_undelivered)
     }
 
+    /// The ids of the messages that have had a receipt, in order.
+    pub fn delivered(&self) -> &[String] {
+        self.dialogue().map_or(&[], Dialogue::delivered)
+    }
+
+    /// Whether the model has said anything or called a tool, which shows that it has the prompt.
+    pub fn has_answered(&self) -> bool {
+        self.sink.has_answered
+    }
+
     fn dialogue(&self) -> Option<&Dialogue> {
         match &self.sink.mode {
             Mode::OneWay(_) => None,
@@ -183,12 +193,15 @@ impl Session {
         self.sink.talk(events, |dialogue, _, _| dialogue.end());
     }
 
-    /// No more output will come, so a last line without a line feed is passed on.
+    /// No more output will come, so a last line without a line feed is passed on. So are the tokens
+    /// of a request that was cut short.
     pub fn handle_end(&mut self, events: &mut Events) {
         self.sink.talk(events, |dialogue, _, _| dialogue.end());
         for stream in Stream::BOTH {
             self.splitters[stream as usize].finish(|line| self.sink.take(stream, line, events));
         }
+        self.sink.outputs.meter.mark_due();
+        self.sink.outputs.meter.report(events);
     }
 
     pub fn poll_stdin(&mut self) -> Option<Stdin> {
@@ -214,7 +227,7 @@ impl Session {
     }
 
     pub fn usage(&self) -> Option<Json> {
-        self.sink.mode.driver().usage()
+        self.sink.outputs.meter.usage()
     }
 
     pub fn conversation(&self) -> Option<&Conversation> {

@@ -18,6 +18,8 @@ pub struct Sink {
     pub outputs: Outputs,
     /// Whether `tail` has stdout as well as stderr.
     pub quotes_stdout: bool,
+    /// Whether the model has said anything, or called a tool.
+    pub has_answered: bool,
     tail: String,
     /// Whether the last text from stdout was only a piece of a line.
     is_in_line: bool,
@@ -50,12 +52,14 @@ impl Sink {
             mode,
             outputs,
             quotes_stdout: false,
+            has_answered: false,
             tail: String::new(),
             is_in_line: false,
         }
     }
 
     /// Gives the dialogue an input, if there is a dialogue, and lets it act on all that has happened.
+    /// Usage is reported after that, when it is known whether another turn follows.
     pub fn talk(
         &mut self,
         events: &mut Events,
@@ -68,6 +72,7 @@ impl Sink {
                 dialogue.advance(events, &mut self.outputs);
             }
         }
+        self.outputs.meter.report(events);
     }
 
     pub fn take(&mut self, stream: Stream, line: Line<'_>, events: &mut Events) {
@@ -89,6 +94,7 @@ impl Sink {
                 }
             }
         }
+        self.has_answered |= events.has_spoken();
         self.talk(events, |dialogue, _, _| dialogue.note_line(is_understood));
     }
 

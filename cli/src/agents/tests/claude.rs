@@ -228,7 +228,7 @@ fn a_subagent_in_the_background_keeps_its_call_past_the_result() {
         answer("parent", None, false),
         call("m2", "child", Some("parent")),
     ]);
-    assert!(agent.prints([result(json!({}))]).is_empty());
+    assert!(!is_activity(&agent.prints([result(json!({}))])));
     let events = agent.prints([system(
         "task_updated",
         json!({"task_id": "a", "patch": {"status": "killed"}}),

@@ -230,7 +230,8 @@ fn what_grows_past_the_limit_in_translation_is_cut_or_split() {
         Format::Opencode,
         [line.replace("input", "output").as_bytes()],
     );
-    assert!(log[3]["content"].as_str().unwrap().ends_with("bytes cut]"));
+    let content = each(&log, "TOOL_CALL_RESULT", "/content")[0];
+    assert!(content.as_str().unwrap().ends_with("bytes cut]"));
 }
 
 #[test]

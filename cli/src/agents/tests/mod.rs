@@ -1,5 +1,6 @@
 mod acp;
 mod ag_ui;
+mod calls;
 mod claude;
 mod claude_live;
 mod codex;
@@ -13,6 +14,7 @@ mod stand_in;
 mod starting;
 mod toy;
 mod unfinished;
+mod usage;
 
 use serde_json::Value;
 

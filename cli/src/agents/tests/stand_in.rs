@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use runwarden::protocol::{Json, RECEIPT_EVENT};
-use serde_json::Value;
+use runwarden::protocol::{Json, RECEIPT_EVENT, Timestamp, USAGE_EVENT};
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::{
@@ -14,6 +14,9 @@ use crate::{
     events::{Conclusion, Events, check},
     process::{Status, Stream},
 };
+
+/// The time at which every stand-in starts.
+pub const EPOCH: Timestamp = Timestamp(1_800_000_000_000);
 
 pub struct StandIn {
     pub session: Session,
@@ -35,9 +38,11 @@ impl StandIn {
     }
 
     pub fn of(session: Session) -> Self {
+        let mut events = Events::new("id");
+        events.set_time(EPOCH);
         Self {
             session,
-            events: Events::new("id"),
+            events,
             now: Instant::now(),
             log: Vec::new(),
             written: Vec::new(),
@@ -138,7 +143,9 @@ impl StandIn {
     }
 
     pub fn waits(&mut self, milliseconds: u64) -> Vec<Value> {
-        self.now += Duration::from_millis(milliseconds);
+        let time = Duration::from_millis(milliseconds);
+        self.now += time;
+        self.events.set_time(self.events.time().unwrap() + time);
         if self.session.deadline().is_some_and(|due| due <= self.now) {
             self.session.handle_timeout(self.now, &mut self.events);
         }
@@ -214,4 +221,18 @@ pub fn is_activity(events: &[Value]) -> bool {
 pub fn receipts(log: &[Value]) -> Vec<&Value> {
     let events = log.iter().filter(|event| event["name"] == RECEIPT_EVENT);
     events.map(|event| &event["value"]["messageId"]).collect()
+}
+
+/// Each report of usage, as its total of tokens, its cost and whether it says `done`.
+pub fn reports(log: &[Value]) -> Value {
+    let events = log.iter().filter(|event| event["name"] == USAGE_EVENT);
+    let summary = |event: &Value| {
+        let report = &event["value"];
+        let models = report["usage"].as_array().unwrap().iter();
+        let tokens: u64 = models
+            .map(|usage| usage["totalTokens"].as_u64().unwrap())
+            .sum();
+        json!([tokens, report["costUsd"], report["done"] == true])
+    };
+    events.map(summary).collect()
 }

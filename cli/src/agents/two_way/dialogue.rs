@@ -185,6 +185,10 @@ impl Dialogue {
         self.prompts.poll()
     }
 
+    pub fn delivered(&self) -> &[String] {
+        self.queue.delivered()
+    }
+
     pub fn take_undelivered(&mut self) -> Vec<Message> {
         self.queue.take_undelivered()
     }

@@ -26,6 +26,8 @@ pub struct Queue {
     /// Written to the agent, but not consumed. These all come before `waiting`.
     unread: VecDeque<Batch>,
     waiting: VecDeque<Entry>,
+    /// The ids of the messages that have had a receipt.
+    delivered: Vec<String>,
 }
 
 struct Entry {
@@ -117,6 +119,7 @@ impl Queue {
         let entries = batch.into_iter().flat_map(|batch| batch.entries);
         for message in entries.filter_map(|entry| entry.message) {
             events.custom(RECEIPT_EVENT, json!({"messageId": message.id}));
+            self.delivered.push(message.id);
         }
     }
 
@@ -149,6 +152,10 @@ impl Queue {
                 }
             }
         }
+    }
+
+    pub fn delivered(&self) -> &[String] {
+        &self.delivered
     }
 
     pub fn take_undelivered(&mut self) -> Vec<Message> {

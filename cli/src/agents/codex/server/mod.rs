@@ -7,6 +7,7 @@ mod prompts;
 mod requests;
 mod responses;
 mod speech;
+mod tokens;
 mod transcript;
 
 use std::collections::BTreeMap;
@@ -14,8 +15,8 @@ use std::collections::BTreeMap;
 use clap::Parser;
 use handshake::{Handshake, Step};
 use prompts::Prompts;
-use runwarden::protocol::Json;
 use serde_json::{Value, json};
+use tokens::Tokens;
 use transcript::Transcript;
 
 use super::{
@@ -51,6 +52,7 @@ pub fn two_way(start: &Start<'_>) -> anyhow::Result<(CommandLine, Box<dyn TwoWay
         has_worked: false,
         turn: Turn::Closed,
         transcript: Transcript::default(),
+        tokens: Tokens::default(),
         prompts: Prompts::default(),
     };
     Ok((line, Box::new(driver)))
@@ -71,6 +73,7 @@ struct Server {
     has_worked: bool,
     turn: Turn,
     transcript: Transcript,
+    tokens: Tokens,
     prompts: Prompts,
 }
 
@@ -128,10 +131,6 @@ impl Driver for Server {
 
     fn handle_stderr(&mut self, line: &str, events: &mut Events, _: &mut Outputs) {
         notices::warn_of_refusal(line, events);
-    }
-
-    fn usage(&self) -> Option<Json> {
-        self.transcript.usage()
     }
 }
 
@@ -219,7 +218,7 @@ impl Server {
     /// An interrupt leaves commands and subagents running. All are stopped, because the command
     /// that hangs may be a subagent's, or an older one that Codex is only polling.
     fn kill_commands(&mut self, then: Option<Conclusion>, outputs: &mut Outputs) {
-        for (thread, turn) in std::mem::take(&mut self.subagent_turns) {
+        for (thread, turn) in &self.subagent_turns {
             let params = json!({"threadId": thread, "turnId": turn});
             outputs.write_stdin(self.peer.request(Purpose::Interrupt, INTERRUPT, params));
             let params = json!({"threadId": thread});

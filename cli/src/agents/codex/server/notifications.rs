@@ -11,6 +11,8 @@ use crate::{
     events::{Conclusion, Events},
 };
 
+const TOKENS_UPDATED: &str = "thread/tokenUsage/updated";
+
 impl Server {
     pub(super) fn handle_notification(
         &mut self,
@@ -19,11 +21,14 @@ impl Server {
         events: &mut Events,
         outputs: &mut Outputs,
     ) -> Option<()> {
-        let [thread, turn, item] = params.pick(["threadId", "turn", "item"]);
+        let [thread, turn, item, counts] = params.pick(["threadId", "turn", "item", "tokenUsage"]);
         match method {
             "serverRequest/resolved" => self.prompts.handle_resolved(params, outputs),
             "item/started" => self.prompts.handle_item_started(params),
-            "item/completed" => self.check_for_refusal(params, events),
+            "item/completed" => {
+                self.check_for_refusal(params, events);
+                self.tokens.note_item(item);
+            }
             "warning" => events.output("stdout", &params.get("message").string()?, false),
             "configWarning" | "deprecationNotice" => {
                 events.output("stdout", &params.get("summary").string()?, false);
@@ -32,8 +37,11 @@ impl Server {
         }
         // Subagents report here too. Like `codex exec`, the log shows only the calls to them.
         if self.thread.is_none() || thread.string().as_deref() != self.thread.as_deref() {
-            self.track_subagent(method, thread, turn);
+            self.track_subagent(method, params, outputs);
             return Some(());
+        }
+        if self.turn != Turn::Closed {
+            self.tokens.follow(method, item, &mut outputs.meter);
         }
         match method {
             "turn/started" => {
@@ -42,10 +50,7 @@ impl Server {
                 self.send_interrupt(outputs);
             }
             "turn/completed" => self.handle_turn_completed(turn, events, outputs),
-            "thread/tokenUsage/updated" => {
-                self.transcript
-                    .handle_usage(params, self.has_worked, outputs);
-            }
+            TOKENS_UPDATED => self.tokens.count(counts, self.has_worked, outputs),
             "item/started" if item.get("type").text() == "userMessage" => {
                 outputs.consumed(&item.get("clientId").text());
             }
@@ -55,13 +60,21 @@ impl Server {
         Some(())
     }
 
-    fn track_subagent(&mut self, method: &str, thread: Node<'_>, turn: Node<'_>) {
-        let thread = thread.text();
-        if method == "turn/started" {
-            let turn = turn.get("id").text().into_owned();
-            self.subagent_turns.insert(thread.into_owned(), turn);
-        } else if method == "turn/completed" {
-            self.subagent_turns.remove(&*thread);
+    fn track_subagent(&mut self, method: &str, params: Node<'_>, outputs: &mut Outputs) {
+        let [thread, turn, counts] = params.pick(["threadId", "turn", "tokenUsage"]);
+        let id = thread.text();
+        match method {
+            "turn/started" => {
+                let turn = turn.get("id").text().into_owned();
+                self.subagent_turns.insert(id.into_owned(), turn);
+            }
+            "turn/completed" => drop(self.subagent_turns.remove(&*id)),
+            TOKENS_UPDATED => {
+                let is_in_turn = self.subagent_turns.contains_key(&*id);
+                self.tokens
+                    .count_subagent(thread, counts, is_in_turn, &mut outputs.meter);
+            }
+            _ => {}
         }
     }
 

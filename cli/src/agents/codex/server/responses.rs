@@ -73,6 +73,7 @@ impl Server {
         self.thread = id.string().map(Into::into);
         if self.thread.is_some() {
             outputs.conversation.note(id, events);
+            self.tokens.set_model(result.get("model"));
             outputs.ready();
         } else {
             let message = format!("codex answered {} without a thread's id", done.method());

@@ -1,45 +1,25 @@
 //! Turns the notifications about the main thread's work into events.
 
-use runwarden::protocol::{Json, ag_ui::Span, scan::Node};
+use runwarden::protocol::{ag_ui::Span, scan::Node};
 
 use super::speech::Speech;
 use crate::{
     agents::{
-        codex::items::{Call, read_usage},
-        driver::{MODEL_ERROR, MODEL_RETRY, Outputs},
+        codex::items::Call,
+        driver::{MODEL_ERROR, MODEL_RETRY},
     },
-    events::{Events, Usage},
+    events::Events,
 };
 
 #[derive(Default)]
 pub struct Transcript {
     speech: Speech,
     answer: Option<String>,
-    /// The thread's tokens before this run, which Codex reports when it resumes the thread.
-    earlier_usage: Option<Usage>,
-    usage: Option<Usage>,
 }
 
 impl Transcript {
     pub fn answer(&self) -> Option<&str> {
         self.answer.as_deref()
-    }
-
-    pub fn usage(&self) -> Option<Json> {
-        self.usage.as_ref().map(|usage| Json::of(&[usage]))
-    }
-
-    pub fn handle_usage(&mut self, params: Node<'_>, has_worked: bool, outputs: &mut Outputs) {
-        let Some(total) = read_usage(params.get("tokenUsage").get("total")) else {
-            return;
-        };
-        let share = outputs.conversation.share_of(total.clone());
-        if has_worked {
-            let earlier = self.earlier_usage.as_ref();
-            self.usage = Some(earlier.map_or(share, |earlier| total.since(earlier)));
-        } else {
-            self.earlier_usage = Some(total);
-        }
     }
 
     /// A notification that came during a turn. `None` keeps its line in the log as it is.

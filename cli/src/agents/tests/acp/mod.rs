@@ -1,10 +1,12 @@
 //! The driver for the Agent Client Protocol, against a scripted peer.
 
+mod calls;
 mod handshake;
 mod opencode;
 mod permissions;
 mod random;
 mod turns;
+mod usage;
 
 use std::ops::{Deref, DerefMut};
 

@@ -4,6 +4,7 @@ mod prompts;
 mod recorded;
 mod starting;
 mod turns;
+mod usage;
 
 use serde_json::{Value, json};
 

@@ -1,14 +1,17 @@
 //! The driver for an agent that speaks AG-UI. Its events pass as they are, unless a client would
 //! refuse them.
 
-use std::{borrow::Cow, collections::BTreeMap};
+mod tokens;
+
+use std::{borrow::Cow, collections::BTreeMap, ops::Range};
 
 use runwarden::protocol::{
-    Json,
+    Json, USAGE_EVENT,
     ag_ui::{Event, Mended, SUBAGENT_KEY},
     limits::NESTING,
     scan::{self, Node},
 };
+use tokens::Tokens;
 
 use super::{
     driver::{Driver, Outputs},
@@ -30,10 +33,12 @@ const INPUT_KEYS: [&str; 9] = [
 ];
 /// Only the coordinator and the supervisor may write `CUSTOM` events whose names start like this.
 const RESERVED_NAMES: [&str; 2] = ["runwarden.", "supervisor."];
+/// The times from 2001 to 2286, in milliseconds. In any other unit, today is outside this range.
+const MILLISECONDS: Range<u64> = 1_000_000_000_000..10_000_000_000_000;
 
 #[derive(Default)]
 pub struct AgUi {
-    usage: Option<Json>,
+    tokens: Tokens,
 }
 
 impl Driver for AgUi {
@@ -58,20 +63,29 @@ impl Driver for AgUi {
         }
         match &*event.kind {
             // The supervisor has written its own `RUN_STARTED`.
-            "RUN_STARTED" => outputs.start_turn(),
+            "RUN_STARTED" => {
+                self.tokens.start_run();
+                outputs.start_turn();
+            }
             "RUN_FINISHED" | "RUN_ERROR" => self.terminal(&event, events, outputs),
+            "CUSTOM" if event.name.text() == USAGE_EVENT => {
+                let [value] = Node::pick_from(line, ["value"])?;
+                self.tokens.note_report(value, &mut outputs.meter)?;
+            }
             "CUSTOM" if is_reserved(event.name) => return None,
             "SUBAGENT_STARTED" | "SUBAGENT_ERROR" | "REASONING_START" | "REASONING_END" => {
                 pass_with_step(&event, events)?;
+            }
+            "TOOL_CALL_START" | "TOOL_CALL_CHUNK" | "TOOL_CALL_RESULT" => {
+                match with_time(line, events) {
+                    Some(line) => pass_tool_event(&Event::read(&line)?, events)?,
+                    None => pass_tool_event(&event, events)?,
+                }
             }
             kind if kind.starts_with("TOOL_CALL_") => pass_tool_event(&event, events)?,
             _ => pass(&event, events)?,
         }
         Some(())
-    }
-
-    fn usage(&self) -> Option<Json> {
-        self.usage.clone()
     }
 }
 
@@ -92,11 +106,14 @@ impl AgUi {
         }
         events.end_all();
         Node::scan(event.line, |key, value| match &*key {
-            "type" | "threadId" | "runId" | "code" | "message" => {}
+            "type" | "threadId" | "runId" | "code" | "message" | "usage" => {}
             _ if value.is_null() => {}
-            "usage" => self.usage = Some(Json::of(&value)),
             _ => conclusion.set(&key, Json::of(&value)),
         });
+        self.tokens.note(
+            Node::parse(event.line).unwrap_or_default(),
+            &mut outputs.meter,
+        );
         outputs.end_turn_unless_failed(conclusion);
     }
 }
@@ -140,6 +157,31 @@ fn pass_with_step(event: &Event<'_>, events: &mut Events) -> Option<()> {
     Some(())
 }
 
+/// The event with the present time, unless it has a time of its own in milliseconds.
+fn with_time(line: &str, events: &Events) -> Option<String> {
+    let now = events.time()?.0;
+    let mut given = None;
+    Node::scan(line, |key, value| {
+        if key == "timestamp" {
+            given = Some(value);
+        }
+    });
+    match given {
+        Some(time) if MILLISECONDS.contains(&time.count()) => None,
+        Some(time) => Some(replace(line, time, &now.to_string())),
+        None => {
+            let members = line.trim_end().strip_suffix('}')?;
+            Some(format!(r#"{members},"timestamp":{now}}}"#))
+        }
+    }
+}
+
+/// The line with other JSON in place of `value`. That is a slice of the line, so its address says where.
+fn replace(line: &str, value: Node<'_>, json: &str) -> String {
+    let start = value.raw().as_ptr().addr() - line.as_ptr().addr();
+    [&line[..start], json, &line[start + value.raw().len()..]].concat()
+}
+
 /// Passes an event of a tool call on, under another id if an earlier call had the same one.
 fn pass_tool_event(event: &Event<'_>, events: &mut Events) -> Option<()> {
     let may_start = matches!(&*event.kind, "TOOL_CALL_START" | "TOOL_CALL_CHUNK");
@@ -164,9 +206,6 @@ fn pass_tool_event(event: &Event<'_>, events: &mut Events) -> Option<()> {
     let Some(id) = id.filter(|id| *id != given) else {
         return pass(event, events);
     };
-    // The id's JSON is a slice of the line, so its address says where to put the new one.
-    let start = id_json.raw().as_ptr().addr() - event.line.as_ptr().addr();
-    let mut line = event.line.to_owned();
-    line.replace_range(start..start + id_json.raw().len(), Json::of(&id).as_str());
+    let line = replace(event.line, id_json, Json::of(&id).as_str());
     pass(&Event::read(&line)?, events)
 }
