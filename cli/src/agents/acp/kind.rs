@@ -1,7 +1,5 @@
 //! The agents that depart from the protocol in ways that matter here.
 
-use std::borrow::Cow;
-
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Kind {
     Copilot,
@@ -22,18 +20,16 @@ impl Kind {
         }
     }
 
+    pub fn command_marks(self) -> &'static [char] {
+        match self {
+            Self::Gemini => &['/', '$'],
+            Self::Copilot | Self::Opencode | Self::Other => &['/'],
+        }
+    }
+
     /// OpenCode takes `/etc/hosts is wrong` for a command, and drops it without a word. Gemini runs
     /// `/memory` or `$memory` instead of asking the model.
-    pub fn escape(self, text: &str) -> Cow<'_, str> {
-        let marks: &[char] = match self {
-            Self::Opencode => &['/'],
-            Self::Gemini => &['/', '$'],
-            Self::Copilot | Self::Other => &[],
-        };
-        if text.trim_start().starts_with(marks) {
-            format!("user: {text}").into()
-        } else {
-            text.into()
-        }
+    pub fn may_open_with_command(self) -> bool {
+        !matches!(self, Self::Gemini | Self::Opencode)
     }
 }

@@ -118,7 +118,7 @@ impl TwoWay for Acp {
         // A model may reason, or write a tool's arguments, for minutes in which nothing is sent.
         events.start_step(&self.step_name());
         let earlier = std::mem::take(&mut self.forgotten);
-        let blocks = self.blocks(input);
+        let blocks = blocks(input);
         self.prompt(&[&earlier[..], &blocks].concat(), outputs);
         self.turn = Some(Turn::new(&input.id, earlier, blocks));
     }
@@ -130,7 +130,7 @@ impl TwoWay for Acp {
     }
 
     fn steer(&mut self, input: &UserInput, _: &mut Events, outputs: &mut Outputs) {
-        self.prompt(&self.blocks(input), outputs);
+        self.prompt(&blocks(input), outputs);
         if let Some(turn) = &mut self.turn {
             turn.add_input(&input.id);
         }
@@ -155,6 +155,14 @@ impl TwoWay for Acp {
         outputs.write_stdin(request.respond(&answer));
     }
 
+    fn command_marks(&self) -> &'static [char] {
+        self.handshake.kind().command_marks()
+    }
+
+    fn may_open_with_command(&self) -> bool {
+        self.handshake.kind().may_open_with_command()
+    }
+
     fn takes_images(&self) -> bool {
         self.handshake.takes_images()
     }
@@ -173,17 +181,6 @@ impl Acp {
 
     fn step_name(&self) -> String {
         format!("turn {}", self.turns)
-    }
-
-    fn blocks(&self, input: &UserInput) -> Vec<Value> {
-        let block = |part: &Part| match part {
-            Part::Text(text) => text_block(&self.handshake.kind().escape(text)),
-            Part::Image { media_type, base64 } => {
-                json!({"type": "image", "mimeType": media_type, "data": base64})
-            }
-            Part::ImageUrl(url) => text_block(url),
-        };
-        input.parts.iter().map(block).collect()
     }
 
     fn prompt(&mut self, blocks: &[Value], outputs: &mut Outputs) {
@@ -348,6 +345,16 @@ impl Acp {
             (Report::Stored(_) | Report::Read(_), None) => {}
         }
     }
+}
+
+fn blocks(input: &UserInput) -> Vec<Value> {
+    let block = |part: &Part| match part {
+        Part::Text(text) | Part::ImageUrl(text) => text_block(text),
+        Part::Image { media_type, base64 } => {
+            json!({"type": "image", "mimeType": media_type, "data": base64})
+        }
+    };
+    input.parts.iter().map(block).collect()
 }
 
 fn text_block(text: &str) -> Value {

@@ -62,11 +62,12 @@ impl Content {
         self.dropped.insert(clip(kind, 100).into_owned());
     }
 
-    /// Agents take a text that starts with a slash for a command, and the model never sees it.
-    pub fn escape_commands(&mut self) {
+    /// An agent takes a text that starts with one of its marks for a command, and the model never
+    /// sees it. A text that has been escaped stays as it is.
+    pub fn escape_commands(&mut self, marks: &[char]) {
         for part in &mut self.parts {
             if let Part::Text(text) = part
-                && text.trim_start().starts_with('/')
+                && text.trim_start().starts_with(marks)
             {
                 text.insert_str(0, "user: ");
             }

@@ -55,6 +55,16 @@ pub trait TwoWay: Driver {
     /// Comes once for each prompt that the driver has not withdrawn.
     fn answer(&mut self, id: &PromptId, answer: Answer, events: &mut Events, outputs: &mut Outputs);
 
+    /// The characters that make the agent take a text for a command, if it starts with one.
+    fn command_marks(&self) -> &'static [char] {
+        &['/']
+    }
+
+    /// Whether the opening prompt may be such a command, as `/review` is. No later message may.
+    fn may_open_with_command(&self) -> bool {
+        true
+    }
+
     fn takes_images(&self) -> bool {
         true
     }

@@ -45,10 +45,8 @@ struct Batch {
 
 impl Queue {
     pub fn push(&mut self, message: Message) {
-        let mut content = Content::read(message.content.as_str());
-        content.escape_commands();
         self.waiting.push_back(Entry {
-            content,
+            content: Content::read(message.content.as_str()),
             message: Some(message),
         });
     }
@@ -166,9 +164,13 @@ impl Queue {
 }
 
 impl Entry {
-    /// Leaves out what the agent cannot take, with one warning however often it is written.
+    /// Escapes commands, and leaves out what the agent cannot take, with one warning however often
+    /// it is written.
     fn adapt(&mut self, driver: &dyn TwoWay, events: &mut Events) {
         let content = &mut self.content;
+        if self.message.is_some() || !driver.may_open_with_command() {
+            content.escape_commands(driver.command_marks());
+        }
         content.restrict(driver.takes_images(), driver.takes_image_urls());
         let dropped = Vec::from_iter(std::mem::take(&mut content.dropped)).join(", ");
         if !dropped.is_empty() {
