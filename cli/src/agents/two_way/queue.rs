@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use runwarden::protocol::{Json, RECEIPT_EVENT};
 use serde_json::json;
 use sha2::{Digest, Sha256};
+use uuid::Builder;
 
 use super::{
     content::{Content, Part},
@@ -186,8 +187,7 @@ impl Entry {
 
 /// A version 4 UUID that is as unique as `seed`.
 fn uuid(seed: &str) -> String {
-    let hex = format!("{:x}", Sha256::digest(seed));
-    let groups = [0..8, 8..12, 12..15, 15..18, 18..30];
-    let [first, second, third, fourth, fifth] = groups.map(|range| &hex[range]);
-    format!("{first}-{second}-4{third}-8{fourth}-{fifth}")
+    let digest = Sha256::digest(seed);
+    let bytes = std::array::from_fn(|index| digest[index]);
+    Builder::from_random_bytes(bytes).into_uuid().to_string()
 }
