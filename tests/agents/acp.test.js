@@ -15,15 +15,10 @@ import {
   values,
   warnings,
 } from "../e2e/cli/support/index.js";
-import { AGENTS, prepare } from "./agents.js";
+import { AGENTS, IMAGE, PIXEL, prepare, START } from "./agents.js";
 import { USAGE } from "./model.js";
 
 const worker = await startWorker();
-/** A CLI may take long to start on a busy machine. */
-const START = { timeout: 120_000 };
-/** A picture of one pixel. */
-const PNG =
-  "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg==";
 
 /** `args` follow `runwarden run --prompt PROMPT`. */
 async function start(t, name, script, { args = ["--agent", name], prompt = "Go on.", env } = {}) {
@@ -58,15 +53,14 @@ for (const name of ["opencode", "gemini"]) {
     ];
     const args = ["--agent", name, "--permissions", "allow"];
     const started = await start(t, name, script, { args, prompt });
-    await until(() => started.model.requests.length === 2, START);
-    const image = { type: "image", source: { type: "data", value: PNG, mimeType: "image/png" } };
-    const content = [{ type: "text", text: "What is this?" }, image];
+    await until(() => started.model.requests.length === 2, { timeout: START });
+    const content = [{ type: "text", text: "What is this?" }, IMAGE];
     await say(started.run, { content, interrupt: true });
 
     const chunks = await assertCompletes(started, "A red pixel.");
     const last = started.model.requests.at(-1);
     assert.deepEqual(
-      [prompt, "What is this?", PNG].map((text) => count(last, text)),
+      [prompt, "What is this?", PIXEL].map((text) => count(last, text)),
       [1, 1, 1],
     );
     // Gemini tells a command's exit code only to the model.
@@ -91,7 +85,7 @@ for (const [name, command, env] of [
       env,
     });
     const { run } = started;
-    const { callId } = await until(async () => (await run.calls("pending"))[0], START);
+    const { callId } = await until(async () => (await run.calls("pending"))[0], { timeout: START });
     await run.answer(callId, { result: "number 7" });
     const lacksPlugin = name === "opencode" ? ["agent.protocol"] : [];
     const expected = [...lacksPlugin, "permission.denied"];
@@ -118,7 +112,7 @@ test("opencode's subagent asks for permission, and its tokens count", async (t) 
     [true, /touch approved/],
     [false, /touch denied/],
   ]) {
-    const call = await until(async () => (await run.calls("approval"))[0], START);
+    const call = await until(async () => (await run.calls("approval"))[0], { timeout: START });
     assert.match(JSON.stringify(call.args), command);
     await run.answer(call.callId, { approve });
   }
@@ -166,7 +160,7 @@ test("opencode starts although its package registry never answers", async (t) =>
   };
   const script = [{ call: AGENTS.opencode.shell("env > variables") }, { text: "Started." }];
   const started = await start(t, "opencode", script, { env });
-  await until(() => started.box.has("variables"), START);
+  await until(() => started.box.has("variables"), { timeout: START });
   await assertCompletes(started, "Started.");
   assert.doesNotMatch(started.box.read("variables"), /^npm_config_fetch/m);
 });
@@ -184,7 +178,7 @@ for (const name of ["opencode", "gemini"]) {
     const { box, run, model } = started;
     const texts = { approval: "Do not run that.", pending: "Do not publish." };
     for (const [state, content] of Object.entries(texts)) {
-      await until(async () => (await run.calls(state))[0], START);
+      await until(async () => (await run.calls(state))[0], { timeout: START });
       await say(run, { content, interrupt: true });
     }
     await assertCompletes(started, "Stopped twice.");

@@ -3,6 +3,16 @@ import { globSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { startModel } from "./model.js";
 
+/** How many milliseconds a CLI may take to start, which is long on a busy machine. */
+export const START = 120_000;
+/** A PNG of one pixel, in base64. */
+export const PIXEL =
+  "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
+export const IMAGE = {
+  type: "image",
+  source: { type: "data", mimeType: "image/png", value: PIXEL },
+};
+
 function binaryFolder(pattern) {
   const [found] = globSync(join(import.meta.dirname, "node_modules", pattern)).sort();
   if (!found) throw new Error(`${pattern} is not installed: run scripts/test-agents`);

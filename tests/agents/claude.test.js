@@ -12,16 +12,11 @@ import {
   values,
   warnings,
 } from "../e2e/cli/support/index.js";
-import { AGENTS, prepare } from "./agents.js";
+import { AGENTS, IMAGE, prepare, START } from "./agents.js";
 import { USAGE } from "./model.js";
 
 const worker = await startWorker();
 const { claude } = AGENTS;
-/** A CLI may take long to start on a busy machine. */
-const START = 120_000;
-const PIXEL =
-  "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
-const IMAGE = { type: "image", source: { type: "data", mimeType: "image/png", value: PIXEL } };
 const QUESTION = {
   name: "AskUserQuestion",
   args: {

@@ -16,16 +16,12 @@ import {
   until,
   warnings,
 } from "../e2e/cli/support/index.js";
-import { AGENTS, prepare } from "./agents.js";
+import { AGENTS, IMAGE, prepare, START } from "./agents.js";
 import { USAGE } from "./model.js";
 import { record } from "./record.js";
 
 const { codex } = AGENTS;
 const worker = await startWorker();
-/** A CLI may take long to start on a busy machine. */
-const START = 120_000;
-const PIXEL =
-  "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
 
 async function start(t, script, { options = [], extra = codex.extra, fixture, env: more } = {}) {
   const box = new Sandbox(t);
@@ -56,7 +52,7 @@ test("codex sees an image, and the start of a message that is over its limit", a
   const { box, model, run } = started;
   await box.written("began", START);
   const content = [
-    { type: "image", source: { type: "data", mimeType: "image/png", value: PIXEL } },
+    IMAGE,
     { type: "text", text: `What is this?${" ".repeat(2 ** 20)}Past the limit.` },
   ];
   await say(run, { content });

@@ -14,7 +14,7 @@ import {
   values,
   warnings,
 } from "../e2e/cli/support/index.js";
-import { AGENTS, prepare } from "./agents.js";
+import { AGENTS, prepare, START } from "./agents.js";
 import { DRIVERS, driversOf } from "./drivers.js";
 import { USAGE } from "./model.js";
 import { record } from "./record.js";
@@ -40,14 +40,14 @@ async function start(t, driver, script, settings = {}) {
 /** A turn of the model that comes only after a silence longer than `stall` plus `warning`. */
 const slowly = (box, turn) => async () => {
   box.write("began");
-  await until(() => box.has("shortened"), { timeout: 120_000 });
+  await until(() => box.has("shortened"), { timeout: START });
   await sleep(7000);
   return turn;
 };
 
 /** The limits are short only while the command runs: a CLI may take seconds to start. */
 async function shortenLimits({ box, run }) {
-  await until(() => box.has("began"), { timeout: 120_000 });
+  await until(() => box.has("began"), { timeout: START });
   await run.until(({ watchdog }) => watchdog.open.length);
   await run.patch({ timeouts: SHORT });
   box.write("shortened");

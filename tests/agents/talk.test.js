@@ -13,12 +13,10 @@ import {
   values,
   warnings,
 } from "../e2e/cli/support/index.js";
-import { AGENTS, prepare } from "./agents.js";
+import { AGENTS, prepare, START } from "./agents.js";
 
 const worker = await startWorker();
 const PROMPT = "Run the tests.";
-/** A CLI may take long to start on a busy machine. */
-const START = 120_000;
 
 async function start(t, name, script, settings) {
   const { options = [], extra = AGENTS[name].extra, env, command } = settings;
