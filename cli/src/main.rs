@@ -2,12 +2,15 @@
 
 mod agents;
 mod arguments;
+mod checkpoint;
 mod client;
+mod collect;
 mod commands;
 mod config;
 mod events;
 mod files;
 mod link;
+mod mask;
 mod names;
 mod people;
 mod process;
@@ -17,6 +20,7 @@ mod spool;
 mod supervisor;
 mod sync;
 mod terminal;
+mod transfer;
 mod variables;
 
 use std::process::ExitCode;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Json, Phase, Record, RunError, Seq, Signal, Status};
+use super::{Json, Phase, Record, RunError, RunId, Seq, Signal, Status};
 
 /// The header whose first value claims a run for one agent.
 pub const INSTANCE_HEADER: &str = "runwarden-instance";
@@ -29,6 +29,28 @@ pub struct Assignment {
     /// The names of the run's host tools, if it has any.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tools: Vec<String>,
+    /// The names of the run's secrets, if it has any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secrets: Vec<String>,
+    /// Whether the coordinator can store artifacts and checkpoints. The first release leaves it out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub files: Option<bool>,
+    /// Set if this run takes the place of one whose sandbox was lost.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry: Option<Retry>,
+}
+
+/// What the agent of a retry needs in order to go on where the lost one stopped.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Retry {
+    /// The run that the app created. It is the same for each of its retries.
+    pub first_run_id: RunId,
+    /// How many of the `messages`, at their end, were sent to the earlier runs while they were live.
+    /// Each has its `messageId` as its `id`.
+    pub carried: usize,
 }
 
 /// The reply to an append, a heartbeat or an exit.
@@ -57,6 +79,10 @@ pub struct Ack {
     /// If it is absent, it is 0.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub wakeups: Option<u32>,
+    /// Tells an agent that has declared `collect` that the run was cancelled by force, so that no
+    /// file will be taken.
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub forced: bool,
 }
 
 /// Asks the agent to stop.

@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Json, OnStall, Record, RunId, Seq, Summary, TimeoutChanges, Timestamp, Tool};
+use super::{
+    Budget, BudgetChanges, Json, OnLoop, OnStall, Record, RunId, SecretValues, Seq, Summary,
+    TimeoutChanges, Timestamp, Tool,
+};
 
 /// The body of `POST /runs`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -46,6 +49,29 @@ pub struct CreateRun {
     /// Lets the run's viewers read the user's and the assistant's opening messages.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub share_messages: Option<bool>,
+    /// How often a stuck agent is interrupted before its run fails.
+    #[serde(
+        deserialize_with = "super::rescue::count",
+        skip_serializing_if = "Option::is_none"
+    )]
+    #[cfg_attr(feature = "schema", schemars(range(max = super::limits::ATTEMPTS)))]
+    pub nudges: Option<u32>,
+    /// What a loop does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_loop: Option<OnLoop>,
+    /// What the run may spend.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub budget: Option<BudgetChanges>,
+    /// How often the run is started again if its sandbox is lost.
+    #[serde(
+        deserialize_with = "super::rescue::count",
+        skip_serializing_if = "Option::is_none"
+    )]
+    #[cfg_attr(feature = "schema", schemars(range(max = super::limits::ATTEMPTS)))]
+    pub retries: Option<u32>,
+    /// Environment variables that only the agent can read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub secrets: Option<SecretValues>,
 }
 
 /// What a new run does when its thread has a live run, or an earlier agent may still be using its
@@ -84,7 +110,7 @@ pub struct Created {
     pub agent_token: String,
     /// Opens `bridgeUrl` and `/tool-exec/:id`.
     pub bridge_token: String,
-    /// Reads the record, the log, the calls and the messages.
+    /// Reads the record, the log, the calls, the messages and the artifacts.
     pub viewer_token: String,
 }
 
@@ -110,6 +136,32 @@ pub struct PatchRun {
         skip_serializing_if = "Option::is_none"
     )]
     pub on_stall: Option<Option<OnStall>>,
+    /// A new `nudges`, which counts those already used. `null` returns to the app's value.
+    #[serde(
+        deserialize_with = "super::rescue::present_count",
+        skip_serializing_if = "Option::is_none"
+    )]
+    #[cfg_attr(feature = "schema", schemars(range(max = super::limits::ATTEMPTS)))]
+    pub nudges: Option<Option<u32>>,
+    /// A new `onLoop`. `null` returns to the app's value.
+    #[serde(
+        deserialize_with = "super::present",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub on_loop: Option<Option<OnLoop>>,
+    /// A budget to merge into the run's. `null` returns to the app's.
+    #[serde(
+        deserialize_with = "super::present",
+        skip_serializing_if = "Option::is_none"
+    )]
+    pub budget: Option<Option<BudgetChanges>>,
+    /// A new `retries`. `null` returns to the app's value.
+    #[serde(
+        deserialize_with = "super::rescue::present_count",
+        skip_serializing_if = "Option::is_none"
+    )]
+    #[cfg_attr(feature = "schema", schemars(range(max = super::limits::ATTEMPTS)))]
+    pub retries: Option<Option<u32>>,
 }
 
 /// The body of `POST /runs/:id/cancel`.
@@ -143,7 +195,7 @@ pub struct RunPage {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ViewerToken {
-    /// Reads the record, the log, the calls and the messages.
+    /// Reads the record, the log, the calls, the messages and the artifacts.
     pub viewer_token: String,
 }
 
@@ -215,6 +267,24 @@ pub struct Settings {
     /// The `onStall` of a run that sets none.
     #[serde(deserialize_with = "super::or_other")]
     pub on_stall: OnStall,
+    /// The `nudges` of a run that sets none.
+    #[serde(default)]
+    pub nudges: u32,
+    /// The `onLoop` of a run that sets none.
+    #[serde(default, deserialize_with = "super::or_other")]
+    pub on_loop: OnLoop,
+    /// The `budget` of a run that sets none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub budget: Option<Budget>,
+    /// The `retries` of a run that sets none.
+    #[serde(default)]
+    pub retries: u32,
+    /// The models that `PRICES` lists.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub priced_models: Vec<String>,
+    /// Whether the `FILES` bucket is bound, for artifacts and checkpoints.
+    #[serde(default)]
+    pub files: bool,
     /// How long after its bridge closed a run is deleted.
     pub retention: super::Limit,
     /// The size of a run's log at most.

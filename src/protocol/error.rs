@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::ErrorCode;
+use super::{ErrorCode, RunId};
 
 /// The body of every 4xx and 5xx reply, except MCP's own errors.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -14,6 +14,9 @@ pub struct ErrorReply {
     /// With `offset_gap`: the offset that the coordinator expects next.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub offset: Option<u64>,
+    /// With `ended`: the run that has taken this one's place.
+    #[serde(rename = "retriedAs", default, skip_serializing_if = "Option::is_none")]
+    pub retried_as: Option<RunId>,
 }
 
 impl ErrorReply {

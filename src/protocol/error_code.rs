@@ -70,6 +70,8 @@ error_codes! {
     NotWaiting = 409 "not_waiting",
     /// The run's agent cannot take this message.
     NotSupported = 409 "not_supported",
+    /// The checkpoint's parent is not the newest, or a later run has started on the thread.
+    StaleCheckpoint = 409 "stale_checkpoint",
     /// The log or the bridge is shut for good.
     Closed = 410 "closed",
     /// Something is over its size limit.

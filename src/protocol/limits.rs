@@ -27,3 +27,15 @@ pub const QUEUED_MESSAGES: usize = 100;
 pub const TAILS: usize = 1000;
 /// Queued runs of one thread.
 pub const QUEUED_RUNS: usize = 100;
+/// The highest `nudges` or `retries`.
+pub const ATTEMPTS: u32 = 100;
+/// Bytes in the names and values of a run's `secrets`.
+pub const SECRET_BYTES: usize = 64 * KIB;
+/// Artifacts of one run.
+pub const ARTIFACTS: usize = 1000;
+/// Bytes in all of a run's artifacts.
+pub const ARTIFACT_BYTES: u64 = 5 << 30;
+/// Bytes in an artifact's name.
+pub const ARTIFACT_NAME_BYTES: usize = KIB;
+/// Bytes in one checkpoint.
+pub const CHECKPOINT_BYTES: u64 = 2 << 30;

@@ -10,6 +10,10 @@ pub const CAN_HEADER: &str = "runwarden-can";
 pub const CAN_MESSAGE: &str = "message";
 /// The agent can stop what it is doing for a message.
 pub const CAN_INTERRUPT: &str = "interrupt";
+/// The agent hands in its files after the run has ended, and then reports its exit.
+pub const CAN_COLLECT: &str = "collect";
+/// The agent reads the run's secrets, and keeps them out of its events.
+pub const CAN_SECRETS: &str = "secrets";
 /// The name of the `CUSTOM` event in which an agent says that it has taken a message into its
 /// conversation. Its value is `{messageId}`.
 pub const RECEIPT_EVENT: &str = "agent.receipt";
@@ -137,6 +141,8 @@ pub enum MessageState {
 pub enum Sender {
     /// The holder of the API key.
     App,
+    /// The coordinator, to an agent that is stuck.
+    Watchdog,
     /// In a reply: a value that a later release has added.
     #[serde(skip_deserializing)]
     #[cfg_attr(feature = "schema", schemars(skip))]

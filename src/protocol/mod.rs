@@ -10,9 +10,11 @@
 pub mod ag_ui;
 mod agent;
 mod app;
+mod budget;
 mod call;
 mod error;
 mod error_code;
+mod file;
 mod id;
 mod json;
 pub mod limits;
@@ -22,8 +24,10 @@ mod outgoing;
 mod own_event;
 mod prompt;
 mod record;
+mod rescue;
 #[doc(hidden)]
 pub mod scan;
+mod secrets;
 mod signal;
 mod signature;
 mod time;
@@ -31,9 +35,11 @@ mod timeouts;
 
 pub use agent::*;
 pub use app::*;
+pub use budget::*;
 pub use call::*;
 pub use error::*;
 pub use error_code::ErrorCode;
+pub use file::*;
 pub use id::*;
 pub use json::Json;
 pub use message::*;
@@ -42,6 +48,8 @@ pub use outgoing::*;
 pub(crate) use own_event::{Notice, OwnEvent};
 pub use prompt::*;
 pub use record::*;
+pub use rescue::*;
+pub use secrets::*;
 pub use signal::Signal;
 pub use signature::*;
 pub use time::*;
@@ -54,4 +62,9 @@ where
     T: serde::Deserialize<'de>,
 {
     T::deserialize(deserializer).map(Some)
+}
+
+/// For `#[serde(skip_serializing_if)]`.
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }

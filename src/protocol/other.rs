@@ -7,8 +7,8 @@ use serde::{
 };
 
 use super::{
-    AgentState, BridgeState, CallOrigin, CallState, Clock, MessageState, OnStall, Phase, Sender,
-    WorkKind,
+    AgentState, BridgeState, CallOrigin, CallState, Clock, MessageState, OnLoop, OnStall, Phase,
+    Sender, WorkKind,
 };
 
 /// An enum with a variant for values that it does not know.
@@ -52,6 +52,7 @@ growing!(
     Clock,
     MessageState,
     Sender,
+    OnLoop,
     OnStall,
     Phase,
     WorkKind

@@ -1,6 +1,9 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Json, OnStall, RunError, RunId, Seq, Signal, Timeouts, Timestamp};
+use super::{
+    Budget, Json, OnLoop, OnStall, Processes, Repetition, RunError, RunId, Seq, Signal, Timeouts,
+    Timestamp,
+};
 
 /// Everything that the coordinator knows about a run, apart from its log and calls.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,9 +35,12 @@ pub struct Record {
     /// The terminal event's `result`, if it is 64 KiB or less.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub result: Option<Json>,
-    /// The terminal event's `usage`, if it is 64 KiB or less.
+    /// The tokens used so far, as the agent last reported them, if that is 64 KiB or less.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub usage: Option<Json>,
+    /// What they cost: by the app's `PRICES` if those cover every model, else as the agent says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost_usd: Option<f64>,
     /// The app's own data.
     pub metadata: Json,
     /// The effective limits.
@@ -42,6 +48,33 @@ pub struct Record {
     /// What an expired `stall` or `tool` clock does.
     #[serde(deserialize_with = "super::or_other")]
     pub on_stall: OnStall,
+    /// How often a stuck agent is interrupted before its run fails.
+    #[serde(default)]
+    pub nudges: u32,
+    /// How often it has been.
+    #[serde(default)]
+    pub nudges_used: u32,
+    /// What a loop does.
+    #[serde(default, deserialize_with = "super::or_other")]
+    pub on_loop: OnLoop,
+    /// The loop that the agent is in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repetition: Option<Repetition>,
+    /// What the run may spend, if that is limited.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub budget: Option<Budget>,
+    /// How many more times the run is started again if its sandbox is lost.
+    #[serde(default)]
+    pub retries: u32,
+    /// The lost run whose place this one has taken.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_of: Option<RunId>,
+    /// The run that has taken this one's place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retried_as: Option<RunId>,
+    /// The run has ended, and its agent is handing in its files.
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub collecting: bool,
     /// How many events the agent sent after the end.
     pub late_events: u64,
     /// How many calls wait for approval or for the app's answer.
@@ -155,6 +188,9 @@ pub struct Agent {
     /// an agent has claimed the run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub can: Option<Vec<String>>,
+    /// Whether its commands are working, once its supervisor has said.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub processes: Option<Processes>,
 }
 
 /// Whether the agent is there.
@@ -243,6 +279,9 @@ pub struct Watch {
     pub open: Vec<OpenWork>,
     /// Every clock that is running, the one due first at the front.
     pub clocks: Vec<RunningClock>,
+    /// The warnings of named rules, such as `loop`, that will end in a failure.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<Warning>,
 }
 
 /// A clock that is running.
@@ -275,7 +314,7 @@ pub enum Clock {
     Heartbeat,
     /// Leaving the queue until the end.
     Run,
-    /// A rule of the app's own watchdog.
+    /// A named rule: `loop`, `budget`, or one of the app's own watchdog.
     Custom,
     /// In a reply: a value that a later release has added.
     #[serde(skip_deserializing)]
@@ -334,6 +373,6 @@ pub struct Warning {
     pub code: String,
     /// The cause, for people.
     pub message: String,
-    /// When the run will fail if the cause still holds; `null` under `onStall: "warn"`.
+    /// When the run will fail if the cause still holds; `null` if time alone will not fail it.
     pub deadline: Option<Timestamp>,
 }

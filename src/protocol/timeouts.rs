@@ -4,7 +4,7 @@ use serde::{Deserialize, Deserializer, Serialize, de::Error};
 
 use super::Limit;
 
-/// One of the ten limits in a run's `timeouts`.
+/// One of the limits in a run's `timeouts`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
@@ -30,10 +30,12 @@ pub enum Timeout {
     Grace,
     /// No contact after the end, until the bridge closes.
     Linger,
+    /// The end, until an agent that hands in files is no longer waited for.
+    Collect,
 }
 
 impl Timeout {
-    pub(crate) const ALL: [Self; 10] = [
+    pub(crate) const ALL: [Self; 11] = [
         Self::Connect,
         Self::Stall,
         Self::Tool,
@@ -44,6 +46,7 @@ impl Timeout {
         Self::Warning,
         Self::Grace,
         Self::Linger,
+        Self::Collect,
     ];
 
     /// Its key in `timeouts`.
@@ -59,12 +62,13 @@ impl Timeout {
             Self::Warning => "warning",
             Self::Grace => "grace",
             Self::Linger => "linger",
+            Self::Collect => "collect",
         }
     }
 
     fn default_limit(self) -> Limit {
         Limit::After(Duration::from_secs(match self {
-            Self::Connect | Self::Stall => 5 * 60,
+            Self::Connect | Self::Stall | Self::Collect => 5 * 60,
             Self::Tool | Self::Linger => 3600,
             Self::Heartbeat => 90,
             Self::Run => return Limit::Never,
@@ -110,7 +114,7 @@ impl Timeouts {
         limit.unwrap_or_else(|| timeout.default_limit())
     }
 
-    pub(crate) fn new(limits: [(Timeout, Limit); 10]) -> Self {
+    pub(crate) fn new(limits: [(Timeout, Limit); Timeout::ALL.len()]) -> Self {
         let mut named = BTreeMap::new();
         named.extend(limits.map(|(timeout, limit)| (timeout.name().into(), limit)));
         Self(named)
@@ -146,7 +150,7 @@ mod schema {
         fn json_schema(generator: &mut SchemaGenerator) -> Schema {
             json_schema!({
                 "description": "Limits to set. `null` inherits the app's value. \
-                    `warning`, `grace` and `linger` cannot be \"none\".",
+                    `warning`, `grace`, `linger` and `collect` cannot be \"none\".",
                 "type": "object",
                 "properties": for_each_limit(&generator.subschema_for::<Option<Limit>>()),
                 "additionalProperties": false,

@@ -6,6 +6,7 @@ mod cancel;
 mod deny;
 mod extend;
 mod ls;
+mod pull;
 mod run;
 mod say;
 mod send;
@@ -33,6 +34,8 @@ pub enum Command {
     Show(show::Args),
     /// Print a run's log as it grows; exit 0 if it completes, 1 if it fails, 3 if it is aborted
     Tail(tail::Args),
+    /// Download a run's artifacts, once its agent has handed them in
+    Pull(pull::Args),
     /// Cancel a run
     Cancel(cancel::Args),
     /// Give a live run more time
@@ -58,6 +61,7 @@ impl Command {
             Self::Ls(args) => args.execute().await,
             Self::Show(args) => args.execute().await,
             Self::Tail(args) => args.execute().await,
+            Self::Pull(args) => args.execute().await,
             Self::Cancel(args) => args.execute().await,
             Self::Extend(args) => args.execute().await,
             Self::Say(args) => args.execute().await,

@@ -1,0 +1,1 @@
+//! Saves and restores a thread's folder and conversation.

@@ -1,0 +1,1 @@
+//! Hands in a run's artifacts and its diff.

@@ -1,0 +1,1 @@
+//! Moves one file to or from the coordinator.
