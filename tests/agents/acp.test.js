@@ -9,7 +9,6 @@ import {
   check,
   ofType,
   PUBLISH,
-  Sandbox,
   startWorker,
   until,
   values,
@@ -17,12 +16,13 @@ import {
 } from "../e2e/cli/support/index.js";
 import { AGENTS, IMAGE, PIXEL, prepare, START } from "./agents.js";
 import { USAGE } from "./model.js";
+import { AgentSandbox } from "./sandbox.js";
 
 const worker = await startWorker();
 
 /** `args` follow `runwarden run --prompt PROMPT`. */
 async function start(t, name, script, { args = ["--agent", name], prompt = "Go on.", env } = {}) {
-  const box = new Sandbox(t);
+  const box = new AgentSandbox(t);
   const prepared = await prepare(t, name, box, script);
   box.write("tools.json", JSON.stringify([PUBLISH]));
   mkdirSync(box.path("tmp"));

@@ -31,11 +31,13 @@ const base = (home, pattern) => ({ HOME: home, PATH: `${binaryFolder(pattern)}:/
  * default permissions do not allow. `asks` has the arguments and variables with which it asks before
  * a command, and makes such a call. An agent that `steers` takes a message between two tools.
  * `oneWay` is an argument that is not on its driver's list, so that the one-way format is used.
+ * An agent that `knowsPrices` says what its requests cost.
  */
 export const AGENTS = {
   claude: {
     extra: ["--allowedTools", "Bash"],
     oneWay: ["--output-format", "stream-json"],
+    knowsPrices: true,
     steers: true,
     asks: {
       extra: ["--permission-mode", "default"],
@@ -96,6 +98,7 @@ env_key = "SCRIPTED_KEY"
   opencode: {
     extra: [],
     oneWay: ["--title", "Tests"],
+    knowsPrices: true,
     steers: true,
     asks: {
       extra: [],
@@ -115,7 +118,12 @@ env_key = "SCRIPTED_KEY"
           scripted: {
             npm: "@ai-sdk/openai-compatible",
             options: { baseURL: `${model}/v1`, apiKey: "dummy" },
-            models: { scripted: { modalities: { input: ["text", "image"], output: ["text"] } } },
+            models: {
+              scripted: {
+                modalities: { input: ["text", "image"], output: ["text"] },
+                cost: { input: 4, output: 20 },
+              },
+            },
           },
         },
       }),

@@ -6,7 +6,6 @@ import {
   check,
   gate,
   isAlive,
-  Sandbox,
   startWorker,
   until,
   values,
@@ -14,6 +13,7 @@ import {
 } from "../e2e/cli/support/index.js";
 import { AGENTS, IMAGE, prepare, START } from "./agents.js";
 import { USAGE } from "./model.js";
+import { AgentSandbox } from "./sandbox.js";
 
 const worker = await startWorker();
 const { claude } = AGENTS;
@@ -32,7 +32,7 @@ const QUESTION = {
 };
 
 async function start(t, script, { options = [], extra = claude.extra } = {}) {
-  const box = new Sandbox(t);
+  const box = new AgentSandbox(t);
   const { model, env } = await prepare(t, "claude", box, script);
   const args = ["--agent", "claude", "--prompt", "Run the tests.", ...options, "--", ...extra];
   return { box, model, ...(await box.create(worker, args, env)) };
@@ -75,7 +75,7 @@ test("under allow a command runs, and a question is refused with a warning", asy
 });
 
 test("images reach the model from an opening message and from a later one", async (t) => {
-  const box = new Sandbox(t);
+  const box = new AgentSandbox(t);
   const script = [bash(`echo $$ > began; ${gate("go")}`), { text: "Two pixels." }];
   const { model, env } = await prepare(t, "claude", box, script);
   const content = [{ type: "text", text: "What is this?" }, IMAGE];
@@ -194,15 +194,4 @@ test("a message that a hook blocks is undelivered, in a turn and between turns",
   assert.deepEqual(warnings(await run.chunks()), ["message.rejected", "message.rejected"]);
   const request = model.requests.at(-1);
   assert.deepEqual([count(request, "Blocked"), count(request, "Welcome.")], [0, 1]);
-});
-
-test("the README's command lets Claude edit a file", async (t) => {
-  const box = new Sandbox(t);
-  const call = { name: "Write", args: { file_path: box.path("fixed.txt"), content: "fixed" } };
-  const { env } = await prepare(t, "claude", box, [{ call }, { text: "Done." }]);
-  const prompt = ["--prompt", "Fix the failing test"];
-  const args = ["--agent", "claude", ...prompt, "--", "--permission-mode", "acceptEdits"];
-  const { cli } = await box.create(worker, args, env);
-  await cli.exits(0);
-  assert.ok(box.has("fixed.txt"));
 });

@@ -11,7 +11,6 @@ import {
   isAlive,
   ofType,
   planRunner,
-  Sandbox,
   startWorker,
   until,
   warnings,
@@ -19,12 +18,13 @@ import {
 import { AGENTS, IMAGE, prepare, START } from "./agents.js";
 import { USAGE } from "./model.js";
 import { record } from "./record.js";
+import { AgentSandbox } from "./sandbox.js";
 
 const { codex } = AGENTS;
 const worker = await startWorker();
 
 async function start(t, script, { options = [], extra = codex.extra, fixture, env: more } = {}) {
-  const box = new Sandbox(t);
+  const box = new AgentSandbox(t);
   const { model, env } = await prepare(t, "codex", box, script);
   const save = fixture && record(box, env, "codex", fixture);
   const args = ["--agent", "codex", "--prompt", "Run the tests.", ...options, "--", ...extra];
@@ -156,9 +156,13 @@ function withSubagent(turn, awaited) {
   return [call("spawn_agent", { message: "Look." }), next];
 }
 
-test("codex's result is its own, and not its subagent's", async (t) => {
+test("codex's result is its own, and its subagent's tokens count", async (t) => {
   const text = "The subagent's words.";
-  const chunks = await assertCompletes(await start(t, withSubagent({ text }, text)), "Looked.");
+  const started = await start(t, withSubagent({ text }, text));
+  const chunks = await assertCompletes(started, "Looked.");
+  assert.partialDeepStrictEqual((await started.run.record()).usage, [
+    { model: "scripted", inputTokens: started.model.requests.length * USAGE.input },
+  ]);
   assert.equal(ofType(chunks, "TOOL_CALL_START")[0].toolCallName, "collab_tool_call");
 });
 
@@ -203,7 +207,7 @@ test("codex uses CODEX_API_KEY, and does not store it", async (t) => {
 });
 
 test("codex resumes a one-way run's conversation with today's settings", async (t) => {
-  const box = new Sandbox(t);
+  const box = new AgentSandbox(t);
   const runner = await planRunner();
   const { model, env } = await prepare(t, "codex", box, [{ text: "Done." }]);
   const own = await startWorker({ vars: runner.vars }, t);

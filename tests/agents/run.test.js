@@ -7,7 +7,6 @@ import {
   ofType,
   PUBLISH,
   ROOT,
-  Sandbox,
   sleep,
   startWorker,
   until,
@@ -18,6 +17,7 @@ import { AGENTS, prepare, START } from "./agents.js";
 import { DRIVERS, driversOf } from "./drivers.js";
 import { USAGE } from "./model.js";
 import { record } from "./record.js";
+import { AgentSandbox } from "./sandbox.js";
 
 const worker = await startWorker();
 const SHORT = { stall: "3s", warning: "2s" };
@@ -28,7 +28,7 @@ const SILENT = "touch began; until [ -e shortened ]; do sleep 0.1; done; sleep 7
 async function start(t, driver, script, settings = {}) {
   const { name } = driver;
   const { fixture, options = [], extra = AGENTS[name].extra } = settings;
-  const box = new Sandbox(t);
+  const box = new AgentSandbox(t);
   const { model, env } = await prepare(t, name, box, script.call ? script(box) : script);
   const save = fixture && driver.isOneWay ? record(box, env, name, fixture) : () => {};
   box.write("tools.json", JSON.stringify([PUBLISH]));
@@ -86,6 +86,14 @@ for (const driver of DRIVERS) {
     assert.partialDeepStrictEqual(usage, [
       { inputTokens: 3 * USAGE.input, outputTokens: 3 * USAGE.output },
     ]);
+    const reports = values(await run.chunks(), "supervisor.usage");
+    const totals = ({ usage, done = false }) => `${usage[0].totalTokens} ${done}`;
+    const isLive = driver.name !== "gemini" && !(driver.name === "codex" && driver.isOneWay);
+    assert.deepEqual(
+      [...new Set(reports.map(totals))],
+      isLive ? ["120 false", "240 false", "360 true"] : ["360 true"],
+    );
+    assert.equal(reports.at(-1).costUsd > 0, Boolean(agent.knowsPrices));
     assert.equal((await run.calls()).length, 1);
     assert.match(JSON.stringify(model.requests.at(-1)), /Run the tests\..*published as number 7/);
     const messages = await acceptedMessages(await run.chunks());
@@ -178,7 +186,7 @@ for (const driver of driversOf("claude")) {
 }
 
 test("the README's agent command edits a file", async (t) => {
-  const box = new Sandbox(t);
+  const box = new AgentSandbox(t);
   const write = { name: "Write", args: { file_path: box.path("fix.txt"), content: "fixed" } };
   const { env } = await prepare(t, "claude", box, [{ call: write }, { text: "Fixed." }]);
   const [, line] = /^runwarden run (--agent .*)$/m.exec(

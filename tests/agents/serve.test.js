@@ -6,7 +6,6 @@ import {
   ofType,
   PUBLISH,
   planRunner,
-  Sandbox,
   startWorker,
   values,
   warnings,
@@ -14,13 +13,14 @@ import {
 import { AGENTS, prepare } from "./agents.js";
 import { DRIVERS } from "./drivers.js";
 import { USAGE } from "./model.js";
+import { AgentSandbox } from "./sandbox.js";
 
 for (const driver of DRIVERS) {
   const { name } = driver;
   const agent = AGENTS[name];
 
   test(`${driver.title} takes turns on one thread, and goes on when its conversation is deleted`, async (t) => {
-    const box = new Sandbox(t);
+    const box = new AgentSandbox(t);
     const runner = await planRunner();
     const { model, env } = await prepare(t, name, box, [
       { call: agent.shell("echo apricot > fruit") },
@@ -55,6 +55,10 @@ for (const driver of DRIVERS) {
     assert.equal(ended.result, "Second turn done.", JSON.stringify(ended.error));
     assert.partialDeepStrictEqual(ended.usage, [{ inputTokens: 2 * USAGE.input }]);
     const logs = [await first.chunks(), await second.chunks()];
+    if (agent.knowsPrices) {
+      const [three, two] = logs.map((chunks) => values(chunks, "supervisor.usage").at(-1).costUsd);
+      assert.equal((two / three).toFixed(3), "0.667", "the cost is not this run's share");
+    }
     assert.match(ofType(logs[1], "TOOL_CALL_RESULT")[0].content, /apricot/);
     assert.deepEqual(...logs.map((chunks) => values(chunks, "agent.conversation")));
     assert.match(

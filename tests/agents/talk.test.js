@@ -6,7 +6,6 @@ import {
   check,
   gate,
   isAlive,
-  Sandbox,
   sleep,
   startWorker,
   until,
@@ -14,13 +13,14 @@ import {
   warnings,
 } from "../e2e/cli/support/index.js";
 import { AGENTS, prepare, START } from "./agents.js";
+import { AgentSandbox } from "./sandbox.js";
 
 const worker = await startWorker();
 const PROMPT = "Run the tests.";
 
 async function start(t, name, script, settings) {
   const { options = [], extra = AGENTS[name].extra, env, command } = settings;
-  const box = new Sandbox(t);
+  const box = new AgentSandbox(t);
   if (command) box.write("command.sh", command);
   const prepared = await prepare(t, name, box, script);
   const args = ["--agent", name, "--prompt", PROMPT, ...options, "--", ...extra];
