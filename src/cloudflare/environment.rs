@@ -59,4 +59,9 @@ impl Environment for Env {
         (binding.is_object() || binding.is_function())
             && js::property(&binding, "fetch").is_function()
     }
+
+    fn has_bucket(&self, name: &str) -> bool {
+        let binding = js::property(&self.0, name);
+        binding.is_object() && js::property(&binding, "createMultipartUpload").is_function()
+    }
 }

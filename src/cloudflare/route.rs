@@ -33,6 +33,7 @@ pub enum RunRoute<'a> {
     SendMessage,
     Assignment,
     Inbox,
+    Secrets,
     Prompt,
     Withdraw(&'a str),
     Append,
@@ -98,6 +99,7 @@ impl<'a> Route<'a> {
                 [one("GET", id, Messages), one("POST", id, SendMessage)].concat()
             }
             ["_agent", id, "messages"] => one("GET", id, Inbox),
+            ["_agent", id, "secrets"] => one("GET", id, Secrets),
             ["_agent", id, "calls"] => one("POST", id, Prompt),
             ["_agent", id, "calls", call] => one("DELETE", id, Withdraw(call)),
             ["_agent", id] => one("GET", id, Assignment),
@@ -130,6 +132,7 @@ impl RunRoute<'_> {
             | Self::Exit
             | Self::Link
             | Self::Inbox
+            | Self::Secrets
             | Self::Prompt
             | Self::Withdraw(_) => Audience::Agent,
             Self::Mcp | Self::ToolExec => Audience::Bridge,

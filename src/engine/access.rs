@@ -71,6 +71,15 @@ impl Tokens {
             viewer: format!("{VIEWER_PREFIX}{}", hex(viewer)),
         }
     }
+
+    /// Viewers keep their token, and the lost agent's tokens open nothing new.
+    pub fn for_retry(seed: &str, earlier: &Self) -> Self {
+        Self {
+            agent: format!("{AGENT_PREFIX}{}", digest(&["agent", seed], TOKEN_BYTES)),
+            bridge: format!("{BRIDGE_PREFIX}{}", digest(&["bridge", seed], TOKEN_BYTES)),
+            viewer: earlier.viewer.clone(),
+        }
+    }
 }
 
 /// Who a route is for.

@@ -1,6 +1,6 @@
 //! The coordinator's one error type.
 
-use crate::protocol::{ErrorCode, ErrorReply};
+use crate::protocol::{ErrorCode, ErrorReply, RunId};
 
 pub(crate) type Result<T, E = Fault> = std::result::Result<T, E>;
 
@@ -10,6 +10,7 @@ pub(crate) struct Fault {
     pub code: ErrorCode,
     pub message: String,
     pub offset: Option<u64>,
+    pub retried_as: Option<RunId>,
 }
 
 impl ErrorCode {
@@ -18,6 +19,7 @@ impl ErrorCode {
             code: self,
             message: message.into(),
             offset: None,
+            retried_as: None,
         }
     }
 }
@@ -52,6 +54,7 @@ impl Fault {
             error: self.message.clone(),
             code: self.code.as_str().to_owned(),
             offset: self.offset,
+            retried_as: self.retried_as.clone(),
         }
     }
 }

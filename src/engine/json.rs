@@ -119,3 +119,9 @@ pub(crate) fn with_member(object: &str, key: &str, json: &str) -> String {
 pub(crate) fn given(text: Option<&str>) -> Option<Json> {
     serde_json::from_str(text?).ok()?
 }
+
+/// A count or a cost. `None` if it is no number, is negative, or is more than JavaScript can count.
+pub(crate) fn amount(text: Option<&str>) -> Option<f64> {
+    let number = serde_json::from_str(text?).ok();
+    number.filter(|number| (0.0..9e15).contains(number))
+}

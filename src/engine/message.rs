@@ -6,8 +6,12 @@ use crate::{
     engine::{
         fault::{Fault, Result},
         json,
+        text::{LONGEST_MESSAGE, cut},
     },
-    protocol::{CAN_INTERRUPT, CAN_MESSAGE, Json, MessageState, SendMessage, Seq, limits},
+    protocol::{
+        CAN_COLLECT, CAN_INTERRUPT, CAN_MESSAGE, CAN_SECRETS, Json, MessageState, SendMessage,
+        Sender, Seq, limits,
+    },
 };
 
 /// A message's place among its run's later messages, from 1.
@@ -29,6 +33,7 @@ pub(crate) struct StoredMessage {
 pub(crate) struct NewMessage {
     pub content: Json,
     pub interrupt: bool,
+    pub from: Sender,
     /// Its `Idempotency-Key`.
     pub key: Option<String>,
 }
@@ -48,8 +53,18 @@ impl NewMessage {
         Ok(Self {
             content,
             interrupt: interrupt == Some(true),
+            from: Sender::App,
             key,
         })
+    }
+
+    pub fn from_watchdog(text: &str, interrupt: bool) -> Self {
+        Self {
+            content: Json::of(cut(text, LONGEST_MESSAGE)),
+            interrupt,
+            from: Sender::Watchdog,
+            key: None,
+        }
     }
 }
 
@@ -80,6 +95,8 @@ fn is_blank(content: &str) -> Result<bool> {
 pub(crate) struct Abilities {
     pub message: bool,
     pub interrupt: bool,
+    pub collect: bool,
+    pub secrets: bool,
 }
 
 impl Abilities {
@@ -92,6 +109,8 @@ impl Abilities {
         Self {
             message: has(CAN_MESSAGE),
             interrupt: has(CAN_INTERRUPT),
+            collect: has(CAN_COLLECT),
+            secrets: has(CAN_SECRETS),
         }
     }
 
@@ -99,11 +118,18 @@ impl Abilities {
         Self {
             message: self.message || more.message,
             interrupt: self.interrupt || more.interrupt,
+            collect: self.collect || more.collect,
+            secrets: self.secrets || more.secrets,
         }
     }
 
     pub fn words(self) -> Vec<String> {
-        let words = [(self.message, CAN_MESSAGE), (self.interrupt, CAN_INTERRUPT)];
+        let words = [
+            (self.message, CAN_MESSAGE),
+            (self.interrupt, CAN_INTERRUPT),
+            (self.collect, CAN_COLLECT),
+            (self.secrets, CAN_SECRETS),
+        ];
         let declared = words.into_iter().filter(|(has, _)| *has);
         declared.map(|(_, word)| word.to_owned()).collect()
     }

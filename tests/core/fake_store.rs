@@ -141,6 +141,9 @@ impl Data {
                 stored.settled = settled;
             }
             Write::ForgetRun(key) => self.run(key).id = None,
+            Write::EraseDocument(key, name) => {
+                drop(self.runs.get_mut(&key).unwrap().documents.remove(&name))
+            }
             Write::Document(key, name, text) => {
                 drop(self.run(key).documents.insert(name, text.to_owned()))
             }

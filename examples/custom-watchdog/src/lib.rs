@@ -1,4 +1,4 @@
-//! A Worker of your own: patient with overnight runs, and with one Rust host tool.
+//! A Worker of your own: patient with overnight runs and busy commands, and with one Rust host tool.
 
 use std::time::Duration;
 
@@ -13,8 +13,18 @@ impl Watchdog for Patient {
         if error.code == "stalled" && run.metadata.parse::<Value>()?["overnight"] == true {
             return Ok(Ruling::Extend(Duration::from_secs(3600)));
         }
+        // A three-hour render prints nothing, but it keeps the processor busy. So does a command
+        // that spins in vain, which is why the patience ends.
+        let is_busy = run.agent.processes.is_some_and(|processes| processes.busy);
+        let quiet_for = run.watchdog.deadline.map(|now| now.since(run.updated_at));
+        if error.code == "tool_timeout"
+            && is_busy
+            && quiet_for < Some(Duration::from_secs(6 * 3600))
+        {
+            return Ok(Ruling::Extend(Duration::from_secs(600)));
+        }
         let message = format!("{}; see the runbook", error.message);
-        Ok(Ruling::Fail(RunError::new(error.code, message)))
+        Ok(Ruling::default_for(run, RunError::new(error.code, message)))
     }
 }
 

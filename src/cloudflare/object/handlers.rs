@@ -119,6 +119,10 @@ impl Object {
             RunRoute::Messages => self.list_messages(request, query, id),
             RunRoute::SendMessage => self.send_message(request, id).await,
             RunRoute::Inbox => self.inbox(request, query, id),
+            RunRoute::Secrets => {
+                let instance = request.instance()?;
+                self.read(|thread, _| Ok(reply(200, &thread.secrets(id, instance.as_deref())?)))
+            }
             RunRoute::Prompt => self.prompt(request, id).await,
             RunRoute::Withdraw(call_id) => self.withdraw(request, id, call_id),
             RunRoute::Assignment => {

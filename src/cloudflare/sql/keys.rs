@@ -24,6 +24,8 @@ impl From<Slot> for Value<'_> {
         Self::from(match slot {
             Slot::Run(Document::AgentInput) => 0,
             Slot::Run(Document::Tools) => 1,
+            // Calls count up from slot 2, and the limit on their bytes keeps them far below this.
+            Slot::Run(Document::Secrets) => u32::MAX.into(),
             Slot::Args(call) => 2 * u64::from(call.0),
             Slot::Outcome(call) => 2 * u64::from(call.0) + 1,
         })

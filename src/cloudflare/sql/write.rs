@@ -30,6 +30,10 @@ impl<C: Connection> Database<C> {
             Write::UpdateRun(run, settled) => self.update_run(run, settled),
             Write::ForgetRun(key) => self.execute("UPDATE runs SET id = NULL, closed_at = 0 WHERE key = ?", &[key.into()]),
             Write::Document(key, name, text) => self.write_document(key, Slot::Run(name), text),
+            Write::EraseDocument(key, name) => self.execute(
+                "DELETE FROM documents WHERE id BETWEEN (?1 << 36) | (?2 << 4) AND (?1 << 36) | (?2 << 4) | 15",
+                &[key.into(), Slot::Run(name).into()],
+            ),
             Write::Log(key, row, progress) => self.write_row(key, row, progress),
             Write::InsertCall(key, call) => self.execute(
                 "INSERT INTO calls (id, key, name, state, origin, created_at, args) VALUES ((? << 32) | ?, ?, ?, ?, ?, ?, ?)",

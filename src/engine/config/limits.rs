@@ -2,10 +2,15 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use serde::{Deserialize, Serialize};
+
 use super::Config;
 use crate::{
     engine::fault::{Fault, Result},
-    protocol::{Limit, OnStall, PatchRun, Timeout, TimeoutChanges, Timeouts},
+    protocol::{
+        Allowance, Budget, BudgetChanges, Limit, OnLoop, OnStall, PatchRun, Timeout,
+        TimeoutChanges, Timeouts,
+    },
 };
 
 /// What a run was created or patched with.
@@ -13,6 +18,26 @@ use crate::{
 pub(crate) struct OwnLimits {
     pub timeouts: BTreeMap<Timeout, Limit>,
     pub on_stall: Option<OnStall>,
+    pub rescue: RescueLimits,
+}
+
+/// Stored with the run, so these names are a format. In a budget, 0 stands for `"none"`.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct RescueLimits {
+    pub nudges: Option<u32>,
+    pub on_loop: Option<OnLoop>,
+    pub tokens: Option<f64>,
+    pub usd: Option<f64>,
+    pub retries: Option<u32>,
+}
+
+impl RescueLimits {
+    pub fn change_budget(&mut self, changes: BudgetChanges) {
+        let stored =
+            |allowance: Option<Allowance>| allowance.map(|given| given.amount().unwrap_or(0.0));
+        self.tokens = changes.tokens.map_or(self.tokens, stored);
+        self.usd = changes.usd.map_or(self.usd, stored);
+    }
 }
 
 impl OwnLimits {
@@ -29,6 +54,18 @@ impl OwnLimits {
             None => {}
         }
         patched.on_stall = patch.on_stall.unwrap_or(self.on_stall);
+        let rescue = &mut patched.rescue;
+        rescue.nudges = patch.nudges.unwrap_or(rescue.nudges);
+        rescue.on_loop = patch.on_loop.unwrap_or(rescue.on_loop);
+        rescue.retries = patch.retries.unwrap_or(rescue.retries);
+        match patch.budget {
+            Some(Some(changes)) => rescue.change_budget(changes),
+            Some(None) => {
+                rescue.tokens = None;
+                rescue.usd = None;
+            }
+            None => {}
+        }
         Ok(patched)
     }
 
@@ -71,11 +108,37 @@ impl Limits<'_> {
     pub fn on_stall(self) -> OnStall {
         self.own.on_stall.unwrap_or(self.config.on_stall)
     }
+
+    pub fn nudges(self) -> u32 {
+        self.own.rescue.nudges.unwrap_or(self.config.nudges)
+    }
+
+    pub fn on_loop(self) -> OnLoop {
+        self.own.rescue.on_loop.unwrap_or(self.config.on_loop)
+    }
+
+    pub fn retries(self) -> u32 {
+        self.own.rescue.retries.unwrap_or(self.config.retries)
+    }
+
+    /// `None` if neither tokens nor dollars are limited.
+    pub fn budget(self) -> Option<Budget> {
+        let limit = |own: Option<f64>, app| own.or(app).filter(|amount| *amount > 0.0);
+        let budget = Budget {
+            tokens: limit(self.own.rescue.tokens, self.config.budget_tokens)
+                .map(|tokens| tokens as u64),
+            usd: limit(self.own.rescue.usd, self.config.budget_usd),
+        };
+        (budget != Budget::default()).then_some(budget)
+    }
 }
 
 /// Refuses `"none"` for the limits that end a wait of the coordinator's own.
 pub(super) fn check_limit(timeout: Timeout, limit: Limit) -> Result<(), String> {
-    let is_finite = matches!(timeout, Timeout::Warning | Timeout::Grace | Timeout::Linger);
+    let is_finite = matches!(
+        timeout,
+        Timeout::Warning | Timeout::Grace | Timeout::Linger | Timeout::Collect
+    );
     if is_finite && limit == Limit::Never {
         return Err(r#"this limit cannot be "none"; give a duration such as "90s""#.to_owned());
     }

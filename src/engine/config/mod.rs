@@ -1,22 +1,28 @@
 //! The deployment's variables. A bad value falls back to its default, with a warning.
 
 mod limits;
+mod prices;
 mod reader;
 mod urls;
 
 use std::collections::BTreeMap;
 
 use limits::check_limit;
-pub(crate) use limits::{Limits, OwnLimits};
+pub(crate) use limits::{Limits, OwnLimits, RescueLimits};
+pub(crate) use prices::{Prices, TokenCounts};
 use reader::Reader;
 use urls::http_url;
 pub(crate) use urls::origin_of;
 
 use crate::{
     engine::text::quote,
-    protocol::{Json, Limit, OnStall, Settings, SigningSecret, Timeout, Timeouts},
+    protocol::{
+        Allowance, Json, Limit, OnLoop, OnStall, Settings, SigningSecret, Timeout, Timeouts,
+        read_count,
+    },
 };
 
+const DEFAULT_NUDGES: u32 = 2;
 const DEFAULT_MAX_LOG_BYTES: u64 = 256 << 20;
 /// Keeps a full log well inside an object's 10 GB, and `seq` inside the 32 bits of its row's key.
 const LARGEST_LOG_BYTES: u64 = 8 << 30;
@@ -26,12 +32,21 @@ pub(crate) trait Environment {
     /// A variable or secret as text; one that holds JSON, as its JSON text.
     fn variable(&self, name: &str) -> Option<String>;
     fn has_service(&self, name: &str) -> bool;
+    fn has_bucket(&self, name: &str) -> bool;
 }
 
 pub(crate) struct Config {
     pub auth: Auth,
     pub timeouts: Timeouts,
     pub on_stall: OnStall,
+    pub nudges: u32,
+    pub on_loop: OnLoop,
+    pub budget_tokens: Option<f64>,
+    pub budget_usd: Option<f64>,
+    pub prices: Prices,
+    pub retries: u32,
+    /// Whether the `FILES` bucket is bound.
+    pub has_files: bool,
     pub retention: Limit,
     pub max_log_bytes: u64,
     pub public_url: Option<String>,
@@ -87,11 +102,27 @@ impl Config {
             ("detach", OnStall::Detach),
             ("warn", OnStall::Warn),
         ];
+        let on_loop = [
+            ("warn", OnLoop::Warn),
+            ("stop", OnLoop::Stop),
+            ("ignore", OnLoop::Ignore),
+        ];
         let modes = [("push", RunnerMode::Push), ("stream", RunnerMode::Stream)];
         Self {
             auth: vars.auth(),
             timeouts: Timeouts::new(limits),
             on_stall: vars.choice("ON_STALL", &on_stall).unwrap_or_default(),
+            nudges: vars.parsed("NUDGES", read_count).unwrap_or(DEFAULT_NUDGES),
+            on_loop: vars.choice("ON_LOOP", &on_loop).unwrap_or_default(),
+            budget_tokens: vars
+                .parsed("BUDGET_TOKENS", Allowance::parse_tokens)
+                .and_then(Allowance::amount),
+            budget_usd: vars
+                .parsed("BUDGET_USD", Allowance::parse_usd)
+                .and_then(Allowance::amount),
+            prices: vars.parsed("PRICES", Prices::read).unwrap_or_default(),
+            retries: vars.parsed("RETRIES", read_count).unwrap_or(0),
+            has_files: env.has_bucket("FILES"),
             retention: vars
                 .parsed("RETENTION", |text| {
                     text.parse().map_err(|error| format!("{error}"))
@@ -138,6 +169,12 @@ impl Config {
             .to_owned(),
             timeouts: self.timeouts.clone(),
             on_stall: self.on_stall,
+            nudges: self.nudges,
+            on_loop: self.on_loop,
+            budget: OwnLimits::default().over(self).budget(),
+            retries: self.retries,
+            priced_models: self.prices.models(),
+            files: self.has_files,
             retention: self.retention,
             max_log_bytes: self.max_log_bytes,
             public_url: self.public_url.clone(),
@@ -181,5 +218,6 @@ fn variable_name(timeout: Timeout) -> &'static str {
         Timeout::Warning => "WARNING_TIMEOUT",
         Timeout::Grace => "GRACE_TIMEOUT",
         Timeout::Linger => "LINGER_TIMEOUT",
+        Timeout::Collect => "COLLECT_TIMEOUT",
     }
 }

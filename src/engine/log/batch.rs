@@ -12,7 +12,7 @@ use crate::{
         text::quote,
     },
     protocol::{
-        ErrorCode, RECEIPT_EVENT, RunError,
+        ErrorCode, PROCESSES_EVENT, RECEIPT_EVENT, RunError, USAGE_EVENT,
         ag_ui::{self, Edge, Span},
         agent_error, limits,
     },
@@ -31,9 +31,14 @@ impl AgentEvent<'_> {
         if self.kind != EventKind::Receipt {
             return None;
         }
-        let [value] = json::members(self.text, ["value"]);
-        let [id] = json::members(value?, ["messageId"]);
+        let [id] = self.value(["messageId"]);
         json::string(id?).map(String::from)
+    }
+
+    /// Members of a `CUSTOM` event's `value`, as JSON text.
+    pub fn value<const N: usize>(&self, names: [&str; N]) -> [Option<&str>; N] {
+        let [value] = json::members(self.text, ["value"]);
+        json::members(value.unwrap_or_default(), names)
     }
 
     /// The error of a `RUN_ERROR`, in AG-UI's shape or with the error nested as some runners send it.
@@ -63,6 +68,12 @@ pub(crate) enum EventKind {
     Output,
     /// From the supervisor rather than the agent: a heartbeat, not activity.
     Supervisor,
+    /// The supervisor's report of the run's totals.
+    Usage,
+    /// The supervisor's report of whether the agent's commands are busy.
+    Processes,
+    /// A piece of a tool call's arguments.
+    Args,
     /// It opens or closes a tool call, a step or a subagent.
     Work(Span, Edge),
     /// The agent has taken a message into its conversation.
@@ -147,10 +158,13 @@ fn classify(text: &str, head: Option<Head<'_>>) -> Result<EventKind> {
                     quote(&name)
                 )));
             }
+            Some(name) if name == USAGE_EVENT => EventKind::Usage,
+            Some(name) if name == PROCESSES_EVENT => EventKind::Processes,
             Some(name) if name.starts_with("supervisor.") => EventKind::Supervisor,
             Some(name) if name == RECEIPT_EVENT => EventKind::Receipt,
             _ => EventKind::Output,
         },
+        "TOOL_CALL_ARGS" => EventKind::Args,
         other => ag_ui::edge(other)
             .and_then(|(span, edge)| Some(EventKind::Work(span.work(edge)?, edge)))
             .unwrap_or(EventKind::Output),

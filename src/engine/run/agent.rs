@@ -1,13 +1,16 @@
 //! What the agent says: contact, events and its exit.
 
-use super::{AgentRequest, Introduction, Run, Step};
+use super::{AgentRequest, Introduction, Run, Step, parts::Arrival};
 use crate::{
     engine::{
         fault::Result,
         log::{AgentEvent, EventKind, parse_batch},
         text::cut,
     },
-    protocol::{AgentExit, ErrorCode, Exit, Phase, RunError, Signal, Timestamp},
+    protocol::{
+        AgentExit, ErrorCode, Exit, Phase, RunError, Signal, Timestamp,
+        ag_ui::{Edge, Span},
+    },
 };
 
 /// How events reached the coordinator.
@@ -94,17 +97,23 @@ impl Run {
             if is_terminal && !is_late {
                 self.inbox.give_up(&mut self.log, step);
             }
-            self.log.append(event, upcoming, is_late, step);
+            self.log.append(event, upcoming, self.arrival(), step);
             upcoming -= event.text.len() + 1;
-            if let Some(id) = event.receipt() {
-                self.inbox.hear_receipt(&id, &mut self.log, step);
+            self.note_facts(event, step);
+            if is_terminal && self.can_collect() {
+                self.collecting.note_last_word();
             }
             if is_late {
                 continue;
             }
-            if event.kind == EventKind::Supervisor {
-                self.presence.expect_heartbeats();
-                continue;
+            match event.kind {
+                EventKind::Supervisor => {
+                    self.presence.expect_heartbeats();
+                    continue;
+                }
+                // An agent with no supervisor may send these, and that promises no heartbeats.
+                EventKind::Usage | EventKind::Processes => continue,
+                _ => {}
             }
             self.note_activity(step.now);
             self.streamed_finish = None;
@@ -115,6 +124,38 @@ impl Run {
             }
         }
         Ok(())
+    }
+
+    fn arrival(&self) -> Arrival {
+        match self.ending() {
+            None => Arrival::BeforeEnd,
+            Some(_) if self.collecting.is_finishing() => Arrival::WhileCollecting,
+            Some(_) => Arrival::Late,
+        }
+    }
+
+    /// Takes what an event says of messages, usage and processes. A late event counts too.
+    fn note_facts(&mut self, event: &AgentEvent<'_>, step: &mut Step<'_>) {
+        match event.kind {
+            EventKind::Receipt => {
+                let id = event.receipt().unwrap_or_default();
+                if let Some(message) = self.inbox.hear_receipt(&id, &mut self.log, step) {
+                    self.note_delivery(message);
+                }
+            }
+            EventKind::Usage => {
+                let [usage, cost_usd, done] = event.value(["usage", "costUsd", "done"]);
+                self.meter
+                    .hear(usage, cost_usd, done == Some("true"), &step.config.prices);
+            }
+            EventKind::Processes => {
+                if let [Some(busy @ ("true" | "false"))] = event.value(["busy"]) {
+                    self.presence.note_processes(busy == "true", step.now);
+                }
+            }
+            EventKind::Work(Span::Tool, Edge::Start | Edge::Chunk) => self.meter.note_more_work(),
+            _ => {}
+        }
     }
 
     /// Shuts the log and fails the run if `bytes` more would pass the log's limit.
@@ -153,7 +194,6 @@ impl Run {
         if let Some(offset) = exit.offset.filter(|_| !self.log.is_shut()) {
             self.log.check_no_gap(offset)?;
         }
-        self.claim(agent, step);
         let exit = AgentExit {
             code: exit.code,
             signal: exit.signal.map(|signal| match signal {
@@ -163,7 +203,10 @@ impl Run {
             error: exit.error.as_ref().map(RunError::bounded),
             at: step.now,
         };
+        // The outcome comes first, so that the exit's own error is not hidden by one about what the
+        // agent has not declared.
         self.end_for_agent(failure_of(&exit), step);
+        self.claim(agent, step);
         self.note_exit(exit);
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! How a run gets its outcome, and when its agent is told to stop.
 
-use super::{Run, Step, Watcher, parts::Failure};
+use super::{Run, Step, parts::Failure};
 use crate::{
     engine::{
         json,
@@ -14,16 +14,26 @@ use crate::{
 
 impl Run {
     pub(super) fn cancel(&mut self, cancel: &Cancel, step: &mut Step<'_>) {
+        let is_forced = cancel.force == Some(true);
+        if is_forced {
+            self.collecting.force();
+        }
         if self.presence.exit().is_some() {
             return;
         }
-        let is_forced = cancel.force == Some(true);
+        // An agent that has worked on after the end begins to collect only now that it is stopped.
+        if self.ending().is_some()
+            && self.lifecycle.stop().is_none()
+            && !self.collecting.is_finishing()
+        {
+            self.begin_collecting(step.now);
+        }
         let was_queued = self.phase() == Phase::Queued;
         let reason = cancel.reason.as_deref().filter(|reason| !reason.is_empty());
         let reason = cut(reason.unwrap_or("cancelled"), LONGEST_MESSAGE);
         let grace = self.limits.over(step.config).duration(Timeout::Grace);
         self.lifecycle.cancel(reason, grace, step.now);
-        self.watcher = Watcher::default();
+        self.watcher.stand_down();
         if was_queued {
             self.lifecycle.release();
         }
@@ -40,6 +50,7 @@ impl Run {
         let error = self.ending().and_then(|ending| ending.error.clone());
         self.order_stop(&error.map(|error| error.code).unwrap_or_default(), step);
         self.lifecycle.release();
+        self.collecting.give_up();
     }
 
     pub(super) fn expire_stop_window(&mut self, step: &mut Step<'_>) {
@@ -78,8 +89,11 @@ impl Run {
         } else {
             self.lifecycle.outcome(Some(event.error()))
         };
-        let [result, usage] = json::members(event.text, ["result", "usage"])
-            .map(|value| json::given(value.filter(|value| value.len() <= limits::RESULT_BYTES)));
+        let [result, usage] = json::members(event.text, ["result", "usage"]);
+        let result = json::given(result.filter(|result| result.len() <= limits::RESULT_BYTES));
+        if usage.is_some() {
+            self.meter.hear(usage, None, true, &step.config.prices);
+        }
         self.lifecycle.release();
         self.end(Ending {
             status,
@@ -87,7 +101,7 @@ impl Run {
             at: step.now,
             last_seq: self.log.last_seq(),
             result,
-            usage,
+            usage: None,
         });
     }
 
@@ -121,19 +135,22 @@ impl Run {
     }
 
     fn end(&mut self, ending: Ending) {
+        self.begin_collecting(ending.at);
         self.lifecycle.end(ending);
         self.log.close_all_work();
-        self.watcher = Watcher::default();
+        self.watcher.stand_down();
     }
 
-    fn order_stop(&mut self, reason: &str, step: &Step<'_>) {
+    pub(super) fn order_stop(&mut self, reason: &str, step: &Step<'_>) {
         let grace = self.limits.over(step.config).duration(Timeout::Grace);
         self.lifecycle.order_stop(reason, grace, step.now);
     }
 
     fn finish_cancel(&mut self, step: &mut Step<'_>) {
         self.end_for_agent(None, step);
-        self.settling
-            .close_bridge("the run was cancelled", step.now);
+        if !self.is_collecting() {
+            self.settling
+                .close_bridge("the run was cancelled", step.now);
+        }
     }
 }

@@ -4,14 +4,13 @@
 //! the run: a well-formed append from its own agent counts as contact, one that would pass the log's
 //! limit fails the run, and a refused call counts as activity.
 
-use super::{Calls, NewCall, Run, RunInput, RunLog, RunnerAnswer, Step, parts::Failure};
+use super::{Calls, NewCall, Run, RunInput, RunLog, RunnerAnswer, Step};
 use crate::{
     engine::{
         bridge::{CallNumber, Decision},
         fault::Result,
-        watchdog::Verdict,
     },
-    protocol::{Clock, ErrorCode, PatchRun, Phase, Timestamp},
+    protocol::{ErrorCode, PatchRun, Phase, Timestamp},
 };
 
 impl Run {
@@ -54,13 +53,7 @@ impl Run {
                 self.read_stream(&lines, step);
                 self.end_stream(Some(why), step);
             }
-            RunInput::Ruled { due, ruling } => {
-                // The cause may have gone while `fail_stalled_run` was executing.
-                self.judge(step);
-                if let Some(failure) = self.watcher.rule(due, ruling, step) {
-                    self.fail_overdue(failure, step);
-                }
-            }
+            RunInput::Ruled { due, ruling } => self.hear_ruling(due, ruling, step),
             RunInput::CleanedUp { attempt, result } => {
                 self.settling.finish_clean_up(attempt, result, step)
             }
@@ -125,26 +118,8 @@ impl Run {
         let limits = own_limits.over(step.config);
         self.with_calls(step, |calls, log, step| calls.expire(limits, log, step));
         self.expire_launch(step);
-        match self.judge(step) {
-            Verdict::Overdue(clock, error) if self.watcher.warned().is_none() => {
-                let audible_from = self.presence.audible_from();
-                self.watcher.warn(
-                    Failure { clock, error },
-                    audible_from,
-                    limits,
-                    &mut self.log,
-                    step,
-                );
-                if clock == Clock::Heartbeat {
-                    self.presence.miss();
-                }
-            }
-            _ => {
-                if let Some(failure) = self.watcher.expire(limits, step) {
-                    self.fail_overdue(failure, step);
-                }
-            }
-        }
+        self.expire_clocks(limits, step);
+        self.expire_collecting(limits, step);
         self.expire_stop_window(step);
         if let Some(lingering) = self.lingering(step.config, step.now) {
             self.settling.expire_linger(lingering, step.now);
@@ -174,6 +149,8 @@ impl Run {
 
     /// Draws the consequences of an input, and works out when the run next needs the alarm.
     pub fn review(&mut self, step: &mut Step<'_>) {
+        self.review_budget(step);
+        self.review_loop(step);
         if let Some(closure) = self.settling.closure() {
             self.calls.drain(closure, &mut self.log, step);
         }
@@ -193,15 +170,6 @@ impl Run {
         if self.settled().is_some() {
             self.lifecycle.release();
         }
-    }
-
-    /// Asks the watchdog, and withdraws a warning whose cause has gone.
-    fn judge(&mut self, step: &Step<'_>) -> Verdict {
-        let on_stall = self.limits.over(step.config).on_stall();
-        self.watcher.prepare(on_stall, self.presence.audible_from());
-        let verdict = self.view(step.config).verdict(step.judge, step.now);
-        self.watcher.follow(&verdict, step.now);
-        verdict
     }
 
     fn patch(&mut self, patch: &PatchRun, step: &Step<'_>) -> Result<()> {

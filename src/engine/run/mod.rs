@@ -2,24 +2,30 @@
 //!
 //! A [`Run`] is made of [`parts`], each with one concern. The files here hold the rules that join
 //! them: `handle.rs` takes each input to its parts, `agent.rs` and `runner.rs` do so for those two
-//! senders, `talk.rs` for messages and prompts, `ending.rs` gives the run its outcome, and
-//! `record.rs` shows it.
+//! senders, `talk.rs` for messages and prompts, `watching.rs` acts on the watchdog, `ending.rs` gives
+//! the run its outcome, `collect.rs` and `retry.rs` save its work, and `record.rs` shows it.
 
 mod agent;
+mod collect;
 mod ending;
 mod handle;
 mod input;
 mod parts;
 mod record;
+mod retry;
 mod runner;
 mod step;
 mod stored;
 mod talk;
+mod watching;
 
 use std::rc::Rc;
 
 pub(crate) use input::{AgentRequest, Introduction, RunInput, RunnerAnswer};
-use parts::{Calls, Inbox, Launcher, Lifecycle, Lingering, Presence, RunLog, Settling, Watcher};
+use parts::{
+    Calls, Collecting, Inbox, Launcher, Lifecycle, Lingering, Meter, Presence, RunLog, Settling,
+    Watcher,
+};
 pub(crate) use parts::{LAUNCH_LIMIT, NewCall};
 pub(crate) use step::{Change, Output, Step, Task};
 
@@ -47,7 +53,10 @@ pub(crate) struct Run {
     inbox: Inbox,
     launcher: Launcher,
     watcher: Watcher,
+    meter: Meter,
+    collecting: Collecting,
     settling: Settling,
+    retried_as: Option<RunId>,
     /// The `RUN_FINISHED` that a runner's stream sent last, if nothing has followed it.
     streamed_finish: Option<(Seq, Rc<str>)>,
     /// Orders what the index and webhooks are told. It only grows, and never lags the clock.
@@ -101,6 +110,11 @@ impl Run {
         self.lifecycle.ending()
     }
 
+    /// When the run left the queue, also after its end.
+    pub fn turn(&self) -> Option<Timestamp> {
+        self.lifecycle.turn()
+    }
+
     /// When the run next needs the alarm.
     pub fn deadline(&self) -> Option<Timestamp> {
         self.due
@@ -133,6 +147,10 @@ impl Run {
     /// Whether the thread's next run must wait for this one. After the end it must for as long as
     /// an agent may still be using the workspace.
     pub fn holds_thread(&self) -> bool {
+        self.may_be_working() || self.is_collecting()
+    }
+
+    fn may_be_working(&self) -> bool {
         match self.phase() {
             Phase::Queued => false,
             Phase::Ended => {
@@ -166,7 +184,8 @@ impl Run {
     /// An object that wakes cannot tell hibernation from a restart, unless the agent's link is
     /// still open. So it stays awake while it listens for an agent that has no link.
     pub fn must_stay_awake(&self, config: &Config, now: Timestamp) -> bool {
-        let is_listening = self.watcher.warned().is_some()
+        let is_listening = self.watcher.is_counting_down()
+            || self.is_collecting()
             || (self.lingering(config, now))
                 .is_some_and(|lingering| self.settling.listens_from(lingering) <= now);
         self.calls.has_unattended() || (is_listening && !self.presence.is_linked())
@@ -180,7 +199,8 @@ impl Run {
             .filter(|_| self.settling.closure().is_none())?
             .at;
         // A parked call renews nothing, or an agent that died while it waited would keep its bridge.
-        let is_in_use = self.calls.unparked() > 0 || self.launcher.is_streaming();
+        let is_in_use =
+            self.calls.unparked() > 0 || self.launcher.is_streaming() || self.is_collecting();
         let renewals = [
             is_in_use.then_some(now),
             self.presence.unheard_since(),
@@ -211,6 +231,7 @@ impl Run {
             self.calls.deadline(limits, self.settling.closure()),
             self.launcher.deadline(now),
             self.stop_window_deadline(),
+            self.collect_deadline(limits),
             self.settling.deadline(),
             linger,
         ])
@@ -218,9 +239,11 @@ impl Run {
 
     /// The end of the stop window matters while it can still close the bridge or free the thread.
     fn stop_window_deadline(&self) -> Option<Timestamp> {
-        let closes_bridge = self.lifecycle.is_cancelled() && self.settling.closure().is_none();
+        let closes_bridge = self.lifecycle.is_cancelled()
+            && self.settling.closure().is_none()
+            && !self.is_collecting();
         self.lifecycle
             .deadline()
-            .filter(|_| closes_bridge || self.holds_thread())
+            .filter(|_| closes_bridge || self.may_be_working())
     }
 }

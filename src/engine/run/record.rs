@@ -47,14 +47,16 @@ impl Run {
             || self.limits.timeouts != before.limits.timeouts
             || self.inbox.last() != before.inbox.last()
             || self.calls.wakeups() != before.calls.wakeups()
+            || self.takes_files() != before.takes_files()
     }
 
     pub fn is_warned(&self) -> bool {
-        self.watcher.warned().or(self.watcher.noted()).is_some()
+        self.watcher.is_counting_down() || self.watcher.noted().is_some()
     }
 
     pub fn record(&self, config: &Config, now: Timestamp) -> Record {
         let ending = self.ending();
+        let limits = self.limits.over(config);
         Record {
             run_id: self.id().clone(),
             thread_id: self.spec.thread_id.clone(),
@@ -66,10 +68,24 @@ impl Run {
             last_seq: self.last_seq(false),
             error: ending.and_then(|ending| ending.error.clone()),
             result: ending.and_then(|ending| ending.result.clone()),
-            usage: ending.and_then(|ending| ending.usage.clone()),
+            usage: self
+                .meter
+                .usage()
+                .or(ending.and_then(|ending| ending.usage.as_ref()))
+                .cloned(),
+            cost_usd: self.meter.cost_usd(),
             metadata: self.spec.metadata.clone(),
-            timeouts: self.limits.over(config).all(),
-            on_stall: self.limits.over(config).on_stall(),
+            timeouts: limits.all(),
+            on_stall: limits.on_stall(),
+            nudges: limits.nudges(),
+            nudges_used: self.watcher.nudges_used(),
+            on_loop: limits.on_loop(),
+            repetition: self.log.repeats().repetition(),
+            budget: limits.budget(),
+            retries: limits.retries(),
+            retry_of: self.spec.retry.as_ref().map(|retry| retry.of.clone()),
+            retried_as: self.retried_as.clone(),
+            collecting: self.is_collecting(),
             late_events: self.log.late_events(),
             waiting_calls: self.calls.waiting(),
             agent: self.presence.describe(
@@ -113,6 +129,7 @@ impl Run {
             heartbeat_ms: heartbeat.map(|limit| limit.as_millis() as u64),
             messages: takes_messages.then(|| self.inbox.last().0),
             wakeups: (takes_messages || wakeups > 0).then_some(wakeups),
+            forced: self.can_collect() && !self.takes_files(),
         }
     }
 
@@ -181,6 +198,13 @@ impl Run {
             warned: self.watcher.warned(),
             is_silence_noted: self.watcher.noted().is_some(),
             extensions: self.watcher.extensions(),
+            rule_extensions: self.watcher.rule_extensions(),
+            usage: self.meter.usage(),
+            tokens: self.meter.tokens(),
+            cost_usd: self.meter.cost_usd(),
+            repetition: self.log.repeats().repetition(),
+            processes: self.presence.processes(),
+            nudges_used: self.watcher.nudges_used(),
         };
         RunView { facts }
     }
@@ -192,7 +216,9 @@ impl Run {
                 .lifecycle
                 .deadline()
                 .filter(|_| self.lifecycle.is_cancelled());
-            cancelled_at.map_or(closes_at, |at| at.min(closes_at))
+            let collected_at = self.collect_deadline(self.limits.over(config));
+            let closes_at = cancelled_at.map_or(closes_at, |at| at.min(closes_at));
+            closes_at.max(collected_at.unwrap_or_default())
         });
         let state = match closes_at {
             Some(_) => BridgeState::Lingering,
@@ -206,12 +232,11 @@ impl Run {
         let view = self.view(config);
         let mut clocks: Vec<_> = view.clocks().collect();
         clocks.sort_by_key(|running| running.deadline);
-        let (clock, deadline) = match self.watcher.warned().or(self.watcher.noted()) {
-            Some(clock) => (Some(clock), self.watcher.fails_at(self.limits.over(config))),
-            None => clocks
-                .first()
-                .map(|first| (first.clock, first.deadline))
-                .unzip(),
+        let limits = self.limits.over(config);
+        let first_due = clocks.first().map(|first| (first.clock, first.deadline));
+        let (clock, deadline) = match (self.watcher.first_warning(limits), self.watcher.noted()) {
+            (None, Some(noted)) => (Some(noted), None),
+            (warning, _) => warning.or(first_due).unzip(),
         };
         Watch {
             clock,
@@ -219,6 +244,7 @@ impl Run {
             warned: self.is_warned(),
             open: view.open().to_vec(),
             clocks,
+            rules: self.watcher.rule_warnings(limits),
         }
     }
 }

@@ -34,6 +34,8 @@ pub(crate) enum Change {
     MessageQueued(StoredMessage),
     MessageMoved(MessageNumber, MessageChange),
     Warned(Warning),
+    /// The watchdog has sent this interrupt.
+    Nudged(MessageChange),
     /// Trouble that changes no outcome: what was being done, and what went wrong.
     Trouble(&'static str, String),
 }

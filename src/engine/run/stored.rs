@@ -2,7 +2,9 @@
 
 use std::rc::Rc;
 
-use super::{Calls, Inbox, Launcher, Lifecycle, Presence, Run, RunLog, Settling, Watcher};
+use super::{
+    Calls, Collecting, Inbox, Launcher, Lifecycle, Meter, Presence, Run, RunLog, Settling, Watcher,
+};
 use crate::engine::{
     config::OwnLimits,
     store::{
@@ -44,10 +46,14 @@ impl Run {
             inbox: Inbox::restore(&spec.nonce, &state, &progress),
             launcher: Launcher::restore(&state),
             watcher: Watcher::restore(&state),
+            meter: Meter::restore(&state),
+            collecting: Collecting::restore(&state),
             settling: Settling::restore(&state),
+            retried_as: state.retried_as,
             limits: OwnLimits {
                 timeouts: state.timeouts,
                 on_stall: state.on_stall,
+                rescue: state.rescue,
             },
             streamed_finish: None,
             revision: state.revision,
@@ -60,6 +66,8 @@ impl Run {
         let mut state = StoredState {
             timeouts: self.limits.timeouts.clone(),
             on_stall: self.limits.on_stall,
+            rescue: self.limits.rescue,
+            retried_as: self.retried_as.clone(),
             revision: self.revision,
             ..StoredState::default()
         };
@@ -71,6 +79,8 @@ impl Run {
         self.inbox.save(&mut state);
         self.launcher.save(&mut state);
         self.watcher.save(&mut state);
+        self.meter.save(&mut state);
+        self.collecting.save(&mut state);
         self.settling.save(&mut state);
         StoredRun {
             key: self.key,

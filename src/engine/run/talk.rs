@@ -4,10 +4,10 @@ use super::{Introduction, NewCall, Run, Step};
 use crate::{
     engine::{
         bridge::CallNumber,
-        fault::Result,
+        fault::{Fault, Result},
         message::{Abilities, MessageNumber, NewMessage},
     },
-    protocol::{ErrorCode, Phase},
+    protocol::{ErrorCode, Phase, RunError},
 };
 
 impl Run {
@@ -19,7 +19,16 @@ impl Run {
     ) -> Result<MessageNumber> {
         match self.phase() {
             Phase::Stopping => return Err(ErrorCode::Ended.because("the run is being cancelled")),
-            Phase::Ended => return Err(ErrorCode::Ended.because("the run has ended")),
+            Phase::Ended => {
+                let message = match &self.retried_as {
+                    Some(next) => format!("the run has ended, and was retried as {next}"),
+                    None => "the run has ended".to_owned(),
+                };
+                return Err(Fault {
+                    retried_as: self.retried_as.clone(),
+                    ..ErrorCode::Ended.because(message)
+                });
+            }
             _ => {}
         }
         // Until an agent has claimed the run, nobody knows whether it can be interrupted.
@@ -71,5 +80,11 @@ impl Run {
     pub(super) fn declare(&mut self, can: Abilities, step: &mut Step<'_>) {
         let has_ended = self.ending().is_some();
         self.inbox.declare(can, has_ended, &mut self.log, step);
+        let reads_secrets = self.inbox.can().is_some_and(|can| can.secrets);
+        if !self.spec.secrets.is_empty() && !reads_secrets {
+            let message = "the run has secrets, and its agent has not declared that it can take them; \
+                           upgrade its supervisor";
+            self.fail_and_stop(RunError::new("secrets_unsupported", message), step);
+        }
     }
 }

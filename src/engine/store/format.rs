@@ -12,19 +12,16 @@ use crate::{
     engine::{
         access::Tokens,
         bridge::{CallNumber, Executor},
+        config::RescueLimits,
         log::Row,
         message::{Abilities, MessageNumber},
         retry::Retry,
     },
     protocol::{
-        AgentExit, CallState, Clock, Json, Limit, OnStall, OpenWork, RunError, RunId, Seq, Status,
-        Stop, Timeout, Timestamp,
+        AgentExit, CallState, Clock, Json, Limit, OnStall, OpenWork, Processes, RunError, RunId,
+        Seq, Status, Stop, Timeout, Timestamp, is_default,
     },
 };
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
 
 /// What never changes.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -44,6 +41,24 @@ pub(crate) struct Spec {
     pub launch: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub share_messages: bool,
+    /// The names of its secrets. Their values are a document, so that they can be erased.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub secrets: Vec<String>,
+    /// Random text that nobody is ever shown, from which a retry's tokens are derived.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub seed: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retry: Option<RetryOrigin>,
+}
+
+/// Where a retry comes from.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct RetryOrigin {
+    pub of: RunId,
+    /// The run that the app created.
+    pub first: RunId,
+    /// How many of the run's opening messages, at their end, were later messages of earlier runs.
+    pub carried: usize,
 }
 
 /// What the agent is given: the messages, and the keys of a `RunAgentInput` that pass to the runner.
@@ -83,6 +98,40 @@ pub(crate) struct StoredState {
     pub revision: u64,
     #[serde(default, skip_serializing_if = "is_default")]
     pub inbox: StoredInbox,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rescue: RescueLimits,
+    /// When the run left the queue. Unlike the stage, this outlasts its end.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub turn: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub meter: StoredMeter,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub collect: StoredCollect,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retried_as: Option<RunId>,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct StoredMeter {
+    pub usage: Option<Json>,
+    pub tokens: u64,
+    pub cost_usd: Option<f64>,
+    /// The agent has said that its final answer came with these totals.
+    pub done: bool,
+    /// The run has had its warning that the budget is nearly spent.
+    pub warned: bool,
+    /// It has had its warning that the budget cannot be checked.
+    pub warned_unchecked: bool,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct StoredCollect {
+    /// The wait for the agent's files, until it is given up.
+    pub wait: Option<Listening>,
+    /// The agent has sent its terminal event, so what follows is the output of collecting.
+    pub finishing: bool,
+    /// The run was cancelled by force, and takes no files.
+    pub forced: bool,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -108,6 +157,8 @@ pub(crate) struct StoredAgent {
     /// It no longer keeps the thread's next run waiting.
     pub out_of_the_way: bool,
     pub exit: Option<AgentExit>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub processes: Option<Processes>,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -117,6 +168,17 @@ pub(crate) struct StoredWatch {
     pub noted: Option<Clock>,
     /// Clocks that `fail_stalled_run` extended, and until when.
     pub extensions: Vec<(Clock, Timestamp)>,
+    /// The warnings of named rules.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rules: Vec<StandingWarning>,
+    /// Named rules that `fail_stalled_run` extended, and until when.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rule_extensions: Vec<(String, Timestamp)>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub nudges_used: u32,
+    /// The present loop has been warned of.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub loop_noted: bool,
 }
 
 /// What changes with every append. It is stored with the log's last row, and with the run's row
@@ -143,6 +205,49 @@ pub(crate) struct StoredProgress {
     pub last_answer_at: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub wakeups: u32,
+    /// How many of the late events are the output of collecting.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub collect_events: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub repeats: StoredRepeats,
+}
+
+/// What loop detection remembers. It is on most rows of the log, so it holds hashes, in tuples.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct StoredRepeats {
+    /// The calls that have no result yet, oldest first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub open: Vec<StartedCall>,
+    /// One for the agent and one for each subagent, the least recently used first.
+    pub lanes: Vec<Lane>,
+    /// How many calls have had a result. It stops at 255.
+    pub finished: u8,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct StartedCall {
+    pub id: u32,
+    pub lane: u32,
+    pub name: String,
+    /// The hash of its name and of its arguments so far, once any have come.
+    pub hash: Option<u64>,
+    pub at: Timestamp,
+}
+
+/// The latest calls of one agent or subagent.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Lane {
+    #[serde(skip_serializing_if = "is_default")]
+    pub id: u32,
+    /// The last four, oldest first: the hash of a call, that of its result, and its tool's name if it
+    /// repeats an earlier call.
+    pub recent: Vec<(u32, u32, String)>,
+    /// For cycles of one to four calls: how many calls in a row were the same as the one a cycle
+    /// earlier, and how many milliseconds they took.
+    #[serde(skip_serializing_if = "is_default")]
+    pub streaks: [(u32, u64); 4],
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -169,6 +274,8 @@ impl StoredProgress {
             call_bytes: 0,
             last_answer_at: None,
             wakeups: 0,
+            collect_events: 0,
+            repeats: StoredRepeats::default(),
         }
     }
 
@@ -221,6 +328,7 @@ pub(crate) struct Ending {
     pub at: Timestamp,
     pub last_seq: Seq,
     pub result: Option<Json>,
+    /// Only the first release wrote this. Usage is now in [`StoredMeter`].
     pub usage: Option<Json>,
 }
 
@@ -234,9 +342,12 @@ pub(crate) struct StandingWarning {
     /// How many calls of `fail_stalled_run` a restart has cut off.
     #[serde(default)]
     pub lost_rulings: u8,
+    /// The interrupt that was sent in place of a failure, and whose receipt is awaited.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub nudge: Option<MessageNumber>,
 }
 
-/// A wait of one `warning`, in which the agent can be heard.
+/// A wait, usually of one `warning`, in which the agent can be heard.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Listening {
     pub since: Timestamp,
@@ -288,6 +399,8 @@ pub(crate) struct OpenCall {
 pub(crate) struct OpenMessage {
     pub number: MessageNumber,
     pub interrupt: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub from_watchdog: bool,
 }
 
 /// When and why the bridge closed.

@@ -99,6 +99,7 @@ pub(crate) enum Write<'a> {
     /// Hides a settled run from every read, leaving it for [`Store::purge`].
     ForgetRun(RunKey),
     Document(RunKey, Document, &'a str),
+    EraseDocument(RunKey, Document),
     /// The last row of a commit usually carries the run's progress, so that an append costs one row.
     Log(RunKey, &'a Row, Option<&'a StoredProgress>),
     InsertCall(RunKey, &'a StoredCall),
@@ -117,6 +118,8 @@ pub(crate) enum Document {
     AgentInput,
     /// An array of the run's own tools.
     Tools,
+    /// The run's secrets by name, until its bridge closes.
+    Secrets,
 }
 
 /// A run that is to be removed.

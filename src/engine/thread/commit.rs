@@ -17,6 +17,15 @@ pub(super) struct Transaction {
     pub forgotten: Option<RunKey>,
 }
 
+impl Transaction {
+    /// How the runs that it has changed were before.
+    pub fn earlier_states(&self) -> impl Iterator<Item = &Run> {
+        self.touched
+            .values()
+            .filter_map(|touched| touched.before.as_ref())
+    }
+}
+
 #[derive(Default)]
 struct Touched {
     /// `None` for a new run.
@@ -71,13 +80,15 @@ impl<S: Store> Thread<S> {
 
     pub(super) fn commit(&mut self, mut transaction: Transaction) -> Result<()> {
         let forgotten = transaction.forgotten.and_then(|key| self.runs.remove(&key));
+        let retried = self.start_retries(&mut transaction);
         self.advance_queue(&mut transaction);
         self.start_requests(&mut transaction);
         let mut news = News::new(&self.app.config, self.now);
         if let Some(run) = &forgotten {
             news.note_deleted(run.clone());
         }
-        let stored = (self.gather(&transaction, &mut news))
+        let stored = retried
+            .and_then(|()| self.gather(&transaction, &mut news))
             .and_then(|rows| self.write(&transaction, &rows, &news.mail));
         if stored.is_ok() {
             news.mail
@@ -162,8 +173,14 @@ impl<S: Store> Thread<S> {
                 Change::MessageMoved(number, change) => {
                     Some(Write::UpdateMessage(key, *number, change.state))
                 }
-                Change::Warned(_) | Change::Trouble(..) => None,
+                Change::Warned(_) | Change::Nudged(_) | Change::Trouble(..) => None,
             }));
+            let was_open = before
+                .as_ref()
+                .is_some_and(|before| before.state.closure.is_none());
+            if was_open && after.state.closure.is_some() && !after.spec.secrets.is_empty() {
+                writes.push(Write::EraseDocument(key, Document::Secrets));
+            }
         }
         let documents = transaction.documents.iter();
         writes.extend(documents.map(|(key, name, text)| Write::Document(*key, *name, text)));

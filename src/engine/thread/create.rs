@@ -9,7 +9,7 @@ use crate::{
     engine::{
         access::{Entropy, Tokens, object_name},
         bridge::check_tools,
-        config::OwnLimits,
+        config::{OwnLimits, RescueLimits},
         fault::{Fault, Result},
         json,
         run::{Run, RunInput},
@@ -55,9 +55,19 @@ impl<S: Store> Thread<S> {
         check_tools(&mut tools, &self.app.rust_tools, &self.app.config)?;
         let mut limits = OwnLimits {
             on_stall: request.on_stall,
+            rescue: RescueLimits {
+                nudges: request.nudges,
+                on_loop: request.on_loop,
+                retries: request.retries,
+                ..RescueLimits::default()
+            },
             ..OwnLimits::default()
         };
         limits.change(&request.timeouts.unwrap_or_default())?;
+        limits
+            .rescue
+            .change_budget(request.budget.unwrap_or_default());
+        let secrets = request.secrets.unwrap_or_default();
         let if_busy = request.if_busy.unwrap_or_default();
         self.check_room(if_busy)?;
 
@@ -74,6 +84,9 @@ impl<S: Store> Thread<S> {
             parallel: if_busy == IfBusy::Parallel,
             launch: request.launch != Some(false),
             share_messages: request.share_messages == Some(true),
+            secrets: secrets.0.keys().cloned().collect(),
+            seed: random,
+            retry: None,
         };
         let mut transaction = Transaction::default();
         if if_busy == IfBusy::Interrupt {
@@ -93,6 +106,11 @@ impl<S: Store> Thread<S> {
             transaction
                 .documents
                 .push((key, Document::Tools, json::to_string(&tools)));
+        }
+        if !secrets.0.is_empty() {
+            transaction
+                .documents
+                .push((key, Document::Secrets, json::to_string(&secrets)));
         }
         self.commit(transaction).map(|()| id)
     }

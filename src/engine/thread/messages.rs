@@ -174,7 +174,7 @@ impl<S: Store> Thread<S> {
         Ok(Some(earlier))
     }
 
-    fn later_message(&self, run: &Run, number: MessageNumber) -> Result<Message> {
+    pub(super) fn later_message(&self, run: &Run, number: MessageNumber) -> Result<Message> {
         let missing = || Fault::unreadable("a message is missing");
         let stored = self.store.message(run.key(), number)?.ok_or_else(missing)?;
         let stretch = self.stretch(run, Seq(stored.seq.0 - 1), stored.seq, 0)?;

@@ -26,6 +26,8 @@ mod read;
 mod reports;
 mod requests;
 mod retention;
+mod retries;
+mod secrets;
 
 use std::{collections::BTreeMap, mem, rc::Rc, time::Duration};
 
@@ -115,6 +117,7 @@ impl<S: Store> Thread<S> {
                 origin,
                 entropy,
             } => self.create(*new, origin, &entropy).map(Reply::Created),
+            Input::Run(id, RunInput::Cancel(cancel)) => self.cancel(id, &cancel).map(Reply::Ack),
             Input::Run(id, input) => self.tell_run(id, input).map(Reply::Ack),
             Input::Call {
                 run,

@@ -1,5 +1,6 @@
 //! Reads a request for a run, from `POST /runs` or from `POST /ag-ui`.
 
+use super::secrets::check_secrets;
 use crate::{
     engine::{
         fault::{Fault, Result},
@@ -110,8 +111,14 @@ impl NewRun {
 
     /// A hash of the body, if a repeat must have the same one.
     pub(super) fn fingerprint(&self) -> Option<String> {
-        matches!(self.identity, Identity::IdempotencyKey(_))
-            .then(|| digest(&[&json::minify(&json::to_string(&self.request))], 16))
+        matches!(self.identity, Identity::IdempotencyKey(_)).then(|| {
+            // The hash outlives the secrets, and a repeat may well bring a fresher token.
+            let mut request = self.request.clone();
+            if let Some(secrets) = &mut request.secrets {
+                secrets.0.values_mut().for_each(String::clear);
+            }
+            digest(&[&json::minify(&json::to_string(&request))], 16)
+        })
     }
 }
 
@@ -131,6 +138,7 @@ fn check(request: &CreateRun) -> Result<()> {
         .thread_id
         .iter()
         .try_for_each(|id| check_name("threadId", id))?;
+    request.secrets.iter().try_for_each(check_secrets)?;
     if request
         .messages
         .as_ref()

@@ -63,6 +63,8 @@ impl News {
         for change in &output.changes {
             if let Change::Warned(warning) = change {
                 self.send_webhook(WebhookEvent::Warning { warning }, run);
+            } else if let Change::Nudged(message) = change {
+                self.send_webhook(WebhookEvent::Nudged { message }, run);
             } else if let Change::MessageMoved(_, message) = change
                 && message.state == MessageState::Undelivered
             {
@@ -82,7 +84,7 @@ impl News {
         if became(before, run, |run| run.ending().is_some()) {
             self.send_webhook(WebhookEvent::Ended {}, run);
         }
-        if became(before, run, |run| run.log().late_events() > 0) {
+        if became(before, run, |run| run.log().has_late_output()) {
             self.send_webhook(WebhookEvent::LateOutput {}, run);
         }
         for task in &output.tasks {
@@ -123,6 +125,7 @@ impl News {
                 }),
                 Change::CallMade(_)
                 | Change::CallMoved(..)
+                | Change::Nudged(_)
                 | Change::MessageQueued(_)
                 | Change::MessageMoved(..) => None,
             }));

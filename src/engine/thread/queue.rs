@@ -27,7 +27,11 @@ impl<S: Store> Thread<S> {
             return;
         }
         let mut is_held = self.runs.values().any(Run::holds_thread);
-        for key in self.keys(&is_queued) {
+        // A retry goes on with work that was begun before any of the others was due.
+        let is_retry = |run: &Run| run.spec().retry.is_some();
+        let retries = self.keys(&|run| is_queued(run) && is_retry(run));
+        let others = self.keys(&|run| is_queued(run) && !is_retry(run));
+        for key in retries.into_iter().chain(others) {
             if is_held && !self.runs.get(&key).is_some_and(|run| run.spec().parallel) {
                 continue;
             }

@@ -13,7 +13,7 @@ use crate::{
         store::{Document, Store, format::AgentInput},
         text::quote,
     },
-    protocol::{Assignment, ErrorCode, Json, Record, RunId, Seq, Timestamp},
+    protocol::{Assignment, ErrorCode, Json, Record, Retry, RunId, Seq, Timestamp},
 };
 
 /// A stretch of a run's log.
@@ -85,6 +85,12 @@ impl<S: Store> Thread<S> {
             run: run.record(&self.app.config, now),
             messages,
             tools,
+            secrets: run.spec().secrets.clone(),
+            files: Some(self.app.config.has_files),
+            retry: run.spec().retry.as_ref().map(|retry| Retry {
+                first_run_id: retry.first.clone(),
+                carried: retry.carried,
+            }),
         })
     }
 

@@ -1,15 +1,17 @@
 //! The [`Watchdog`] trait, through which an app changes when and how runs are failed.
 
+mod advice;
 mod policy;
 mod view;
 
 use std::time::Duration;
 
+pub(crate) use advice::{LOOP, loop_advice, loop_error};
 pub(crate) use policy::is_silence;
 pub(crate) use view::Facts;
 pub use view::RunView;
 
-use crate::protocol::{Clock, Record, RunError, Timestamp};
+use crate::protocol::{AgentState, CAN_INTERRUPT, Clock, OnStall, Record, RunError, Timestamp};
 
 /// Any error of an app's own code. `?` and `.into()` make one from an error or from text.
 pub type BoxError = Box<dyn std::error::Error>;
@@ -33,7 +35,7 @@ pub type BoxError = Box<dyn std::error::Error>;
 ///         Ok(if metadata["overnight"] == true {
 ///             Ruling::Extend(Duration::from_secs(3600))
 ///         } else {
-///             Ruling::Fail(error)
+///             Ruling::default_for(run, error)
 ///         })
 ///     }
 /// }
@@ -50,20 +52,29 @@ pub trait Watchdog: 'static {
     /// verdict has had the same clock and code throughout the `warning` that follows.
     ///
     /// A verdict that names a clock which [`Ruling::Extend`] is holding says nothing of the other
-    /// clocks, so the default `heartbeat` and `run` clocks apply meanwhile. To decide those too,
-    /// skip a rule for as long as [`RunView::extended_until`] lies ahead.
+    /// clocks, so the default `heartbeat` and `run` clocks apply meanwhile. Put a rule of your own
+    /// in [`rules`](Self::rules), where it hides nothing.
     fn judge(&self, run: &RunView<'_>, now: Timestamp) -> Verdict {
         run.default_verdict(now)
     }
 
+    /// Gives the verdicts of the app's own named rules, made with [`Verdict::rule`].
+    ///
+    /// It is asked whenever `judge` is, on the same terms. Each rule has its own warning and its own
+    /// extension, and none hides a clock or another rule. Only the first 16 verdicts count.
+    fn rules(&self, run: &RunView<'_>, now: Timestamp) -> Vec<Verdict> {
+        let _ = (run, now);
+        Vec::new()
+    }
+
     /// The last word on a run whose warning has run out, and which is about to fail with `error`.
+    /// The default is [`Ruling::default_for`], which interrupts a stuck agent before it fails the run.
     ///
     /// The ruling is dropped if the cause has gone by the time it comes. If this errs or overruns
     /// [`time_limit`](Self::time_limit), the run fails with `error`. If a restart or a panic cuts
     /// it off, it is asked again, three times in all.
     async fn fail_stalled_run(&self, run: &Record, error: RunError) -> Result<Ruling, BoxError> {
-        let _ = run;
-        Ok(Ruling::Fail(error))
+        Ok(Ruling::default_for(run, error))
     }
 
     /// Cleans up after a run whose bridge has closed.
@@ -104,6 +115,11 @@ pub enum Verdict {
 }
 
 impl Verdict {
+    /// A rule of the app's own is broken. `code` names the rule, and is the code that the run fails with.
+    pub fn rule(code: impl Into<String>, message: impl Into<String>) -> Self {
+        Self::Overdue(Clock::Custom, RunError::new(code, message))
+    }
+
     /// This verdict, but looking again no later than `time`.
     #[must_use]
     pub fn or_look_again(self, time: Timestamp) -> Self {
@@ -121,19 +137,61 @@ impl Verdict {
 pub enum Ruling {
     /// Fails the run with this error.
     Fail(RunError),
-    /// Holds the warned clock for this long. If it is still overdue then, it warns afresh.
+    /// Holds the warned clock or rule for this long. If it is still overdue then, it warns afresh.
     Extend(Duration),
+    /// Stops the agent's current command or model request, and tells it this. That uses one of the
+    /// run's `nudges`.
+    ///
+    /// The run fails with the warning's error if no nudge is left, if the agent cannot be
+    /// interrupted, or if it has not taken the message after one more `warning`.
+    Interrupt(String),
+}
+
+impl Ruling {
+    /// What the default watchdog rules: an interrupt where a silent agent can be rescued by one,
+    /// and otherwise a failure.
+    pub fn default_for(run: &Record, error: RunError) -> Self {
+        let is_rule = run
+            .watchdog
+            .rules
+            .iter()
+            .any(|rule| rule.code == error.code);
+        // With `agent_lost` the agent is at work, and only its output is not getting through.
+        let is_stuck =
+            run.watchdog.clock.is_some_and(is_silence) && !is_rule && error.code != "agent_lost";
+        let can_interrupt = run.agent.state == AgentState::Alive
+            && run
+                .agent
+                .can
+                .iter()
+                .flatten()
+                .any(|word| word == CAN_INTERRUPT);
+        if is_stuck
+            && can_interrupt
+            && run.on_stall == OnStall::Stop
+            && run.nudges_used < run.nudges
+        {
+            Self::Interrupt(advice::nudge_advice(run))
+        } else {
+            Self::Fail(error)
+        }
+    }
 }
 
 /// The part of a [`Watchdog`] that the state machine uses, in a form that can be boxed.
 pub(crate) trait Judge {
     fn verdict(&self, run: &RunView<'_>, now: Timestamp) -> Verdict;
+    fn rule_verdicts(&self, run: &RunView<'_>, now: Timestamp) -> Vec<Verdict>;
     fn hook_limit(&self) -> Duration;
 }
 
 impl<W: Watchdog> Judge for W {
     fn verdict(&self, run: &RunView<'_>, now: Timestamp) -> Verdict {
         self.judge(run, now)
+    }
+
+    fn rule_verdicts(&self, run: &RunView<'_>, now: Timestamp) -> Vec<Verdict> {
+        self.rules(run, now)
     }
 
     fn hook_limit(&self) -> Duration {

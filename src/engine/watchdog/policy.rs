@@ -1,10 +1,12 @@
 //! The built-in clocks, and the verdict that follows from them.
 
-use super::{Judge, RunView, Verdict};
+use super::{Judge, RunView, Verdict, loop_error};
 use crate::{
     engine::text::quote,
-    protocol::{Clock, Limit, Phase, RunError, RunningClock, Timeout, Timestamp, WorkKind},
+    protocol::{Clock, Limit, OnLoop, Phase, RunError, RunningClock, Timeout, Timestamp, WorkKind},
 };
+
+const MOST_RULES: usize = 16;
 
 /// Whether the clock measures a lack of activity, and so follows the run's `onStall`.
 pub(crate) fn is_silence(clock: Clock) -> bool {
@@ -21,7 +23,7 @@ impl RunView<'_> {
     /// The verdict that the coordinator acts on: the judge's, unless it names a clock that is
     /// extended or has already had its one warning.
     pub(crate) fn verdict(&self, judge: &dyn Judge, now: Timestamp) -> Verdict {
-        if !matches!(self.facts.phase, Phase::Starting | Phase::Active) {
+        if !self.is_watched() {
             return Verdict::Wait;
         }
         let (clock, error) = match judge.verdict(self, now) {
@@ -39,14 +41,48 @@ impl RunView<'_> {
         if self.is_noted(clock) {
             return meanwhile();
         }
-        if let Some(until) = self.extended_until(clock).filter(|until| *until > now) {
+        let error = error.bounded();
+        let by_code = self
+            .rule_extended_until(&error.code)
+            .filter(|_| clock == Clock::Custom);
+        if let Some(until) = self
+            .extended_until(clock)
+            .max(by_code)
+            .filter(|until| *until > now)
+        {
             return meanwhile().or_look_again(until);
         }
         if self.is_unheard(clock) {
             let message = "the agent has output that is not getting through to the coordinator";
             return Verdict::Overdue(clock, RunError::new("agent_lost", message));
         }
-        Verdict::Overdue(clock, error.bounded())
+        Verdict::Overdue(clock, error)
+    }
+
+    /// The verdicts of the named rules: the one against loops, and then the app's.
+    pub(crate) fn rule_verdicts(&self, judge: &dyn Judge, now: Timestamp) -> Vec<Verdict> {
+        if !self.is_watched() {
+            return Vec::new();
+        }
+        let looping = (self.repetition())
+            .filter(|_| self.facts.limits.on_loop() == OnLoop::Stop)
+            .map(|repetition| Verdict::Overdue(Clock::Custom, loop_error(repetition)));
+        let own = judge.rule_verdicts(self, now).into_iter().take(MOST_RULES);
+        let verdicts = looping.into_iter().chain(own).map(|verdict| {
+            let Verdict::Overdue(_, error) = verdict else {
+                return verdict;
+            };
+            let error = error.bounded();
+            let held = self
+                .rule_extended_until(&error.code)
+                .filter(|until| *until > now);
+            held.map_or(Verdict::Overdue(Clock::Custom, error), Verdict::LookAgain)
+        });
+        verdicts.collect()
+    }
+
+    fn is_watched(&self) -> bool {
+        matches!(self.facts.phase, Phase::Starting | Phase::Active)
     }
 
     /// Whether the clock measures a silence that is the network's fault and not the agent's.

@@ -2,7 +2,9 @@
 
 use crate::{
     engine::config::Limits,
-    protocol::{Clock, Json, Limit, OpenWork, Phase, RunId, Seq, Timeout, Timestamp},
+    protocol::{
+        Clock, Json, Limit, OpenWork, Phase, Processes, Repetition, RunId, Seq, Timeout, Timestamp,
+    },
 };
 
 /// A read-only view of a run, for [`Watchdog::judge`](super::Watchdog::judge).
@@ -39,6 +41,13 @@ pub(crate) struct Facts<'a> {
     /// Under `onStall: "warn"`, the present silence has had its one warning.
     pub is_silence_noted: bool,
     pub extensions: &'a [(Clock, Timestamp)],
+    pub rule_extensions: &'a [(String, Timestamp)],
+    pub usage: Option<&'a Json>,
+    pub tokens: u64,
+    pub cost_usd: Option<f64>,
+    pub repetition: Option<Repetition>,
+    pub processes: Option<Processes>,
+    pub nudges_used: u32,
 }
 
 impl RunView<'_> {
@@ -92,16 +101,50 @@ impl RunView<'_> {
         self.facts.unanswered_calls
     }
 
+    /// The tokens that it has used so far, in AG-UI's shape.
+    pub fn usage(&self) -> Option<&Json> {
+        self.facts.usage
+    }
+
+    /// The sum of those tokens, which a budget counts.
+    pub fn tokens(&self) -> u64 {
+        self.facts.tokens
+    }
+
+    /// What it has cost so far, if that is known.
+    pub fn cost_usd(&self) -> Option<f64> {
+        self.facts.cost_usd
+    }
+
+    /// The loop that its agent is in, whatever its `onLoop` is.
+    pub fn repetition(&self) -> Option<&Repetition> {
+        self.facts.repetition.as_ref()
+    }
+
+    /// Whether its agent's commands are working, once the supervisor has said.
+    pub fn processes(&self) -> Option<Processes> {
+        self.facts.processes
+    }
+
+    /// How often its agent has been interrupted by the watchdog.
+    pub fn nudges_used(&self) -> u32 {
+        self.facts.nudges_used
+    }
+
     /// The effective value of one of its limits.
     pub fn limit(&self, timeout: Timeout) -> Limit {
         self.facts.limits.get(timeout)
     }
 
-    /// Until when [`Ruling::Extend`](super::Ruling::Extend) last held a clock.
-    ///
-    /// A judge with several rules should skip one whose clock is held, so that the others are heard.
+    /// Until when [`Ruling::Extend`](super::Ruling::Extend) last held a built-in clock.
     pub fn extended_until(&self, clock: Clock) -> Option<Timestamp> {
         let mut extensions = self.facts.extensions.iter();
         extensions.find_map(|(held, until)| (*held == clock).then_some(*until))
+    }
+
+    /// The same for the named rule that has this code.
+    pub fn rule_extended_until(&self, code: &str) -> Option<Timestamp> {
+        let mut extensions = self.facts.rule_extensions.iter();
+        extensions.find_map(|(held, until)| (held == code).then_some(*until))
     }
 }

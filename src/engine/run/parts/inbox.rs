@@ -108,10 +108,14 @@ impl Inbox {
         let message = OpenMessage {
             number: self.last,
             interrupt: new.interrupt,
+            from_watchdog: new.from == Sender::Watchdog,
         };
         self.open.push(message);
         let change = self.change(message, MessageState::Queued, Some(new.content));
         log.write_notice(Notice::Message(&change), step);
+        if message.from_watchdog && message.interrupt {
+            step.note(Change::Nudged(change));
+        }
         step.note(Change::MessageQueued(StoredMessage {
             number: self.last,
             key: new.key,
@@ -121,13 +125,21 @@ impl Inbox {
         Ok(self.last)
     }
 
-    /// A repeated receipt, or one that names no message of this run, changes nothing.
-    pub fn hear_receipt(&mut self, id: &str, log: &mut RunLog, step: &mut Step<'_>) {
-        let mut open = self.open.iter();
-        if let Some(position) = open.position(|message| self.id(message.number) == id) {
-            let message = self.open.remove(position);
-            self.report(message, MessageState::Delivered, log, step);
-        }
+    /// Gives the message that is now delivered. A repeated receipt, or one that names no message of
+    /// this run, changes nothing.
+    pub fn hear_receipt(
+        &mut self,
+        id: &str,
+        log: &mut RunLog,
+        step: &mut Step<'_>,
+    ) -> Option<MessageNumber> {
+        let position = self
+            .open
+            .iter()
+            .position(|message| self.id(message.number) == id)?;
+        let message = self.open.remove(position);
+        self.report(message, MessageState::Delivered, log, step);
+        Some(message.number)
     }
 
     /// The run is ending. Call this once, before its terminal event, since tails stop there.
@@ -158,7 +170,11 @@ impl Inbox {
         MessageChange {
             message_id: self.id(message.number),
             state,
-            from: Sender::App,
+            from: if message.from_watchdog {
+                Sender::Watchdog
+            } else {
+                Sender::App
+            },
             interrupt: message.interrupt,
             content,
         }

@@ -20,6 +20,8 @@ pub(crate) struct Lifecycle {
     is_released: bool,
     /// The run failed because its agent could not be heard.
     is_given_up: bool,
+    /// When the run left the queue.
+    turn: Option<Timestamp>,
 }
 
 impl Lifecycle {
@@ -30,6 +32,10 @@ impl Lifecycle {
             stop: state.stop.clone(),
             is_released: state.agent.out_of_the_way,
             is_given_up: state.agent.given_up,
+            turn: state.turn.or(match state.stage {
+                Stage::Starting { since } | Stage::Active { since, .. } => Some(since),
+                _ => None,
+            }),
         }
     }
 
@@ -38,6 +44,7 @@ impl Lifecycle {
         state.stop.clone_from(&self.stop);
         state.agent.out_of_the_way = self.is_released;
         state.agent.given_up = self.is_given_up;
+        state.turn = self.turn;
         progress.updated_at = self.updated_at;
     }
 
@@ -68,6 +75,11 @@ impl Lifecycle {
             Stage::Starting { since } | Stage::Active { since, .. } => Some(since),
             _ => None,
         }
+    }
+
+    /// When it left the queue, also after its end.
+    pub fn turn(&self) -> Option<Timestamp> {
+        self.turn
     }
 
     /// Set while the run is active.
@@ -101,6 +113,7 @@ impl Lifecycle {
 
     pub fn leave_queue(&mut self, now: Timestamp) {
         self.stage = Stage::Starting { since: now };
+        self.turn = Some(now);
     }
 
     pub fn note_contact(&mut self, at: Timestamp) {

@@ -1,12 +1,12 @@
 //! A run's log: its counters, the work that its events leave open, and adding to it.
 
-use super::work::Work;
+use super::{repeats::Repeats, work::Work, work_event::WorkEvent};
 use crate::{
     engine::{
         config::Config,
         fault::{Fault, Result},
         json,
-        log::{AgentEvent, EventKind, ROW_BYTES, Row},
+        log::{AgentEvent, ROW_BYTES, Row},
         run::step::Step,
         store::format::{StoredProgress, StoredState},
         text::size,
@@ -24,9 +24,21 @@ pub(crate) struct RunLog {
     /// How many events the agent is known to have produced, while that is more than `offset`.
     written: Option<u64>,
     late_events: u64,
+    /// How many of the late events are the output of collecting.
+    collect_events: u64,
     /// A shut log takes no more of the agent's events.
     is_shut: bool,
     work: Work,
+    repeats: Repeats,
+}
+
+/// When an event came.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Arrival {
+    BeforeEnd,
+    Late,
+    /// Late, but expected: the agent is handing in its files.
+    WhileCollecting,
 }
 
 impl RunLog {
@@ -39,6 +51,8 @@ impl RunLog {
             late_events: progress.late_events,
             is_shut: state.log_shut,
             work: Work::restore(progress.work.clone()),
+            collect_events: progress.collect_events,
+            repeats: Repeats::restore(progress.repeats.clone()),
         }
     }
 
@@ -48,7 +62,9 @@ impl RunLog {
         progress.offset = self.offset;
         progress.written = self.written;
         progress.late_events = self.late_events;
+        progress.collect_events = self.collect_events;
         progress.work = self.work.stored();
+        progress.repeats = self.repeats.stored();
         state.log_shut = self.is_shut;
     }
 
@@ -72,6 +88,19 @@ impl RunLog {
         &self.work
     }
 
+    pub fn repeats(&self) -> &Repeats {
+        &self.repeats
+    }
+
+    pub fn forget_repeats(&mut self) {
+        self.repeats.forget();
+    }
+
+    /// Whether the agent has gone on working after the run's end.
+    pub fn has_late_output(&self) -> bool {
+        self.late_events > self.collect_events
+    }
+
     pub fn is_shut(&self) -> bool {
         self.is_shut
     }
@@ -82,6 +111,7 @@ impl RunLog {
 
     pub fn close_all_work(&mut self) {
         self.work = Work::default();
+        self.repeats = Repeats::default();
     }
 
     /// Notes that the agent has produced at least this many events.
@@ -140,16 +170,18 @@ impl RunLog {
         &mut self,
         event: &AgentEvent<'_>,
         upcoming: usize,
-        is_late: bool,
+        arrival: Arrival,
         step: &mut Step<'_>,
     ) {
         self.write(event.text, upcoming, step);
         self.offset += 1;
         self.written.take_if(|written| *written <= self.offset);
-        if is_late {
+        if arrival != Arrival::BeforeEnd {
             self.late_events += 1;
-        } else if let EventKind::Work(span, edge) = event.kind {
-            self.work.observe(span, edge, event.text, step.now);
+            self.collect_events += u64::from(arrival == Arrival::WhileCollecting);
+        } else if let Some(event) = WorkEvent::read(event) {
+            self.work.observe(&event, step.now);
+            self.repeats.observe(&event, step.now);
         }
     }
 

@@ -7,7 +7,7 @@ use crate::{
         message::Abilities,
         store::format::{StoredProgress, StoredState},
     },
-    protocol::{Agent, AgentExit, AgentState, ErrorCode, Timestamp},
+    protocol::{Agent, AgentExit, AgentState, ErrorCode, Processes, Timestamp},
 };
 
 #[derive(Clone)]
@@ -21,6 +21,7 @@ pub(crate) struct Presence {
     pinged_at: Option<Timestamp>,
     /// Before this time the agent may have been unable to reach the coordinator. It is not stored.
     audible_from: Timestamp,
+    processes: Option<Processes>,
 }
 
 #[derive(Clone)]
@@ -68,6 +69,7 @@ impl Presence {
             last_seen_at: progress.last_seen_at,
             pinged_at: None,
             audible_from: Timestamp::default(),
+            processes: agent.processes,
         }
     }
 
@@ -79,6 +81,7 @@ impl Presence {
         agent.linked = self.is_linked();
         agent.link_cut_at = self.link_cut_at();
         agent.exit = self.exit().cloned();
+        agent.processes = self.processes;
         progress.last_seen_at = self.last_seen_at;
     }
 
@@ -131,7 +134,23 @@ impl Presence {
             last_seen_at,
             exit: self.exit().cloned(),
             can: can.map(Abilities::words),
+            processes: self.processes,
         }
+    }
+
+    pub fn processes(&self) -> Option<Processes> {
+        self.processes
+    }
+
+    pub fn note_processes(&mut self, busy: bool, since: Timestamp) {
+        if self.processes.is_none_or(|known| known.busy != busy) {
+            self.processes = Some(Processes { busy, since });
+        }
+    }
+
+    /// Whether a `Runwarden-Instance` has claimed the run.
+    pub fn is_claimed(&self) -> bool {
+        self.instance.is_some()
     }
 
     pub fn check_claim(&self, instance: Option<&str>) -> Result<()> {
@@ -191,6 +210,7 @@ impl Presence {
 
     pub fn note_exit(&mut self, exit: AgentExit) {
         self.liveness = Liveness::Exited(exit);
+        self.processes = None;
     }
 
     pub fn open_link(&mut self) {

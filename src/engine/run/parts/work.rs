@@ -1,5 +1,6 @@
 //! Which tool calls, steps and subagents are open.
 
+use super::work_event::WorkEvent;
 use crate::{
     engine::{
         json,
@@ -8,7 +9,7 @@ use crate::{
     },
     protocol::{
         OpenWork, Timestamp, WorkKind,
-        ag_ui::{Edge, SUBAGENT_KEY, Span},
+        ag_ui::{Edge, Span},
     },
 };
 
@@ -43,19 +44,14 @@ impl Work {
         !self.listed.is_empty() || self.unlisted > 0
     }
 
-    /// Takes account of an event that opens or closes work of the kind `span`.
-    pub(super) fn observe(&mut self, span: Span, edge: Edge, event: &str, now: Timestamp) {
-        let name_key = if span == Span::Subagent {
-            "name"
-        } else {
-            "toolCallName"
-        };
-        // Some runners write `toolName`.
-        let [id, subagent, name, other_name] =
-            json::members(event, [span.key(), SUBAGENT_KEY, name_key, "toolName"])
-                .map(|text| text.filter(|text| *text != "null"))
-                .map(|text| text.map(|text| shorten(&json::plain(text))));
-        let name = name.or(other_name);
+    /// Takes account of an event that opens or closes work.
+    pub(super) fn observe(&mut self, event: &WorkEvent<'_>, now: Timestamp) {
+        let WorkEvent { span, edge, .. } = *event;
+        if edge == Edge::Content {
+            return;
+        }
+        let [id, subagent, name] = [event.id, event.subagent, event.name]
+            .map(|text| text.map(|text| shorten(&json::plain(text))));
         let subagent = if span == Span::Subagent {
             id.clone()
         } else {
