@@ -1,6 +1,6 @@
 //! The system's table of processes, read from `/proc`.
 
-use std::ffi::OsStr;
+use std::{ffi::OsStr, time::Duration};
 
 use procfs::process::{Process, all_processes};
 use rustix::process::{Pid, Signal, kill_process};
@@ -14,6 +14,10 @@ pub struct Entry {
     /// When it started, which tells it from a later process with the same pid.
     pub started: u64,
     pub name: String,
+    /// The processor time that it has used.
+    pub cpu: Duration,
+    /// The same for the children that it has waited for, and for theirs.
+    pub reaped_cpu: Duration,
 }
 
 /// A process that exits while the table is being read is left out.
@@ -35,8 +39,14 @@ fn read(process: &Process) -> Option<Entry> {
         parent: stat.ppid,
         session: stat.session,
         started: stat.starttime,
+        cpu: from_ticks(stat.utime + stat.stime),
+        reaped_cpu: from_ticks((stat.cutime + stat.cstime).unsigned_abs()),
         name: stat.comm,
     })
+}
+
+fn from_ticks(ticks: u64) -> Duration {
+    Duration::from_millis(ticks * 1000 / procfs::ticks_per_second())
 }
 
 impl Entry {

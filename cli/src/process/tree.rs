@@ -1,6 +1,14 @@
 //! This process's descendants, and which command each came from.
 
-use std::{collections::HashMap, io, process::Command, sync::Mutex, time::Duration};
+use std::{
+    collections::HashMap,
+    fs::File,
+    io,
+    os::{fd::AsFd, unix::fs::MetadataExt},
+    process::Command,
+    sync::Mutex,
+    time::Duration,
+};
 
 use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
@@ -24,11 +32,18 @@ pub struct Family {
     started: Option<u64>,
     /// Its value of [`FAMILY_VARIABLE`].
     mark: String,
+    /// The inode of the pipe that takes its stdout.
+    #[serde(skip)]
+    stdout: Option<u64>,
 }
 
 impl Family {
     pub fn pid(&self) -> i32 {
         self.leader
+    }
+
+    pub(super) fn stdout(&self) -> Option<u64> {
+        self.stdout
     }
 
     /// Whether the command or anything that it started is running, whoever its parent now is.
@@ -72,6 +87,7 @@ impl Tree {
             leader,
             started: table::find(leader).map(|entry| entry.started),
             mark: id,
+            stdout: process.child.stdout.as_ref().and_then(inode),
         };
         Ok((process, family))
     }
@@ -82,7 +98,7 @@ impl Tree {
     }
 
     /// The live members of a family. With `None`, every live descendant that is not kept.
-    fn members(&self, family: Option<&Family>) -> Vec<Entry> {
+    pub(super) fn members(&self, family: Option<&Family>) -> Vec<Entry> {
         let own = std::process::id().cast_signed();
         if !has_children() {
             return Vec::new();
@@ -152,6 +168,11 @@ impl Tree {
         let name = |process: Entry| format!("{} (pid {})", process.name, process.pid);
         self.members(None).into_iter().map(name).collect()
     }
+}
+
+fn inode(pipe: &impl AsFd) -> Option<u64> {
+    let pipe = File::from(pipe.as_fd().try_clone_to_owned().ok()?);
+    Some(pipe.metadata().ok()?.ino())
 }
 
 /// Whether this process has any children. Usually none are left, and the table need not be read.
