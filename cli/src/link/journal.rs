@@ -1,5 +1,5 @@
-//! The journal takes the run's events. It shows them on the screen, and stores them in the spool,
-//! from which the link sends them.
+//! The journal takes the run's events. It masks them, shows them on the screen, and stores them in
+//! the spool, from which the link sends them.
 
 use std::{
     sync::{
@@ -9,11 +9,12 @@ use std::{
     time::Duration,
 };
 
-use runwarden::protocol::Exit;
+use runwarden::protocol::{Exit, Json};
 use tokio::{sync::Notify, time::timeout};
 
 use crate::{
     events,
+    mask::{EventMasker, Masker},
     spool::Spool,
     sync::lock,
     terminal::{self, Screen},
@@ -24,6 +25,8 @@ const DISK_POLL: Duration = Duration::from_millis(250);
 pub struct Journal {
     spool: Mutex<Spool>,
     screen: Option<Screen>,
+    /// A kept spool has none, since its events are masked already.
+    masker: Mutex<Option<EventMasker>>,
     /// Wakes the link when there is more to send.
     changed: Notify,
     /// Wakes those who wait in [`Self::room`].
@@ -40,6 +43,7 @@ impl Journal {
         Self {
             spool: Mutex::new(spool),
             screen,
+            masker: Mutex::default(),
             changed: Notify::new(),
             released: Notify::new(),
             closed: AtomicBool::new(false),
@@ -53,8 +57,36 @@ impl Journal {
         lock(&self.spool)
     }
 
+    /// From now on, this masks the events, the exit, and all that this program says on stderr.
+    pub fn set_masker(&self, masker: Masker) {
+        terminal::mask_with(masker.clone());
+        *lock(&self.masker) = Some(EventMasker::new(masker));
+    }
+
+    /// For what goes to the coordinator beside the events.
+    pub fn mask_json(&self, value: &Json) -> Json {
+        match &*lock(&self.masker) {
+            Some(events) => events.masker().json(value),
+            None => value.clone(),
+        }
+    }
+
+    pub fn mask_text(&self, text: &str) -> String {
+        match &*lock(&self.masker) {
+            Some(events) => events.masker().text(text).into_owned(),
+            None => text.to_owned(),
+        }
+    }
+
     /// Adds events, one on each line.
-    pub fn write(&self, lines: Vec<u8>) {
+    pub fn write(&self, mut lines: Vec<u8>) {
+        if let Some(masker) = &mut *lock(&self.masker) {
+            lines = masker.mask(lines);
+        }
+        self.write_masked(lines);
+    }
+
+    fn write_masked(&self, lines: Vec<u8>) {
         if lines.is_empty() {
             return;
         }
@@ -123,7 +155,16 @@ impl Journal {
     }
 
     /// Ends the events. The exit is sent after the last of them.
-    pub fn seal(&self, exit: Exit) {
+    pub fn seal(&self, mut exit: Exit) {
+        let mut rest = Vec::new();
+        if let Some(events) = &mut *lock(&self.masker) {
+            rest = events.finish();
+            if let Some(error) = &mut exit.error {
+                error.code = events.masker().text(&error.code).into_owned();
+                error.message = events.masker().error(&error.message);
+            }
+        }
+        self.write_masked(rest);
         self.spool().manifest.exit = Some(exit);
         self.changed.notify_one();
     }

@@ -44,7 +44,8 @@ impl Relay {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await;
         let listener = listener.context("the MCP relay cannot listen on 127.0.0.1")?;
         let url = format!("http://{}/mcp", listener.local_addr()?);
-        let token = names::id();
+        // Masking holds back text that ends as the token begins, and little text ends in a Q.
+        let token = format!("Q{}", &names::id()[1..]);
 
         let (commands, inbox) = mpsc::unbounded_channel();
         let app = server::router(&token, commands.clone());

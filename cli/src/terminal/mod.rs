@@ -5,7 +5,7 @@ mod render;
 mod screen;
 mod text;
 
-use std::{fmt::Display, io::Write};
+use std::{fmt::Display, io::Write, sync::OnceLock};
 
 pub use content::content_text;
 pub use render::{CALL_EVENT, MESSAGE_EVENT, Renderer};
@@ -15,10 +15,24 @@ pub use text::one_line;
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
+use crate::mask::Masker;
+
+static MASKER: OnceLock<Masker> = OnceLock::new();
+
+/// From now on, [`say`] masks what it prints. A process supervises only one run, so it has only
+/// one masker.
+pub fn mask_with(masker: Masker) {
+    MASKER.get_or_init(|| masker);
+}
+
 /// Prints one line of this program's own on stderr. If stderr is closed or stuck, the line is
 /// dropped: a supervisor that blocked here could no longer stop its agent.
 pub fn say(message: impl Display) {
-    let line = format!("runwarden: {}\n", one_line(&message.to_string()));
+    let mut message = message.to_string();
+    if let Some(masker) = MASKER.get() {
+        message = masker.error(&message);
+    }
+    let line = format!("runwarden: {}\n", one_line(&message));
     let mut stderr = std::io::stderr();
     let patience = Timespec {
         tv_sec: 1,
