@@ -38,7 +38,7 @@ pub enum Command {
     Pull(pull::Args),
     /// Cancel a run
     Cancel(cancel::Args),
-    /// Give a live run more time
+    /// Give a live run more time, or change its budget and other settings
     Extend(extend::Args),
     /// Send a message to a run's agent; exit 0 once it is delivered, 1 if it never will be
     Say(say::Args),

@@ -144,8 +144,11 @@ impl Args {
         }
         let record = Outages::persist(async || self.target.record(client).await);
         let record = record.await?.value;
-        let why = match record.phase {
-            Phase::Ended => format!(
+        let why = match (record.phase, &record.retried_as) {
+            (_, Some(successor)) => {
+                format!("the run was lost before its agent took it; its retry {successor} gets it")
+            }
+            (Phase::Ended, _) => format!(
                 "the run ended ({}) before its agent took it",
                 word(&record.status)
             ),
@@ -161,9 +164,13 @@ impl Args {
 
 fn refused(error: ApiError) -> anyhow::Error {
     let why = if Messages::are_unknown(&error) {
-        "the message was not sent, since this coordinator is too old to take messages"
+        "the message was not sent, since this coordinator is too old to take messages".to_owned()
+    } else if let ApiError::Refused { reply, .. } = &error
+        && let Some(successor) = &reply.retried_as
+    {
+        format!("the run was lost and retried, so say it to {successor} instead")
     } else {
-        "the message was refused"
+        "the message was refused".to_owned()
     };
     anyhow::Error::new(error).context(why)
 }

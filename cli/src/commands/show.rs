@@ -1,14 +1,17 @@
 //! `runwarden show`.
 
-use runwarden::protocol::{Agent, Call, Json, Message, Timeout};
+use reqwest::Method;
+use runwarden::protocol::{
+    Agent, Artifacts, Call, ErrorCode, Json, Message, Phase, Timeout, scan::Node,
+};
 
 use crate::{
-    client::Client,
+    client::{self, ApiError, Client},
     people::{
         Messages, Target,
         explain::{Moment, now},
         output::{json_line, print, shorten, table, word},
-        waiting,
+        spending, waiting,
     },
     terminal::{content_text, one_line},
 };
@@ -16,6 +19,7 @@ use crate::{
 const VALUE_CHARS: usize = 400;
 /// How many of the newest messages are listed.
 const MOST_MESSAGES: usize = 20;
+const MOST_ARTIFACTS: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,7 +43,13 @@ impl Args {
             unanswered: &self.target.unanswered_calls(client).await?,
             now: now(),
         };
-        let mut rows = facts(&moment);
+        // An older coordinator has no rescue settings, and their defaults here would mislead.
+        let [nudges] = Node::pick_from(record.json.as_str(), ["nudges"]).unwrap_or_default();
+        let is_recent = !nudges.is_null();
+        let mut rows = facts(&moment, is_recent);
+        if is_recent {
+            rows.extend(self.artifact_rows(client).await?);
+        }
         rows.extend(message_rows(&Messages::all(&self.target, client).await?));
         rows.extend(
             moment
@@ -50,9 +60,40 @@ impl Args {
         let sentence = one_line(&moment.sentence());
         Ok(format!("{sentence}\n\n{}", table(&rows)))
     }
+
+    async fn artifact_rows(&self, client: &Client) -> Result<Vec<[String; 2]>, ApiError> {
+        let request = self.target.request(client, Method::GET, &["artifacts"]);
+        let Artifacts { artifacts, .. } = match client::fetch(request).await {
+            // A deployment without the bucket has no artifacts.
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    Some(ErrorCode::NotConfigured | ErrorCode::NotFound)
+                ) =>
+            {
+                return Ok(Vec::new());
+            }
+            reply => reply?,
+        };
+        let mut lines = Vec::new();
+        for artifact in artifacts.iter().take(MOST_ARTIFACTS) {
+            let name = shorten(&artifact.name, VALUE_CHARS);
+            lines.push(format!(
+                "{name} ({} bytes)",
+                spending::grouped(artifact.size)
+            ));
+        }
+        if let more @ 1.. = artifacts.len() - lines.len() {
+            lines.push(format!("… {more} more, which `pull` fetches too"));
+        }
+        Ok(lines
+            .into_iter()
+            .map(|line| ["artifact".into(), line])
+            .collect())
+    }
 }
 
-fn facts(moment: &Moment) -> Vec<[String; 2]> {
+fn facts(moment: &Moment, is_recent: bool) -> Vec<[String; 2]> {
     let record = moment.record;
     let mut rows = Vec::new();
     let mut add =
@@ -65,6 +106,14 @@ fn facts(moment: &Moment) -> Vec<[String; 2]> {
     add("phase", word(&record.phase));
     if let Some(error) = &record.error {
         add("error", format!("{}: {}", error.code, error.message));
+    }
+    for (name, run) in [
+        ("retry of", &record.retry_of),
+        ("retried as", &record.retried_as),
+    ] {
+        if let Some(run) = run {
+            add(name, run.to_string());
+        }
     }
     add("created", ago(record.started_at));
     match record.finished_at {
@@ -80,24 +129,57 @@ fn facts(moment: &Moment) -> Vec<[String; 2]> {
     if let Some(can) = record.agent.can.as_ref().filter(|can| !can.is_empty()) {
         add("can", can.join(", "));
     }
+    if let Some(state) = moment.processes().filter(|_| record.phase != Phase::Ended) {
+        add("commands", state);
+    }
     add("bridge", word(&record.bridge.state));
     for work in &record.watchdog.open {
         add(&word(&work.kind), moment.open(work));
     }
-    let limits = [
+    if let Some(cycle) = moment.repetition() {
+        add("loop", cycle);
+    }
+    for rule in &record.watchdog.rules {
+        add("warning", format!("{}: {}", rule.code, rule.message));
+    }
+    let mut limits = vec![
         Timeout::Stall,
         Timeout::Tool,
         Timeout::Heartbeat,
         Timeout::Run,
         Timeout::Warning,
     ];
-    let limits = limits.map(|timeout| format!("{} {}", timeout.name(), moment.limit(timeout)));
-    add("limits", limits.join(", "));
+    limits.extend(is_recent.then_some(Timeout::Collect));
+    let limit = |timeout: Timeout| format!("{} {}", timeout.name(), moment.limit(timeout));
+    add(
+        "limits",
+        limits.into_iter().map(limit).collect::<Vec<_>>().join(", "),
+    );
     add("on stall", word(&record.on_stall));
+    if is_recent {
+        add("on loop", word(&record.on_loop));
+        add(
+            "nudges",
+            format!("{} of {} used", record.nudges_used, record.nudges),
+        );
+        add("retries", record.retries.to_string());
+    }
+    if let Some(tokens) = spending::tokens(record) {
+        add("usage", tokens);
+    }
+    for model in spending::by_model(record) {
+        add("  model", model);
+    }
+    if let Some(cost) = spending::cost(record) {
+        add("cost", cost);
+    }
+    // An agent of one's own may report its usage in a shape of its own.
+    let other_usage = record.usage.as_ref();
+    let other_usage = other_usage.filter(|usage| !usage.as_str().starts_with('['));
     for (name, value) in [
         ("metadata", Some(&record.metadata)),
         ("result", record.result.as_ref()),
-        ("usage", record.usage.as_ref()),
+        ("usage", other_usage),
     ] {
         if let Some(value) = value.filter(|value| value.as_str() != "{}") {
             add(name, text(value));

@@ -73,7 +73,13 @@ impl Args {
             } else {
                 transcript.show(&frame.value).await?;
             }
-            match frame.value.record.map(|record| record.status) {
+            let ended = frame.value.record.as_ref();
+            if let Some(successor) = ended.and_then(|record| record.retried_as.as_ref()) {
+                say(format_args!(
+                    "the run was retried; to follow that: runwarden tail {successor}"
+                ));
+            }
+            match ended.map(|record| record.status) {
                 Some(Status::Completed) => return Ok(0),
                 Some(Status::Aborted) => return Ok(3),
                 Some(Status::Failed | Status::Running) => return Ok(1),
@@ -83,8 +89,14 @@ impl Args {
     }
 
     async fn explain_the_wait(&self, client: &Client) {
-        let record = self.target.record(client).await;
-        if record.is_ok_and(|record| record.value.bridge.state == BridgeState::Lingering) {
+        let Ok(record) = self.target.record(client).await else {
+            return;
+        };
+        if record.value.collecting {
+            say(
+                "the run has ended, and its agent is handing in its files; waiting (--no-late would not)",
+            );
+        } else if record.value.bridge.state == BridgeState::Lingering {
             say("the run has ended, but its agent may send more; waiting (--no-late would not)");
         }
     }

@@ -3,8 +3,8 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use runwarden::protocol::{
-    AgentState, BridgeState, Call, CallOrigin, CallState, Clock, Limit, OpenWork, Phase, Record,
-    Status, Timeout, Timestamp, WorkKind,
+    AgentState, BridgeState, CAN_INTERRUPT, Call, CallOrigin, CallState, Clock, Limit, OnStall,
+    OpenWork, Phase, Record, Status, Timeout, Timestamp, WorkKind,
 };
 
 use super::output::{shorten, span, word};
@@ -30,8 +30,14 @@ impl Moment<'_> {
                 Some("Cancelled, and waiting for the agent to stop".into()),
                 self.contact(),
             ],
-            Phase::Ended => vec![Some(self.outcome()), self.lingering()],
-            _ => vec![Some(self.work()), self.contact(), self.next_deadline()],
+            Phase::Ended => vec![Some(self.outcome()), self.successor(), self.lingering()],
+            _ => vec![
+                Some(self.work()),
+                self.processes().map(|state| format!("commands {state}")),
+                self.repetition().map(|cycle| format!("looping ({cycle})")),
+                self.contact(),
+                self.next_deadline(),
+            ],
         };
         parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
     }
@@ -106,6 +112,41 @@ impl Moment<'_> {
         format!("{name} open for {}", self.age(work.since))
     }
 
+    /// For example, "busy for 10m".
+    pub fn processes(&self) -> Option<String> {
+        let processes = self.record.agent.processes?;
+        let state = if processes.busy { "busy" } else { "idle" };
+        Some(format!("{state} for {}", self.age(processes.since)))
+    }
+
+    /// For example, "Edit, Bash, 12 times".
+    pub fn repetition(&self) -> Option<String> {
+        let repetition = self.record.repetition.as_ref()?;
+        let tools = shorten(&repetition.tools.join(", "), NAME_CHARS);
+        Some(format!("{tools}, {} times", repetition.times))
+    }
+
+    /// What a warning is about: its clock or, for a named rule, the rule that is due first.
+    fn cause(&self, clock: Clock) -> String {
+        let rules = self.record.watchdog.rules.iter();
+        match rules.min_by_key(|rule| rule.deadline) {
+            Some(rule) if clock == Clock::Custom => shorten(&rule.code, NAME_CHARS),
+            _ => word(&clock),
+        }
+    }
+
+    /// What the default watchdog does when a warning runs out.
+    fn consequence(&self, clock: Clock) -> &'static str {
+        let record = self.record;
+        let mut can = record.agent.can.iter().flatten();
+        let is_nudged = matches!(clock, Clock::Stall | Clock::Tool)
+            && record.on_stall == OnStall::Stop
+            && record.nudges_used < record.nudges
+            && record.agent.state == AgentState::Alive
+            && can.any(|ability| ability == CAN_INTERRUPT);
+        if is_nudged { "is interrupted" } else { "fails" }
+    }
+
     fn contact(&self) -> Option<String> {
         let last = self.record.agent.last_seen_at?;
         let what = match self.record.agent.state {
@@ -120,9 +161,14 @@ impl Moment<'_> {
         let left = |deadline: Timestamp| span(deadline.since(self.now));
         Some(match (self.clock(), self.record.watchdog.warned) {
             (Some((clock, Some(deadline))), true) => {
-                format!("warned ({}), fails in {}", word(&clock), left(deadline))
+                let consequence = self.consequence(clock);
+                format!(
+                    "warned ({}), {consequence} in {}",
+                    self.cause(clock),
+                    left(deadline)
+                )
             }
-            (Some((clock, None)), true) => format!("warned ({}), left to run", word(&clock)),
+            (Some((clock, None)), true) => format!("warned ({}), left to run", self.cause(clock)),
             (Some((_, Some(deadline))), false) => format!("warning in {}", left(deadline)),
             _ if self.unanswered.is_empty() => "no limit applies".into(),
             _ => "the watchdog is paused".into(),
@@ -134,12 +180,22 @@ impl Moment<'_> {
         let age = self.age(self.record.finished_at.unwrap_or(self.record.updated_at));
         match (status, error) {
             (Status::Aborted, _) => format!("Aborted {age} ago"),
-            (_, Some(error)) => format!("Failed {age} ago ({})", shorten(&error.code, NAME_CHARS)),
+            (_, Some(error)) => {
+                let code = shorten(&error.code, NAME_CHARS);
+                format!("Failed {age} ago ({code}){}", meaning(&error.code))
+            }
             _ => format!("Completed {age} ago"),
         }
     }
 
+    fn successor(&self) -> Option<String> {
+        Some(format!("retried as {}", self.record.retried_as.as_ref()?))
+    }
+
     fn lingering(&self) -> Option<String> {
+        if self.record.collecting {
+            return Some("the agent is handing in its files".into());
+        }
         let bridge = &self.record.bridge;
         let closes_at = bridge
             .closes_at
@@ -152,6 +208,16 @@ impl Moment<'_> {
 
     pub fn age(&self, of: Timestamp) -> String {
         span(self.now.since(of))
+    }
+}
+
+/// What to add to a failure's code, where that alone says too little.
+fn meaning(code: &str) -> &'static str {
+    match code {
+        "loop" => ": the agent kept repeating the same calls",
+        "over_budget" => ": it had spent its budget",
+        "secrets_unsupported" => ": its agent cannot take secrets, so update the supervisor",
+        _ => "",
     }
 }
 
@@ -271,6 +337,46 @@ pub mod tests {
                        "error": {"code": "stalled", "message": ""},
                        "bridge": {"state": "lingering", "closesAt": at(3540)}}),
                 "Failed 1m ago (stalled); the agent may still be there, so its tools work for 59m more",
+            ),
+        ] {
+            assert_eq!(sentence(changes, &[]), expected);
+        }
+    }
+
+    #[test]
+    fn rescues_and_their_failures_are_explained() {
+        let mut looping = nothing_open("custom", Some(at(50)), true);
+        looping["rules"] =
+            json!([{"clock": "custom", "code": "loop", "message": "", "deadline": at(50)}]);
+        let hung = |used: u32| {
+            json!({"nudges": 2, "nudgesUsed": used, "watchdog": watch("tool", 50, true), "agent": {
+                "state": "alive", "can": ["interrupt"], "processes": {"busy": false, "since": at(-600)},
+            }})
+        };
+        let failed = |code: &str, key: &str, value: Value| {
+            json!({"phase": "ended", "status": "failed", "finishedAt": at(-60),
+                   "error": {"code": code, "message": ""}, key: value})
+        };
+        for (changes, expected) in [
+            (
+                json!({"watchdog": looping, "repetition": {"tools": ["Edit", "Bash"], "times": 12}}),
+                "Quiet for 12m with nothing open; looping (Edit, Bash, 12 times); last heartbeat 4s ago; warned (loop), fails in 50s",
+            ),
+            (
+                hung(1),
+                "Bash open for 12m; commands idle for 10m; warned (tool), is interrupted in 50s",
+            ),
+            (
+                hung(2),
+                "Bash open for 12m; commands idle for 10m; warned (tool), fails in 50s",
+            ),
+            (
+                failed("over_budget", "collecting", json!(true)),
+                "Failed 1m ago (over_budget): it had spent its budget; the agent is handing in its files",
+            ),
+            (
+                failed("agent_lost", "retriedAs", json!("next")),
+                "Failed 1m ago (agent_lost); retried as next",
             ),
         ] {
             assert_eq!(sentence(changes, &[]), expected);

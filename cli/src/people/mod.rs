@@ -9,6 +9,8 @@ mod messages;
 mod outages;
 pub mod output;
 pub mod reference;
+pub mod settings;
+pub mod spending;
 mod target;
 pub mod waiting;
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use runwarden::protocol::{Json, RECEIPT_EVENT, scan::Node};
+use runwarden::protocol::{Json, PROCESSES_EVENT, RECEIPT_EVENT, USAGE_EVENT, scan::Node};
 
 use super::{
     content::content_text,
@@ -151,6 +151,15 @@ impl Renderer {
             "runwarden.warning" | "supervisor.warning" => {
                 format!("! {}: {}", text("code"), text("message"))
             }
+            // One comes with every model request, and `show` has the totals.
+            USAGE_EVENT => return,
+            PROCESSES_EVENT => {
+                let is_busy = value.get("busy").raw() == "true";
+                format!(
+                    "· its commands are {}",
+                    if is_busy { "busy" } else { "idle" }
+                )
+            }
             MESSAGE_EVENT => return self.message(value, out),
             // The coordinator's event follows, and says the same with the message's text.
             RECEIPT_EVENT if self.excerpts.contains_key(&*text("messageId")) => return,
@@ -204,6 +213,24 @@ fn clip_to(text: &str, most: usize) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_rescue_reads_in_plain_words_and_usage_does_not_break_a_line() {
+        let events = r#"{"type":"TEXT_MESSAGE_CONTENT","messageId":"m","delta":"Hel"}
+            {"type":"CUSTOM","name":"supervisor.usage","value":{"usage":[{"totalTokens":9}]}}
+            {"type":"TEXT_MESSAGE_CONTENT","messageId":"m","delta":"lo"}
+            {"type":"CUSTOM","name":"supervisor.processes","value":{"busy":false}}
+            {"type":"CUSTOM","name":"runwarden.warning","value":{"clock":"custom","code":"loop","message":"Bash repeats"}}
+            {"type":"CUSTOM","name":"runwarden.message","value":{"messageId":"n","state":"queued","from":"watchdog","interrupt":true,"content":"Bash was stopped"}}"#;
+        let mut renderer = Renderer::default();
+        let mut out = String::new();
+        events.lines().for_each(|e| renderer.render(e, &mut out));
+        assert_eq!(
+            out,
+            "Hello\n· its commands are idle\n! loop: Bash repeats\n\
+             » queued, from the watchdog, interrupting: Bash was stopped\n"
+        );
+    }
 
     #[test]
     fn a_run_reads_as_a_transcript() {

@@ -1,11 +1,12 @@
 //! Gets a run's URLs and tokens, by creating the run or by joining one.
 
-use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, env::VarError, path::PathBuf, time::Duration};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use reqwest::Method;
 use runwarden::protocol::{
-    CreateRun, Created, ErrorCode, IfBusy, Json, Limit, OnStall, Timeout, limits::MESSAGE_BYTES,
+    CreateRun, Created, ErrorCode, IfBusy, Json, Limit, OnStall, SecretValues, Timeout,
+    limits::MESSAGE_BYTES,
 };
 use serde_json::json;
 
@@ -13,6 +14,7 @@ use crate::{
     arguments::api_word,
     client::{self, Client},
     names,
+    people::settings::{self, Settings},
     supervisor::{Access, Origin},
     terminal::say,
     variables,
@@ -39,6 +41,11 @@ pub struct NewRun {
     /// queue, reject, interrupt or parallel
     #[arg(long, value_name = "ACTION", value_parser = api_word::<IfBusy>)]
     if_busy: Option<IfBusy>,
+    /// An environment variable to give it as a secret, whose value is then masked; may be repeated
+    #[arg(long, value_name = "NAME")]
+    secret: Vec<String>,
+    #[command(flatten)]
+    settings: Settings,
 }
 
 impl NewRun {
@@ -46,7 +53,7 @@ impl NewRun {
     pub fn join(&self, run_id: &str) -> anyhow::Result<Access> {
         ensure!(
             *self == Self::default(),
-            "{} joins a run that exists, so --thread, --metadata, --tools, --timeout, --on-stall and --if-busy do not apply",
+            "{} joins a run that exists, so the options for a new run (--thread, --timeout, --budget, --secret and the others) do not apply",
             variables::RUN_ID
         );
         let token = |name| {
@@ -72,6 +79,9 @@ impl NewRun {
                 .json(&body)
         };
         let created: Created = client::persist(request, patience).await.map_err(|error| {
+            if let Some(why) = settings::too_old(&error) {
+                return anyhow::anyhow!("cannot create a run: {why}");
+            }
             let hint = match error.kind() {
                 Some(ErrorCode::Unauthorized) => variables::API_KEY,
                 Some(_) => return anyhow::Error::new(error).context("cannot create a run"),
@@ -79,6 +89,11 @@ impl NewRun {
             };
             anyhow::Error::new(error).context(format!("cannot create a run (check {hint})"))
         })?;
+        if self.settings.retries > Some(0) {
+            say(
+                "warning: --retries has no effect here: only a run that a runner launches is retried",
+            );
+        }
         access(
             Origin::Created,
             created.run_id.as_str(),
@@ -103,11 +118,32 @@ impl NewRun {
         body.timeouts = Some(limits).filter(|limits| !limits.is_empty());
         body.on_stall = self.on_stall;
         body.if_busy = self.if_busy;
+        self.settings.add_to(&mut body)?;
+        if !self.secret.is_empty() {
+            let names = self.secret.iter().flat_map(|names| names.split(','));
+            let values = names.map(|name| secret(name.trim()));
+            body.secrets = Some(SecretValues(values.collect::<Result<_, _>>()?));
+        }
         if let Some(path) = &self.tools {
             let read = || anyhow::Ok(serde_json::from_slice(&std::fs::read(path)?)?);
             body.tools = read().with_context(|| format!("cannot read {}", path.display()))?;
         }
         Ok(body)
+    }
+}
+
+/// A variable's name and value. What is not a name may be a value, so no error repeats it.
+fn secret(name: &str) -> anyhow::Result<(String, String)> {
+    let is_name = name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    ensure!(
+        is_name,
+        "--secret takes the name of an environment variable, not a value, which others could read in the list of processes"
+    );
+    match std::env::var(name) {
+        Ok(value) if !value.is_empty() => Ok((name.to_owned(), value)),
+        Err(VarError::NotUnicode(_)) => bail!("--secret {name}: its value is not UTF-8"),
+        _ => bail!("--secret {name}: that variable is empty, or is not exported"),
     }
 }
 
