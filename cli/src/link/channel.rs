@@ -132,15 +132,16 @@ async fn carry_frames(
 
 fn frame(request: Request) -> Option<Message> {
     let head = |request| serde_json::to_string::<LinkRequest>(&request).ok();
-    Some(Message::text(match request {
-        Request::Ping => PING.to_owned(),
-        Request::Heartbeat { .. } => head(LinkRequest::Heartbeat)?,
-        Request::Exit(exit) => head(LinkRequest::Exit(exit))?,
+    Some(match request {
+        Request::Ping => Message::text(PING),
+        Request::Heartbeat { .. } => Message::text(head(LinkRequest::Heartbeat)?),
+        Request::Exit(exit) => Message::text(head(LinkRequest::Exit(exit))?),
         Request::Append { offset, events } => {
             let offset = Some(offset);
-            head(LinkRequest::Append { offset })? + "\n" + &into_text(events)
+            // The Worker copies a binary frame into wasm in one go, but text a character at a time.
+            Message::binary(head(LinkRequest::Append { offset })? + "\n" + &into_text(events))
         }
-    }))
+    })
 }
 
 /// Events are UTF-8 unless the spool was damaged on disk.
