@@ -6,8 +6,7 @@ use anyhow::{Context, bail};
 
 use crate::{
     arguments,
-    link::{Delivery, kept_spool},
-    spool::Spool,
+    link::{Delivery, kept_spool::Kept},
     terminal::say,
     variables,
 };
@@ -24,11 +23,9 @@ pub struct Args {
 
 impl Args {
     pub async fn execute(self) -> anyhow::Result<u8> {
-        let spool = Spool::open(self.folder)?;
-        let token = spool
-            .manifest
-            .agent_token
-            .clone()
+        let kept = Kept::open(self.folder)?;
+        let token = kept
+            .token()
             .or_else(|| variables::text(variables::AGENT_TOKEN));
         let token = token.with_context(|| {
             format!(
@@ -36,7 +33,7 @@ impl Args {
                 variables::AGENT_TOKEN
             )
         })?;
-        match kept_spool::deliver(spool, &token, self.timeout).await? {
+        match kept.deliver(&token, self.timeout).await? {
             Delivery::Done => say("the spool was sent, and is deleted"),
             Delivery::Refused(why) | Delivery::Stuck(why) => bail!("{why}; the spool is kept"),
         }
