@@ -1,4 +1,7 @@
-//! `runwarden.toml`: what to do before the agent, and which agent to start.
+//! `runwarden.toml`: what to do before the agent, which agent to start, and what to hand in after it.
+
+#[cfg(test)]
+mod tests;
 
 use std::{
     num::NonZeroU16,
@@ -11,7 +14,10 @@ use clap::ValueEnum;
 use runwarden::protocol::Limit;
 use serde::{Deserialize, Serialize};
 
-use crate::agents::{Agent, Cli, Format, Permissions};
+use crate::{
+    agents::{Agent, Cli, Format, Permissions},
+    collect::Pattern,
+};
 
 const FOREGROUND_TIMEOUT: Limit = Limit::After(Duration::from_secs(60));
 
@@ -31,9 +37,27 @@ pub struct Config {
     #[serde(rename = "command")]
     pub commands: Vec<Command>,
     agent: Option<ChosenAgent>,
-    /// The folder that the file is in.
+    pub finish: Option<String>,
+    pub artifacts: Vec<Pattern>,
+    pub diff: bool,
+    checkpoint: Option<Limit>,
+    /// The file that it was read from.
     #[serde(skip)]
-    pub folder: Option<PathBuf>,
+    pub path: Option<PathBuf>,
+}
+
+/// The options of `run` and `serve` that add to what the config file hands in.
+#[derive(Clone, Default, clap::Args, Serialize, Deserialize)]
+pub struct FileOptions {
+    /// Upload the files that match, such as 'out/**/*.mp4', however the run ends; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    artifact: Vec<Pattern>,
+    /// Upload changes.patch: all that changed in the folder since the agent started
+    #[arg(long)]
+    diff: bool,
+    /// Save the folder and the conversation this often, such as 5m, and at the end; or none
+    #[arg(long, value_name = "DURATION")]
+    checkpoint: Option<Limit>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -49,6 +73,30 @@ pub struct Command {
 }
 
 impl Config {
+    pub fn with(mut self, options: FileOptions) -> Self {
+        self.artifacts.extend(options.artifact);
+        self.diff |= options.diff;
+        self.checkpoint = options.checkpoint.or(self.checkpoint);
+        self
+    }
+
+    /// The folder that the file is in.
+    pub fn folder(&self) -> Option<PathBuf> {
+        Some(self.path.as_ref()?.parent()?.to_owned())
+    }
+
+    pub fn checkpoint_interval(&self) -> Option<Duration> {
+        self.checkpoint?.duration()
+    }
+
+    /// Whether a run has anything to do once its agent has gone.
+    pub fn collects(&self) -> bool {
+        self.finish.is_some()
+            || !self.artifacts.is_empty()
+            || self.diff
+            || self.checkpoint_interval().is_some()
+    }
+
     /// Its agent and that agent's permissions, for which `flag` takes the place of the file's own.
     pub fn agent(&self, flag: Option<Permissions>) -> Option<(Agent, Permissions)> {
         let chosen = self.agent.as_ref()?;
@@ -140,10 +188,9 @@ impl Source {
         let mut config: Config = toml::from_str(&text).map_err(|error| {
             let (index, why) = wrong_brackets(&text).unwrap_or_else(|| {
                 let before = text.bytes().take(error.span().map_or(0, |span| span.start));
-                (
-                    before.filter(|byte| *byte == b'\n').count(),
-                    error.message(),
-                )
+                let index = before.filter(|byte| *byte == b'\n').count();
+                let line = text.lines().nth(index).unwrap_or_default();
+                (index, advice(line, error.message()))
             });
             anyhow!("{path}, line {}: {why}", index + 1)
         })?;
@@ -159,7 +206,7 @@ impl Source {
                 "{path}: the command {run:?} has `keep`, which needs `background = true`"
             );
         }
-        config.folder = self.path.parent().map(Path::to_owned);
+        config.path = Some(self.path.clone());
         Ok(config)
     }
 }
@@ -176,81 +223,24 @@ fn wrong_brackets(text: &str) -> Option<(usize, &'static str)> {
         })
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn parse(text: &str) -> anyhow::Result<Config> {
-        let source = Source {
-            path: "/c/runwarden.toml".into(),
-            text: text.to_owned(),
-        };
-        source.parse()
-    }
-
-    #[test]
-    fn an_unset_timeout_none_and_a_duration_are_three_things() {
-        for (keys, limit) in [
-            ("", "1m"),
-            ("timeout = 'none'", "none"),
-            ("timeout = '10m'", "10m"),
-            ("background = true", "none"),
-            ("background = true\ntimeout = '60s'", "1m"),
-        ] {
-            let config = parse(&format!("[[command]]\nrun = 'x'\n{keys}")).unwrap();
-            assert_eq!(config.commands[0].limit().to_string(), limit, "{keys}");
-        }
-    }
-
-    #[test]
-    fn a_file_from_windows_gives_the_shell_plain_lines() {
-        let config = parse("\u{feff}setup = '''\r\ncd app\r\nmake\r\n'''\r\n").unwrap();
-        assert_eq!(config.setup.unwrap(), "cd app\nmake\n");
-    }
-
-    #[test]
-    fn an_agents_words_may_be_in_any_case_and_the_flag_wins() {
-        for keys in ["name = 'Gemini'", "run = 'x'\nformat = 'ACP'"] {
-            let config = parse(&format!("[agent]\n{keys}\npermissions = ' Ask'")).unwrap();
-            let (agent, permissions) = config.agent(None).unwrap();
-            assert_eq!(
-                (agent.format(), permissions),
-                (Format::Acp, Permissions::Ask)
-            );
-            let (_, permissions) = config.agent(Some(Permissions::Deny)).unwrap();
-            assert_eq!(permissions, Permissions::Deny);
-        }
-    }
-
-    #[test]
-    fn a_mistake_is_named_with_its_place() {
-        for (text, expected) in [
-            ("\nsetpu = 'x'", "line 2: unknown field `setpu`"),
-            (
-                "[[command]]\nrun = 'x'\ntimeout = 60",
-                "line 3: invalid type",
-            ),
-            ("[[command]]\nrun = 'x'\ntimeout = '0s'", r#"such as "90s""#),
-            ("[[command]]\nrun = 'x'\nport = 0", "line 3"),
-            (
-                "[[command]]\nrun = 'x'\nkeep = true",
-                "needs `background = true`",
-            ),
-            ("[agent]\nname = 'claude'\nrun = 'x'", "either `name`"),
-            (
-                "[agent]\nname = 'codex'\npermissions = 'yes'",
-                "line 3: \"yes\" is not one of deny, ask, allow",
-            ),
-            ("setup = ", "line 1"),
-            ("\r\n[command]\r\nrun = 'x'", "line 2: write [[command]]"),
-            ("[[agent]]\nrun = 'x'", "write [agent]"),
-            ("agent = 'claude'", "an [agent] table with `name`"),
-        ] {
-            let error = parse(text).unwrap_err().to_string();
-            assert!(
-                error.contains(expected) && error.starts_with("/c/"),
-                "{error}"
-            );
-        }
+/// Says what to write instead of `line`, where the TOML parser's `message` does not.
+fn advice<'a>(line: &str, message: &'a str) -> &'a str {
+    let key = line.split('=').next().unwrap_or_default().trim();
+    let is_of_file = [
+        "setup",
+        "mcp_packages",
+        "start",
+        "finish",
+        "artifacts",
+        "diff",
+        "checkpoint",
+    ]
+    .contains(&key);
+    if is_of_file && message.starts_with("unknown field") {
+        "this key goes above the first table, since a key below [agent] or [[command]] is a part of it"
+    } else if key == "artifacts" && message.ends_with("expected a sequence") {
+        r#"write a list, such as artifacts = ["out/*"]"#
+    } else {
+        message
     }
 }

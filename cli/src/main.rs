@@ -43,8 +43,7 @@ struct Cli {
     verbose: bool,
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> ExitCode {
+fn main() -> ExitCode {
     let cli = Cli::try_parse().unwrap_or_else(|error| {
         let mut words = std::env::args_os().skip(1);
         let subcommand = words.find(|word| !word.as_encoded_bytes().starts_with(b"-"));
@@ -66,11 +65,21 @@ async fn main() -> ExitCode {
     if cli.verbose {
         terminal::enable_verbose();
     }
-    ExitCode::from(match cli.command.execute().await {
+    ExitCode::from(match execute(cli.command) {
         Ok(code) => code,
         Err(error) => {
             terminal::say(format_args!("{error:#}"));
             OWN_FAILURE
         }
     })
+}
+
+fn execute(command: commands::Command) -> anyhow::Result<u8> {
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let exit_code = runtime.block_on(command.execute());
+    // Work on files that has been given up, such as packing a checkpoint, must not hold up the exit.
+    runtime.shutdown_background();
+    exit_code
 }

@@ -18,6 +18,7 @@ pub const WITHHELD: [&str; 6] = [
     RUNNER_SECRET,
 ];
 pub const METADATA: &str = "RUNWARDEN_METADATA";
+pub const OUTCOME: &str = "RUNWARDEN_OUTCOME";
 
 /// The code of the warning about a bad value.
 pub const INVALID: &str = "variable.invalid";

@@ -15,7 +15,7 @@ use anyhow::{Context, bail, ensure};
 use crate::{
     agents::{Agent, Cli, Conversation, Format, Permissions, PromptSource},
     arguments::duration,
-    config::{Config, Source},
+    config::{Config, FileOptions, Source},
     files, names, process,
     supervisor::{Job, SPOOLS, Tuning, supervise},
     variables,
@@ -46,7 +46,7 @@ pub struct Args {
     /// Continue the agent CLI's conversation that has this id
     #[arg(long, value_name = "ID")]
     resume: Option<String>,
-    /// The stages before the agent [default: runwarden.toml, if there is one]
+    /// The stages before the agent, and what to hand in after it [default: runwarden.toml, if there is one]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Where the spool and the logs of background commands go [default: ~/.local/state/runwarden]
@@ -58,6 +58,8 @@ pub struct Args {
     /// How long to try for the first contact with the coordinator
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = duration)]
     connect_timeout: Duration,
+    #[command(flatten)]
+    file_options: FileOptions,
     #[command(flatten)]
     tuning: Tuning,
     /// The command to supervise or, with --agent, more arguments for the agent
@@ -117,7 +119,8 @@ impl Args {
         };
         supervise(Job {
             access,
-            config,
+            instance: names::id(),
+            config: config.with(self.file_options),
             agent,
             permissions,
             task,

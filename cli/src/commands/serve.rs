@@ -3,13 +3,14 @@
 use std::{num::NonZeroUsize, path::PathBuf, sync::Arc};
 
 use anyhow::Context;
+use runwarden::protocol::Limit;
 use tokio::net::TcpListener;
 
 use crate::{
     agents::Permissions,
-    config::Source,
+    config::{FileOptions, Source},
     process::{self, Interrupts},
-    runner::{self, Runner},
+    runner::{self, Runner, Settings},
     supervisor::Tuning,
     sync,
     terminal::say,
@@ -33,6 +34,11 @@ pub struct Args {
     /// What becomes of the agent's own permission prompts [default: the config's, or deny]
     #[arg(long, value_enum, ignore_case = true)]
     permissions: Option<Permissions>,
+    /// Delete a thread's folder and logs once it has been idle this long, such as 7d
+    #[arg(long, value_name = "DURATION", default_value = "none")]
+    delete_idle_after: Limit,
+    #[command(flatten)]
+    file_options: FileOptions,
     #[command(flatten)]
     tuning: Tuning,
 }
@@ -63,10 +69,13 @@ impl Args {
             .context(variables::RUNNER_SECRET)?;
         let runner = Arc::new(Runner::open(
             &self.dir,
-            config,
-            self.permissions,
-            self.max_runs.get(),
-            self.tuning,
+            Settings {
+                config,
+                permissions: self.permissions,
+                file_options: self.file_options,
+                max_runs: self.max_runs.get(),
+                tuning: self.tuning,
+            },
         )?);
         let mut interrupts = Interrupts::listen()?;
         let listener = TcpListener::bind(&self.listen).await;
@@ -78,8 +87,11 @@ impl Args {
 
         let _server = sync::spawn(runner::serve(listener, secrets, Arc::clone(&runner)));
         let _resender = sync::spawn(Arc::clone(&runner).resend_spools());
+        let idle_limit = self.delete_idle_after.duration();
+        let _sweeper = idle_limit.map(|limit| sync::spawn(Arc::clone(&runner).delete_idle(limit)));
         interrupts.next().await;
-        // Each further signal is passed on to the supervisors, where it cuts the grace short.
+        // There is no limit here, since each supervisor has its own, and has work to hand in. Each
+        // further signal is passed on to them, where it cuts the grace or the collecting short.
         loop {
             tokio::select! {
                 () = runner.stop() => return Ok(0),

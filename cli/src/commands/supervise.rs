@@ -9,5 +9,8 @@ pub async fn execute() -> anyhow::Result<u8> {
     process::hide_memory()?;
     let order: Order =
         serde_json::from_reader(std::io::stdin().lock()).context("no order from serve")?;
-    supervise(order.into_job()?).await
+    let history = order.history()?;
+    let exit_code = supervise(order.into_job()?).await;
+    history.touch();
+    exit_code
 }

@@ -10,10 +10,11 @@ use anyhow::{Context, ensure};
 use runwarden::protocol::Launch;
 use serde::{Deserialize, Serialize};
 
+use super::history::History;
 use crate::{
     agents::{self, Agent, Conversation, Permissions, PromptSource},
     client,
-    config::Source,
+    config::{FileOptions, Source},
     files, names,
     supervisor::{Access, Job, Memory, Origin, Tuning},
 };
@@ -30,6 +31,10 @@ pub struct Order {
     pub config: Source,
     /// The flag, which takes the place of the config's own setting.
     pub permissions: Option<Permissions>,
+    #[serde(default)]
+    pub file_options: FileOptions,
+    #[serde(default = "names::id")]
+    pub instance: String,
     pub state: PathBuf,
     pub tuning: Tuning,
     /// Whether the thread's working folder had to be created for this run.
@@ -63,6 +68,11 @@ impl Order {
             .map(Some)
     }
 
+    pub fn history(&self) -> anyhow::Result<History> {
+        let launch: Launch = serde_json::from_str(&self.launch)?;
+        Ok(History::of(&self.state, &names::hash(&launch.thread_id)))
+    }
+
     pub fn into_job(self) -> anyhow::Result<Job> {
         let launch: Launch = serde_json::from_str(&self.launch)?;
         let config = self.config.parse()?;
@@ -88,7 +98,8 @@ impl Order {
             resume,
             lost_conversation,
             conversation_file: Some(file),
-            config,
+            instance: self.instance,
+            config: config.with(self.file_options),
             agent,
             permissions,
             task: PromptSource::Launch(self.launch),

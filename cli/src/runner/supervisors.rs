@@ -5,6 +5,7 @@
 //! would start twice, because the coordinator accepts only one supervisor's claim.
 
 use std::{
+    collections::HashSet,
     fs::{self, File},
     io::Write,
     path::{Path, PathBuf},
@@ -13,7 +14,7 @@ use std::{
         Arc, Mutex,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use anyhow::Context;
@@ -21,32 +22,45 @@ use runwarden::protocol::Launch;
 use tokio::task::JoinHandle;
 use tracing::{Level, debug};
 
-use super::order::{self, Order};
+use super::{
+    history::History,
+    idle::{self, Sweep},
+    order::{self, Order},
+};
 use crate::{
     agents::Permissions,
     client::Doubt,
-    config::Source,
+    config::{FileOptions, Source},
     files,
     link::{Delivery, kept_spool},
     names,
     process::{Process, Reaper},
-    spool::Spool,
     supervisor::{SPOOLS, Tuning},
     sync::lock,
     terminal::say,
     variables,
 };
 
-const RUNS: &str = "runs";
+pub const RUNS: &str = "runs";
+pub const THREADS: &str = "threads";
 const RESEND_INTERVAL: Duration = Duration::from_secs(5);
+/// The bounds of the time between two looks for idle threads.
+const SHORTEST_SWEEP: Duration = Duration::from_millis(250);
+const LONGEST_SWEEP: Duration = Duration::from_secs(600);
+
+/// What `serve` was started with.
+pub struct Settings {
+    pub config: Source,
+    pub permissions: Option<Permissions>,
+    pub file_options: FileOptions,
+    pub max_runs: usize,
+    pub tuning: Tuning,
+}
 
 pub struct Runner {
     folder: PathBuf,
     program: PathBuf,
-    config: Source,
-    permissions: Option<Permissions>,
-    max_runs: usize,
-    tuning: Tuning,
+    settings: Settings,
     reaper: Reaper,
     supervisors: Mutex<Vec<Process>>,
     is_stopping: AtomicBool,
@@ -62,13 +76,7 @@ pub enum Admission {
 }
 
 impl Runner {
-    pub fn open(
-        folder: &Path,
-        config: Source,
-        permissions: Option<Permissions>,
-        max_runs: usize,
-        tuning: Tuning,
-    ) -> anyhow::Result<Self> {
+    pub fn open(folder: &Path, settings: Settings) -> anyhow::Result<Self> {
         let folder = std::path::absolute(folder)?;
         for name in [RUNS, SPOOLS, order::CONVERSATIONS] {
             files::create_folder(&folder.join(name))?;
@@ -80,10 +88,7 @@ impl Runner {
             })?,
             folder,
             program: std::env::current_exe()?,
-            config,
-            permissions,
-            max_runs,
-            tuning,
+            settings,
             reaper: Reaper::start()?,
             supervisors: Mutex::default(),
             is_stopping: AtomicBool::new(false),
@@ -94,10 +99,8 @@ impl Runner {
     /// share one thread, so two launches cannot interleave in here.
     pub fn admit(&self, launch: &Launch, body: String) -> anyhow::Result<Admission> {
         let live = self.live_runs()?;
-        let path = self
-            .folder
-            .join(RUNS)
-            .join(names::hash(launch.run_id.as_str()));
+        let run = names::hash(launch.run_id.as_str());
+        let path = self.folder.join(RUNS).join(&run);
         let Some(run_lock) = files::try_lock(&path)? else {
             return Ok(Admission::Repeat);
         };
@@ -106,23 +109,25 @@ impl Runner {
                 "this runner is shutting down".to_owned(),
             ));
         }
-        if live >= self.max_runs {
+        if live >= self.settings.max_runs {
             return Ok(Admission::Refused(format!(
                 "this runner has {live} runs, the limit of --max-runs"
             )));
         }
-        let workspace = self
-            .folder
-            .join("threads")
-            .join(names::hash(&launch.thread_id));
+        let thread = names::hash(&launch.thread_id);
+        let instance = names::id();
+        History::of(&self.folder, &thread).add(&run, &instance)?;
+        let workspace = self.folder.join(THREADS).join(thread);
         let has_new_folder = !workspace.exists();
         files::create_folder(&workspace)?;
         let order = serde_json::to_vec(&Order {
             launch: body,
-            config: self.config.clone(),
-            permissions: self.permissions,
+            config: self.settings.config.clone(),
+            permissions: self.settings.permissions,
+            file_options: self.settings.file_options.clone(),
+            instance,
             state: self.folder.clone(),
-            tuning: self.tuning,
+            tuning: self.settings.tuning,
             has_new_folder,
         })?;
         let mut command = Command::new(&self.program);
@@ -178,6 +183,30 @@ impl Runner {
         futures_util::future::join_all(exits).await;
     }
 
+    /// Deletes the folders and logs of the threads that have been idle for `limit`, from now on.
+    pub async fn delete_idle(self: Arc<Self>, limit: Duration) {
+        let config = self.settings.config.parse().unwrap_or_default();
+        let sweep = Sweep {
+            folder: &self.folder,
+            config: &config,
+            limit,
+        };
+        let mut said = HashSet::new();
+        loop {
+            // The sweep is not async, so no launch can come between its checks and its renames.
+            let mut problems = sweep.move_to_trash(SystemTime::now());
+            let folder = self.folder.clone();
+            let emptied = tokio::task::spawn_blocking(move || idle::empty_trash(&folder));
+            problems.extend(emptied.await.unwrap_or_default());
+            for problem in problems.iter().map(|problem| format!("{problem:#}")) {
+                if said.insert(problem.clone()) {
+                    say(format_args!("warning: {problem}"));
+                }
+            }
+            tokio::time::sleep((limit / 4).clamp(SHORTEST_SWEEP, LONGEST_SWEEP)).await;
+        }
+    }
+
     /// Delivers the spools that supervisors kept because the coordinator was away.
     pub async fn resend_spools(self: Arc<Self>) {
         // The coordinator has refused these, so they are not tried again.
@@ -191,16 +220,13 @@ impl Runner {
                 if hopeless.contains(&folder) {
                     continue;
                 }
-                let Some((spool, token)) = Spool::open_kept(folder.clone()) else {
-                    continue;
-                };
-                match kept_spool::deliver(spool, &token, 2 * Doubt::HOLD)
+                match kept_spool::resend(&folder, 2 * Doubt::HOLD)
                     .await
                     .map_err(|error| format!("{error:#}"))
                 {
-                    Ok(Delivery::Done) => say(format_args!("sent {}", folder.display())),
-                    Ok(Delivery::Stuck(_)) => {}
-                    Ok(Delivery::Refused(why)) | Err(why) => {
+                    Ok(Some(Delivery::Done)) => say(format_args!("sent {}", folder.display())),
+                    Ok(None | Some(Delivery::Stuck(_))) => {}
+                    Ok(Some(Delivery::Refused(why))) | Err(why) => {
                         say(format_args!("cannot send {}: {why}", folder.display()));
                         hopeless.push(folder);
                     }

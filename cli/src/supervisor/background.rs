@@ -17,6 +17,7 @@ use tokio::{
 };
 
 use super::{
+    job::LOGS,
     kept_commands::{Note, Server},
     machine::{Background, Started},
 };
@@ -42,7 +43,7 @@ impl BackgroundCommands {
     pub fn new(state: &Path, instance: &str, tree: Arc<Tree>, journal: Arc<Journal>) -> Self {
         Self {
             state: state.to_owned(),
-            logs: state.join("logs").join(instance),
+            logs: state.join(LOGS).join(instance),
             tree,
             journal,
             watchers: Vec::new(),
@@ -50,10 +51,9 @@ impl BackgroundCommands {
     }
 
     pub fn start(&mut self, settings: Background, mut command: Command) -> anyhow::Result<Started> {
-        let note = settings
-            .keep
-            .then(|| Note::of(&self.state, settings.number, &settings.line));
-        let note = note.transpose()?;
+        let place = settings.keep.then(std::env::current_dir).transpose()?;
+        let note =
+            place.map(|place| Note::of(&self.state, &place, settings.number, &settings.line));
         if let Some(server) = note.as_ref().and_then(Note::running) {
             return Ok(Started {
                 pid: server.family.pid(),

@@ -1,24 +1,24 @@
 //! This supervisor's hold on its run: from the first contact until the exit is delivered.
 
-use std::{io::IsTerminal, sync::Arc, time::Duration};
+use std::{cell::Cell, future::pending, io::IsTerminal, sync::Arc, time::Duration};
 
 use anyhow::{Context, bail, ensure};
 use runwarden::protocol::{
-    Assignment, CAN_INTERRUPT, CAN_MESSAGE, Json, Phase, Record, Status, Timeout,
+    Assignment, CAN_COLLECT, CAN_INTERRUPT, CAN_MESSAGE, CAN_SECRETS, Phase, Record, Retry,
+    SecretValues, Status, Timeout,
 };
 use tokio::time::Instant;
 
 use super::{
     contact,
     job::{Job, SPOOLS},
-    machine::{Counts, Ending, Failure, Halt, OVERRUN},
+    machine::{Counts, Ending, Failure, Halt, OVERRUN, RecordedEnd, Storage},
     requests::Requests,
 };
 use crate::{
     agents::HostTools,
     client::Client,
     link::{Delivery, Endpoint, Journal, Link, Standing, kept_spool},
-    names,
     process::Interrupts,
     spool::{Manifest, Spool},
     terminal::{Screen, say},
@@ -30,13 +30,13 @@ const SCREEN_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Claim<'a> {
     job: &'a Job,
-    /// The record as it was before the claim.
-    record: Record,
-    messages: Json,
-    host_tools: Vec<String>,
+    /// Its record is as it was before the claim.
+    assignment: Assignment,
     journal: Arc<Journal>,
     requests: Requests,
     link: Link,
+    /// Whether every event up to the terminal one is known to be stored.
+    is_outcome_stored: Cell<bool>,
 }
 
 impl<'a> Claim<'a> {
@@ -49,33 +49,25 @@ impl<'a> Claim<'a> {
     ) -> anyhow::Result<Self> {
         let client = Client::new(job.access.agent_url.clone(), Some(&job.access.agent_token));
         let client = client.context(variables::AGENT_TOKEN)?;
-        let Assignment {
-            run: record,
-            messages,
-            tools: host_tools,
-            ..
-        } = tokio::select! {
+        let assignment = tokio::select! {
             assignment = contact::assignment(job, &client, bridge) => assignment?,
             _ = interrupts.next() => bail!("interrupted before the run was claimed"),
         };
+        let record = &assignment.run;
         ensure!(
             record.phase != Phase::Ended,
             "the run {} has already ended",
             record.run_id
         );
 
-        let instance = names::id();
+        let instance = job.instance.clone();
         let manifest = Manifest::new(job.access.agent_url.to_string(), instance.clone());
         let spool = Spool::create(job.state.join(SPOOLS).join(&instance), manifest)?;
         let journal = Arc::new(Journal::new(spool, (!job.quiet).then(Screen::start)));
         let endpoint = Endpoint {
             client,
             instance,
-            can: if job.agent.is_two_way() {
-                vec![CAN_MESSAGE, CAN_INTERRUPT]
-            } else {
-                Vec::new()
-            },
+            can: abilities(job),
         };
         let link = Link::start(
             endpoint.clone(),
@@ -94,18 +86,12 @@ impl<'a> Claim<'a> {
         say(format_args!("run {}", record.run_id));
         Ok(Self {
             job,
-            record,
-            messages,
-            host_tools,
+            assignment,
             journal,
             requests: Requests { endpoint },
             link,
+            is_outcome_stored: Cell::new(false),
         })
-    }
-
-    /// The name under which this supervisor has claimed the run.
-    pub fn instance(&self) -> &str {
-        &self.requests.endpoint.instance
     }
 
     pub fn link(&self) -> &Link {
@@ -113,17 +99,45 @@ impl<'a> Claim<'a> {
     }
 
     pub fn record(&self) -> &Record {
-        &self.record
+        &self.assignment.run
+    }
+
+    pub fn retry(&self) -> Option<&Retry> {
+        self.assignment.retry.as_ref()
+    }
+
+    pub fn storage(&self) -> Storage {
+        match self.assignment.files {
+            Some(true) => Storage::Ready,
+            Some(false) => Storage::Unbound,
+            None => Storage::TooOld,
+        }
+    }
+
+    /// Fetches the run's secrets, through any outage. An error says why the run must end instead.
+    pub async fn secrets(&self, interrupts: &mut Interrupts) -> Result<SecretValues, Halt> {
+        if self.assignment.secrets.is_empty() {
+            return Ok(SecretValues::default());
+        }
+        tokio::select! {
+            biased;
+            halt = self.halted() => Err(halt),
+            number = interrupts.next() => Err(Halt::Signal(number)),
+            reply = self.requests.secrets() => reply.map(|reply| reply.secrets).map_err(|why| {
+                let message = format!("cannot fetch the run's secrets: {why}");
+                Halt::Failure(Failure::of_supervisor("secrets_unavailable", message))
+            }),
+        }
     }
 
     pub fn host_tools(&self) -> HostTools {
         // A coordinator that has no inbox is also too old to name the tools.
-        HostTools(self.has_inbox().then(|| self.host_tools.clone()))
+        HostTools(self.has_inbox().then(|| self.assignment.tools.clone()))
     }
 
     /// The run's messages, as a JSON array.
     pub fn messages(&self) -> &str {
-        self.messages.as_str()
+        self.assignment.messages.as_str()
     }
 
     pub fn journal(&self) -> &Arc<Journal> {
@@ -139,7 +153,7 @@ impl<'a> Claim<'a> {
         {
             let Record {
                 run_id, thread_id, ..
-            } = &self.record;
+            } = self.record();
             say(format_args!("run {run_id} is queued on thread {thread_id}"));
         }
         let is_turn = |phase| matches!(phase, Phase::Starting | Phase::Active).then_some(());
@@ -150,7 +164,7 @@ impl<'a> Claim<'a> {
 
     /// The run's `grace` as it was before the claim. A stop brings the present one.
     pub fn grace(&self) -> Duration {
-        let limit = self.record.timeouts.get(Timeout::Grace);
+        let limit = self.record().timeouts.get(Timeout::Grace);
         limit.duration().unwrap_or_default()
     }
 
@@ -160,6 +174,43 @@ impl<'a> Claim<'a> {
         tokio::select! {
             halt = self.link.when(of_link) => halt,
             why = self.journal.failed() => Halt::Failure(Failure::of_supervisor("spool_failed", why)),
+        }
+    }
+
+    /// Whether the run was cancelled by force, so that it takes no more files.
+    pub fn is_forced(&self) -> bool {
+        self.link.ack().is_some_and(|ack| ack.forced)
+    }
+
+    /// Waits until the coordinator wants nothing more of the run, as after a forced cancel.
+    pub async fn dismissed(&self) {
+        let is_shut = |standing: &Standing| {
+            let is_forced = standing.ack.as_ref().is_some_and(|ack| ack.forced);
+            is_forced || standing.closed.is_some() || standing.end.is_some()
+        };
+        self.link
+            .when(|standing| is_shut(standing).then_some(()))
+            .await;
+        // A full log is shut too, but that run's files are still wanted.
+        if !self.is_forced() && self.requests.recorded_code().await.as_deref() == Some("log_limit")
+        {
+            pending::<()>().await;
+        }
+    }
+
+    /// The terminal event is in the journal. Waits until the coordinator has it, and reads the record.
+    pub fn recorded_end(&self) -> impl Future<Output = Option<RecordedEnd>> {
+        self.is_outcome_stored.set(self.journal.failure().is_none());
+        let end = self.journal.spool().end().offset;
+        async move {
+            let is_stored =
+                |standing: &Standing| (standing.ack.as_ref()?.offset >= end).then_some(());
+            self.link.when(is_stored).await;
+            let record = self.requests.record().await?;
+            Some(RecordedEnd {
+                outcome: record.status,
+                collect: record.timeouts.get(Timeout::Collect),
+            })
         }
     }
 
@@ -188,8 +239,14 @@ impl<'a> Claim<'a> {
         interrupts: &mut Interrupts,
     ) -> anyhow::Result<u8> {
         // Even a run that went well has failed if some of its events were lost.
-        if let Some(why) = self.journal.failure() {
-            ending = ending.overruled_by(Failure::of_supervisor("spool_failed", why));
+        match self.journal.failure() {
+            Some(why) if self.is_outcome_stored.get() => {
+                say(format_args!(
+                    "warning: events after the run's end were lost: {why}"
+                ));
+            }
+            Some(why) => ending = ending.overruled_by(Failure::of_supervisor("spool_failed", why)),
+            None => {}
         }
         self.journal.seal(ending.exit());
         let patience = self.job.tuning.teardown_timeout;
@@ -219,7 +276,7 @@ impl<'a> Claim<'a> {
 
     /// Says on stderr how the run ended, where the events on stdout may not have shown it.
     fn report(&self, ending: &Ending) {
-        let id = &self.record.run_id;
+        let id = &self.record().run_id;
         let is_shown = !self.job.quiet && std::io::stdout().is_terminal();
         match (
             ending.conclusion.error(),
@@ -236,4 +293,17 @@ impl<'a> Claim<'a> {
             _ => {}
         }
     }
+}
+
+/// What the supervisor declares when it claims the run.
+fn abilities(job: &Job) -> Vec<&'static str> {
+    let mut can = Vec::new();
+    if job.agent.is_two_way() {
+        can.extend([CAN_MESSAGE, CAN_INTERRUPT]);
+    }
+    if job.config.collects() {
+        can.push(CAN_COLLECT);
+    }
+    can.push(CAN_SECRETS);
+    can
 }

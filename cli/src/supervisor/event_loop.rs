@@ -11,6 +11,7 @@ use futures_util::{
     future::{Fuse, LocalBoxFuture},
     stream::FuturesUnordered,
 };
+use runwarden::protocol::SecretValues;
 use tokio::time::Instant;
 
 use super::{
@@ -21,11 +22,12 @@ use super::{
     job::Job,
     machine::{Counts, Ending, Heard, Input, Machine, Output},
     memory::Memory,
+    workspace::Workspace,
 };
 use crate::{
-    agents::Conversation,
+    agents::{Conversation, Format},
     files,
-    process::{CommandLine, Drain, Interrupts, Tree},
+    process::{CommandLine, Drain, Interrupts, Sampler, Tree},
     relay::Relay,
     sync::until,
     terminal::say,
@@ -38,16 +40,23 @@ pub struct EventLoop<'a> {
     machine: Machine<'a>,
     job: &'a Job,
     claim: &'a Claim<'a>,
+    workspace: &'a Workspace,
     environment: Environment,
     tree: Arc<Tree>,
     background: BackgroundCommands,
     child: Option<Child>,
+    /// Set while the agent works.
+    sampler: Option<Sampler>,
     /// `None` once it is closing.
     relay: Option<Relay>,
     /// The slow thing that the machine last asked for. Asking for another abandons it.
     errand: Pending<'a>,
     /// Waits for the coordinator to stop the run, or for the link or the spool to fail.
     halt: Pending<'a>,
+    /// Waits for the coordinator to want nothing more of a run that collects.
+    dismissal: Pending<'a>,
+    /// The checkpoint that is being saved.
+    saving: Pending<'a>,
     /// The requests to the coordinator that are under way.
     requests: FuturesUnordered<LocalBoxFuture<'a, Option<Input<'static>>>>,
     /// The counts that the machine was last told.
@@ -61,17 +70,20 @@ impl<'a> EventLoop<'a> {
         machine: Machine<'a>,
         job: &'a Job,
         claim: &'a Claim<'a>,
-        tree: Tree,
+        workspace: &'a Workspace,
+        tree: Arc<Tree>,
         relay: Relay,
+        secrets: SecretValues,
     ) -> Self {
-        let tree = Arc::new(tree);
         let journal = Arc::clone(claim.journal());
         Self {
             machine,
             job,
             claim,
+            workspace,
             environment: Environment {
-                config_folder: job.config.folder.clone(),
+                secrets,
+                config_folder: job.config.folder(),
                 metadata: claim.record().metadata.as_str().to_owned(),
                 relay_url: relay.url.clone(),
                 relay_token: relay.token.clone(),
@@ -79,12 +91,13 @@ impl<'a> EventLoop<'a> {
             },
             background: BackgroundCommands::new(
                 &job.state,
-                claim.instance(),
+                &job.instance,
                 Arc::clone(&tree),
                 journal,
             ),
             tree,
             child: None,
+            sampler: None,
             relay: Some(relay),
             errand: claim
                 .left_queue()
@@ -92,6 +105,16 @@ impl<'a> EventLoop<'a> {
                 .boxed_local()
                 .fuse(),
             halt: claim.halted().map(Input::Halt).boxed_local().fuse(),
+            dismissal: if job.config.collects() {
+                claim
+                    .dismissed()
+                    .map(|()| Input::Dismissed)
+                    .boxed_local()
+                    .fuse()
+            } else {
+                Fuse::terminated()
+            },
+            saving: Fuse::terminated(),
             requests: FuturesUnordered::new(),
             counts: Counts::default(),
             finish: None,
@@ -101,11 +124,11 @@ impl<'a> EventLoop<'a> {
     /// Returns how the run ended, and until when to try to deliver that.
     pub async fn run(mut self, interrupts: &mut Interrupts) -> (Ending, Option<Instant>) {
         loop {
-            self.feed(interrupts).await;
             self.carry_out();
             if let Some(finish) = self.finish.take() {
                 return finish;
             }
+            self.feed(interrupts).await;
         }
     }
 
@@ -116,7 +139,10 @@ impl<'a> EventLoop<'a> {
             biased;
             input = &mut self.halt => input,
             number = interrupts.next() => Input::signal(number),
+            input = &mut self.dismissal => input,
             input = &mut self.errand => input,
+            input = &mut self.saving => input,
+            busy = processes_change(&mut self.sampler, &self.tree) => Input::ProcessesChanged { busy },
             counts = self.claim.counts(self.counts) => {
                 self.counts = counts;
                 Input::Heard(Heard::Counts(counts))
@@ -170,11 +196,37 @@ impl<'a> EventLoop<'a> {
     fn perform(&mut self, output: Output) -> Option<Input<'static>> {
         let tree = Arc::clone(&self.tree);
         let requests = self.claim.requests();
+        let workspace = self.workspace;
         match output {
             Output::Record(lines) => self.claim.journal().write(lines),
             Output::Warn { code, message } => self.claim.journal().warn(&code, &message),
             Output::Say(text) => say(text),
             Output::StartStage(line) => return self.spawn(self.environment.stage(line)),
+            Output::StartFinish(line) => return self.spawn(self.environment.finish(line)),
+            Output::OpenFolder { recalled } => {
+                let opened = workspace.open(recalled).map(Box::new);
+                self.start_errand(opened.map(Input::FolderOpened));
+            }
+            Output::TakeBaseline => {
+                self.start_errand(workspace.take_baseline().map(|()| Input::BaselineTaken));
+            }
+            Output::NoteProgress(progress) => workspace.note(progress),
+            Output::SaveCheckpoint(moment) => {
+                let saved = workspace.save(moment).map(|()| Input::CheckpointSaved);
+                self.saving = saved.boxed_local().fuse();
+            }
+            Output::AbandonCheckpoint => self.saving = Fuse::terminated(),
+            Output::AwaitRecordedEnd => {
+                self.start_errand(self.claim.recorded_end().map(Input::EndRecorded));
+            }
+            Output::UploadArtifacts => {
+                self.start_errand(workspace.upload().map(|()| Input::ArtifactsUploaded));
+            }
+            Output::WatchProcesses => {
+                let agent = self.child.as_ref()?.family().clone();
+                let is_plain = self.job.agent.format() == Format::Lines;
+                self.sampler = Some(Sampler::new(Instant::now(), agent, is_plain));
+            }
             Output::StartAgent {
                 line,
                 inherits_stdin,
@@ -223,7 +275,10 @@ impl<'a> EventLoop<'a> {
                 self.request(requests.recorded_code().map(Input::RecordedCode).map(Some))
             }
             Output::FetchMessages { after } => self.hear(requests.messages(after).map(Heard::Page)),
-            Output::PostPrompt(number, call) => {
+            Output::PostPrompt(number, mut call) => {
+                let journal = self.claim.journal();
+                call.args = journal.mask_json(&call.args);
+                call.name = call.name.map(|name| journal.mask_text(&name));
                 let reply = requests.post_prompt(number, call);
                 self.hear(reply.map(move |reply| Heard::Reply(number, Box::new(reply))));
             }
@@ -231,6 +286,7 @@ impl<'a> EventLoop<'a> {
             Output::CancelCalls => self.relay.as_ref()?.cancel_all(),
             Output::TerminateAll => {
                 self.background.stop_watching();
+                self.sampler = None;
                 self.start_errand(async move {
                     tree.terminate().await;
                     Input::AllGone
@@ -295,6 +351,13 @@ async fn relay_change(relay: &mut Option<Relay>) -> Option<Instant> {
     };
     relay.changed().await;
     relay.idle_since()
+}
+
+async fn processes_change(sampler: &mut Option<Sampler>, tree: &Tree) -> bool {
+    match sampler {
+        Some(sampler) => sampler.changed(tree).await,
+        None => pending().await,
+    }
 }
 
 async fn child_news<'c>(child: &'c mut Option<Child>, claim: &Claim<'_>) -> News<'c> {

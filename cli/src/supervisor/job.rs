@@ -13,9 +13,13 @@ use crate::{
 
 /// The folder of spools, inside the state folder.
 pub const SPOOLS: &str = "spool";
+/// The folder of the logs of background commands, inside the state folder.
+pub const LOGS: &str = "logs";
 
 pub struct Job {
     pub access: Access,
+    /// The name under which it claims the run. Its spool and its logs have that name too.
+    pub instance: String,
     pub config: Config,
     pub agent: Agent,
     pub permissions: Permissions,

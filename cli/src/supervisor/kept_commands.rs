@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{files, names, process::Family};
+use crate::{config::Config, files, names, process::Family};
 
 const FOLDER: &str = "kept";
 
@@ -18,6 +18,13 @@ pub struct Server {
     pub log: String,
 }
 
+/// Whether one of the config's kept commands is still running in the working folder `place`.
+pub fn has_kept_command(state: &Path, place: &Path, config: &Config) -> bool {
+    let numbered = config.commands.iter().zip(1..);
+    let mut notes = numbered.map(|(command, number)| Note::of(state, place, number, &command.run));
+    notes.any(|note| note.running().is_some())
+}
+
 /// The file about one command of the config, in one working folder.
 pub struct Note {
     folder: PathBuf,
@@ -25,12 +32,11 @@ pub struct Note {
 }
 
 impl Note {
-    pub fn of(state: &Path, number: usize, line: &str) -> anyhow::Result<Self> {
-        let place = std::env::current_dir()?;
-        Ok(Self {
+    pub fn of(state: &Path, place: &Path, number: usize, line: &str) -> Self {
+        Self {
             folder: state.join(FOLDER),
             name: names::hash(&format!("{}\0{number}\0{line}", place.display())) + ".json",
-        })
+        }
     }
 
     /// What an earlier run started, if it is still running.

@@ -1,6 +1,6 @@
 //! Supervises one run, from its claim to its exit.
 //!
-//! [`machine`] decides the run's lifecycle from the claim to the terminal event, and has no I/O.
+//! [`machine`] decides the run's lifecycle from the claim until its work is handed in, and has no I/O.
 //! [`event_loop`] feeds it and carries out what it asks for. [`claim`] covers the time before and
 //! after: the first contact with the coordinator, and the delivery of the last events, whose loss
 //! fails the run. A command in the [`background`] cannot change the outcome, so it is watched there.
@@ -17,17 +17,25 @@ mod machine;
 mod memory;
 mod requests;
 mod stages;
+mod workspace;
+
+use std::{sync::Arc, time::SystemTime};
 
 use anyhow::Context;
 use claim::Claim;
 use event_loop::EventLoop;
-pub use job::{Access, Job, Origin, SPOOLS, Tuning};
-use machine::{Machine, Plan};
+pub use job::{Access, Job, LOGS, Origin, SPOOLS, Tuning};
+pub use kept_commands::has_kept_command;
+use machine::{Input, Machine, Plan};
 pub use memory::Memory;
+use runwarden::protocol::{Timeout, Timestamp};
+use tokio::time::Instant;
+use workspace::Workspace;
 
 use crate::{
     agents::Wiring,
     client::Client,
+    mask::Masker,
     names,
     process::{Interrupts, Tree},
     relay::Relay,
@@ -43,22 +51,38 @@ pub async fn supervise(job: Job) -> anyhow::Result<u8> {
     );
     let bridge = bridge.context(variables::BRIDGE_TOKEN)?;
     let relay = Relay::start(bridge.clone(), inactivity).await?;
-    let tree = Tree::adopt_orphans()?;
+    let tree = Arc::new(Tree::adopt_orphans()?);
+    let folder = std::env::current_dir()?;
     let mut interrupts = Interrupts::listen()?;
     let claim = Claim::stake(&job, &bridge, inactivity, &mut interrupts).await?;
 
     relay.follow(claim.link().watch());
+    let (secrets, halt) = match claim.secrets(&mut interrupts).await {
+        Ok(secrets) => (secrets, None),
+        Err(halt) => (Default::default(), Some(halt)),
+    };
+    let values = secrets.0.values().map(String::as_str);
+    claim
+        .journal()
+        .set_masker(Masker::for_run(values, &relay.token));
+
     let record = claim.record();
-    let machine = Machine::new(Plan {
+    let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    let mut machine = Machine::new(Plan {
         thread_id: record.thread_id.clone(),
         run_id: record.run_id.to_string(),
         id_prefix: names::id()[..8].to_owned(),
         stages: stages::from_config(&job.config),
+        handover: stages::handover(&job.config, record.timeouts.get(Timeout::Collect)),
+        storage: claim.storage(),
+        epoch: (Instant::now(), Timestamp::default() + since_1970),
+        briefing: None,
+        has_budget: record.budget.is_some(),
         agent: &job.agent,
         wiring: Wiring {
             relay_url: relay.url.clone(),
             relay_token: relay.token.clone(),
-            folder: std::env::current_dir()?.to_string_lossy().into_owned(),
+            folder: folder.to_string_lossy().into_owned(),
             permissions: job.permissions,
             host_tools: claim.host_tools(),
             inherited: variables::text,
@@ -73,7 +97,16 @@ pub async fn supervise(job: Job) -> anyhow::Result<u8> {
         grace: claim.grace(),
         teardown_timeout: job.tuning.teardown_timeout,
     });
-    let event_loop = EventLoop::new(machine, &job, &claim, tree, relay);
+    if let Some(halt) = halt {
+        machine.handle(Instant::now(), Input::Halt(halt));
+    }
+    let workspace = Workspace::new(&job, &claim, folder, Arc::clone(&tree));
+    let event_loop = EventLoop::new(machine, &job, &claim, &workspace, tree, relay, secrets);
     let (ending, deliver_by) = event_loop.run(&mut interrupts).await;
+    tokio::select! {
+        biased;
+        () = workspace.close(&claim, &ending) => {}
+        _ = interrupts.next() => {}
+    }
     claim.settle(ending, deliver_by, &mut interrupts).await
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use reqwest::{Method, RequestBuilder};
-use runwarden::protocol::{AgentCall, AgentCallReply, Assignment, Inbox};
+use runwarden::protocol::{AgentCall, AgentCallReply, Assignment, Inbox, Record, Secrets};
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::machine::PromptNumber;
@@ -14,11 +14,19 @@ pub struct Requests {
 }
 
 impl Requests {
-    /// The code of the error in the run's record.
-    pub async fn recorded_code(&self) -> Option<String> {
+    pub async fn record(&self) -> Option<Record> {
         let request = self.endpoint.client.request(Method::GET, &[]);
         let assignment: Assignment = client::fetch(request).await.ok()?;
-        Some(assignment.run.error?.code)
+        Some(assignment.run)
+    }
+
+    /// The code of the error in the run's record.
+    pub async fn recorded_code(&self) -> Option<String> {
+        Some(self.record().await?.error?.code)
+    }
+
+    pub async fn secrets(&self) -> Result<Secrets, String> {
+        persist(|| self.endpoint.request(Method::GET, &["secrets"])).await
     }
 
     pub async fn messages(&self, after: u32) -> Result<Inbox, String> {

@@ -1,8 +1,8 @@
-//! Turns a config file into the list of stages that run before the agent.
+//! Turns a config file into the stages that run before the agent, and what is handed in after it.
 
 use runwarden::protocol::Limit;
 
-use super::machine::{Action, Background, Foreground, Port, Stage};
+use super::machine::{Action, Background, Foreground, Handover, Port, Stage};
 use crate::{
     config::{self, Config},
     events::clip,
@@ -59,6 +59,17 @@ pub fn from_config(config: &Config) -> Vec<Stage> {
     let numbered = config.commands.iter().zip(1..);
     stages.extend(numbered.map(|(settings, number)| command(settings, number)));
     stages
+}
+
+/// `limit` is the run's `collect` limit.
+pub fn handover(config: &Config, limit: Limit) -> Handover {
+    Handover {
+        finish: config.finish.clone(),
+        has_patterns: !config.artifacts.is_empty(),
+        diff: config.diff,
+        checkpoint: config.checkpoint_interval(),
+        limit,
+    }
 }
 
 fn command(settings: &config::Command, number: usize) -> Stage {

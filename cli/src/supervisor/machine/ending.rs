@@ -114,6 +114,15 @@ impl Ending {
         Self::of(Cause::Failed(failure), None, self.status)
     }
 
+    /// The status that the coordinator will give the run, unless it has already ended it.
+    pub fn outcome(&self) -> &'static str {
+        match self.conclusion.error() {
+            None => "completed",
+            Some(error) if error.code == "aborted" => "aborted",
+            Some(_) => "failed",
+        }
+    }
+
     /// What the coordinator is told last.
     pub fn exit(&self) -> Exit {
         let mut exit = Exit::default();

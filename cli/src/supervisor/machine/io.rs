@@ -2,20 +2,35 @@
 
 use std::time::Duration;
 
-use runwarden::protocol::{Ack, AgentCall, AgentCallReply, Inbox};
+use runwarden::protocol::{Ack, AgentCall, AgentCallReply, Inbox, Limit, Status as Outcome};
 use serde::Serialize;
 use tokio::time::Instant;
 
 use super::{ending::Ending, halt::Halt, plan::Background};
 use crate::{
     agents::{Conversation, Stdin},
+    checkpoint::{Moment, Opened, Progress},
     process::{CommandLine, Status, Stream},
 };
 
-/// "The child" is the process in the foreground: a stage, or the agent.
+/// "The child" is the process in the foreground: a stage, the agent, or `finish`.
 pub enum Input<'a> {
     LeftQueue,
     Halt(Halt),
+    /// The coordinator wants nothing more of this run: it was cancelled by force, or deleted.
+    Dismissed,
+    FolderOpened(Box<Opened>),
+    BaselineTaken,
+    /// The agent's commands have become busy, or idle.
+    ProcessesChanged {
+        busy: bool,
+    },
+    /// A save is over, however it went.
+    CheckpointSaved,
+    /// `None` if the record could not be read.
+    EndRecorded(Option<RecordedEnd>),
+    /// Each artifact has been uploaded, or has had its warning.
+    ArtifactsUploaded,
     /// The code of the error in the run's record, if it has one and could be read.
     RecordedCode(Option<String>),
     /// The machine's deadline has come.
@@ -51,6 +66,14 @@ impl Input<'_> {
     pub fn signal(number: i32) -> Self {
         Self::Halt(Halt::Signal(number))
     }
+}
+
+/// What the record says once the coordinator has the terminal event.
+#[derive(Clone, Copy)]
+pub struct RecordedEnd {
+    pub outcome: Outcome,
+    /// The `collect` limit, which may have been changed since the claim.
+    pub collect: Limit,
 }
 
 /// What the coordinator has said about messages and prompts. An error is a refusal for good.
@@ -107,6 +130,13 @@ pub enum Output {
     },
     /// Say this on stderr.
     Say(String),
+    /// Restore the thread's checkpoint if the folder needs it. An errand, answered with
+    /// [`Input::FolderOpened`].
+    OpenFolder {
+        recalled: Option<Conversation>,
+    },
+    /// Note what the diff is to be made against. An errand, answered with [`Input::BaselineTaken`].
+    TakeBaseline,
     /// Start a stage as the child. A failure is answered with [`Input::StartFailed`].
     StartStage(CommandLine),
     /// Start the agent as the child. A failure is answered with [`Input::StartFailed`].
@@ -114,6 +144,8 @@ pub enum Output {
         line: CommandLine,
         inherits_stdin: bool,
     },
+    /// Start `finish` as the child. A failure is answered with [`Input::StartFailed`].
+    StartFinish(CommandLine),
     /// Answered at once with [`Input::BackgroundStarted`] or [`Input::StartFailed`].
     StartBackground(Background),
     /// An errand, answered with [`Input::PortOpen`].
@@ -130,6 +162,17 @@ pub enum Output {
     Drain,
     SaveConversation(Conversation),
     ForgetConversation,
+    /// What the next checkpoint is to say of the conversation.
+    NoteProgress(Progress),
+    /// It goes on beside any errand, and is answered with [`Input::CheckpointSaved`].
+    SaveCheckpoint(Moment),
+    AbandonCheckpoint,
+    /// Sample the agent's commands from now on, and report with [`Input::ProcessesChanged`].
+    WatchProcesses,
+    /// The terminal event has been written. An errand, answered with [`Input::EndRecorded`].
+    AwaitRecordedEnd,
+    /// An errand, answered with [`Input::ArtifactsUploaded`].
+    UploadArtifacts,
     /// Read the run's record. A request, answered with [`Input::RecordedCode`].
     FetchCode,
     /// A request, answered with [`Heard::Page`].

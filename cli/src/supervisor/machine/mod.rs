@@ -1,10 +1,12 @@
 //! The lifecycle of a run, as a state machine without I/O or a clock.
 //!
 //! ```text
-//! Queued ──► Preparing ──► Working ──► TearingDown ──► Ended
-//!    │           │                         ▲
-//!    └───────────┴─────────────────────────┘  a halt, or a stage that fails
+//! Queued ─► Restoring ─► Preparing ─► Baseline ─► Working ─► TearingDown ─► Collecting ─► Ended
+//!    │          │            │           │                        ▲
+//!    └──────────┴────────────┴───────────┴────────────────────────┘  a halt, or a stage that fails
 //! ```
+//!
+//! Only a run with a diff takes a baseline, and only one with something to hand in collects.
 //!
 //! To drive it, repeat these steps until [`Output::Finish`]:
 //!
@@ -13,6 +15,7 @@
 //!
 //! An input that means nothing in the present state is ignored.
 
+mod collection;
 mod ending;
 mod halt;
 mod inbox;
@@ -22,6 +25,8 @@ mod plan;
 mod preparation;
 mod prompts;
 mod running;
+mod schedule;
+mod support;
 mod talk;
 mod teardown;
 #[cfg(test)]
@@ -30,14 +35,17 @@ mod work;
 
 use std::ops::ControlFlow::{Break, Continue};
 
+use collection::{Collection, Remains};
 use ending::Cause;
 pub use ending::{Ending, Failure};
 pub use halt::Halt;
-pub use io::{Counts, Heard, Input, Output, PromptNumber, Started};
+pub use io::{Counts, Heard, Input, Output, PromptNumber, RecordedEnd, Started};
 use outbox::Outbox;
-pub use plan::{Action, Background, Foreground, Plan, Port, Stage};
+pub use plan::{Action, Background, Foreground, Handover, Plan, Port, Stage};
 use preparation::{Preparation, Prepared};
 use running::Running;
+use schedule::Schedule;
+pub use support::Storage;
 use talk::Talk;
 pub use teardown::OVERRUN;
 use teardown::{StopCode, Teardown};
@@ -45,32 +53,40 @@ use tokio::time::Instant;
 use tracing::debug;
 use work::{Work, Worked};
 
-use crate::{
-    agents::{Conversation, Permissions},
-    process::signal_name,
-    variables,
-};
+use crate::{agents::Conversation, checkpoint::Opened, process::signal_name, variables};
 
-const NO_MESSAGES: &str = "warning: this coordinator is too old to pass messages to the agent";
-const CANNOT_ASK: &str =
-    "this coordinator is too old for the permissions `ask`; update it, or use `deny` or `allow`";
+const RESTORE_STEP: &str = "looking for a checkpoint to restore";
+const BASELINE_STEP: &str = "noting the folder's state for the diff";
+/// The code of the warning that collecting was given up.
+const CUT_SHORT: &str = "collect.cut_short";
+const DISMISSED: &str = "the run was cancelled by force, or is gone";
+const STILL_COLLECTING: &str = "handing in the run's work first; another signal cuts that short";
 
 pub struct Machine<'a> {
     plan: Plan<'a>,
     state: State,
     talk: Talk,
+    schedule: Schedule,
     outbox: Outbox,
+    has_had_signal: bool,
+    is_dismissed: bool,
 }
 
 enum State {
     /// Another run on the thread has its turn.
     Queued,
+    /// The thread's checkpoint is being restored, if the folder needs that.
+    Restoring,
     /// The stages before the agent are running.
     Preparing(Preparation),
+    /// The folder is being noted as it is before the agent, for the diff.
+    Baseline,
     /// The agent is running.
     Working(Work),
     /// Every process is being stopped.
     TearingDown(Teardown),
+    /// The terminal event is written, and the work is being handed in.
+    Collecting(Collection),
     Ended,
 }
 
@@ -81,19 +97,27 @@ impl<'a> Machine<'a> {
             talk: Talk::new(plan.has_inbox),
             plan,
             state: State::Queued,
+            schedule: Schedule::default(),
+            has_had_signal: false,
+            is_dismissed: false,
         }
     }
 
     /// When the machine next needs an [`Input::Timeout`].
     pub fn poll_timeout(&self) -> Option<Instant> {
         match &self.state {
-            State::Queued | State::Ended => None,
+            State::Queued | State::Restoring | State::Baseline | State::Ended => None,
             State::Preparing(preparation) => preparation.poll_timeout(),
-            State::Working(work) => [work.poll_timeout(&self.outbox), self.talk.poll_timeout()]
-                .into_iter()
-                .flatten()
-                .min(),
+            State::Working(work) => [
+                work.poll_timeout(&self.outbox),
+                self.talk.poll_timeout(),
+                self.schedule.poll_timeout(),
+            ]
+            .into_iter()
+            .flatten()
+            .min(),
             State::TearingDown(teardown) => teardown.poll_timeout(&self.outbox),
+            State::Collecting(collection) => collection.poll_timeout(),
         }
     }
 
@@ -103,6 +127,14 @@ impl<'a> Machine<'a> {
 
     pub fn handle(&mut self, now: Instant, input: Input<'_>) {
         let outbox = &mut self.outbox;
+        let (instant, timestamp) = self.plan.epoch;
+        outbox.events().set_time(timestamp + (now - instant));
+        let is_signal = matches!(input, Input::Halt(Halt::Signal(_)));
+        match input {
+            Input::Dismissed => self.is_dismissed = true,
+            Input::CheckpointSaved => self.schedule.handle_saved(now),
+            _ => {}
+        }
         let input = match input {
             // Replies can come in any state. A working agent gets what they bring with any input.
             Input::Heard(heard) if !matches!(self.state, State::Ended) => {
@@ -116,17 +148,24 @@ impl<'a> Machine<'a> {
             (State::TearingDown(mut teardown), input) => {
                 match teardown.handle(now, input, outbox) {
                     Continue(()) => State::TearingDown(teardown),
-                    Break(()) => self.conclude(teardown),
+                    Break(()) => self.conclude(now, teardown),
                 }
             }
+            (State::Collecting(collection), input) => self.collect(now, collection, input),
             (state, Input::Halt(halt)) => self.halt(now, state, halt),
             (State::Queued, Input::LeftQueue) => self.begin(now),
-            (State::Queued, _) => State::Queued,
+            (State::Restoring, Input::FolderOpened(opened)) => self.prepare(now, *opened),
+            (State::Baseline, Input::BaselineTaken) => {
+                outbox.events().end_step(BASELINE_STEP);
+                self.start_agent(now, self.plan.resume.clone())
+            }
+            (state @ (State::Queued | State::Restoring | State::Baseline), _) => state,
             (State::Preparing(preparation), input) => {
                 let next = preparation.handle(now, input, outbox);
                 self.follow_preparation(now, next)
             }
             (State::Working(work), input) => {
+                self.schedule.save_if_due(now, outbox);
                 match work.handle(now, input, &mut self.talk, outbox) {
                     Worked::Continues(work) => State::Working(work),
                     Worked::LostConversation => {
@@ -140,6 +179,7 @@ impl<'a> Machine<'a> {
                 }
             }
         };
+        self.has_had_signal |= is_signal;
     }
 
     fn begin(&mut self, now: Instant) -> State {
@@ -149,14 +189,38 @@ impl<'a> Machine<'a> {
         if let Some(warning) = self.plan.bad_variable.take() {
             self.outbox.warn(variables::INVALID, warning);
         }
-        if self.plan.agent.is_two_way() && !self.plan.has_inbox {
-            if self.plan.wiring.permissions == Permissions::Ask {
-                let failure = Failure::of_supervisor("not_supported", CANNOT_ASK);
-                return self.tear_down(now, Cause::Failed(failure), None);
-            }
-            self.outbox.push(Output::Say(NO_MESSAGES.to_owned()));
+        if let Err(failure) = support::adapt(&mut self.plan, &mut self.outbox) {
+            return self.tear_down(now, Cause::Failed(failure), None);
         }
-        if let Some(why) = self.plan.lost_conversation.take() {
+        if self.plan.handover.checkpoint.is_some() {
+            self.outbox.events().start_step(RESTORE_STEP);
+        }
+        let recalled = self.plan.resume.clone();
+        self.outbox.push(Output::OpenFolder { recalled });
+        State::Restoring
+    }
+
+    /// The folder is ready for the first stage.
+    fn prepare(&mut self, now: Instant, opened: Opened) -> State {
+        for warning in opened.warnings {
+            self.outbox.warn(warning.code, warning.message);
+        }
+        self.outbox.events().end_step(RESTORE_STEP);
+        self.plan.briefing = opened.briefing;
+        let is_named_by_person = self.plan.resume.is_some() && !self.plan.remembers_conversation;
+        if !is_named_by_person {
+            self.plan.remembers_conversation |= opened.resume.is_some();
+            self.plan.resume = opened.resume;
+            // The note must match the folder, even if a stage now fails.
+            if opened.is_restored {
+                self.outbox.push(match self.plan.resume.clone() {
+                    Some(conversation) => Output::SaveConversation(conversation),
+                    None => Output::ForgetConversation,
+                });
+            }
+        }
+        let lost = self.plan.lost_conversation.take();
+        if let Some(why) = lost.filter(|_| self.plan.resume.is_none()) {
             self.warn_of_loss(&why);
             // Otherwise a run that fails before its agent starts would leave it for the next.
             self.outbox.push(Output::ForgetConversation);
@@ -169,6 +233,11 @@ impl<'a> Machine<'a> {
     fn follow_preparation(&mut self, now: Instant, next: Prepared) -> State {
         match next {
             Prepared::Continues(preparation) => State::Preparing(preparation),
+            Prepared::Ready if self.plan.handover.diff => {
+                self.outbox.events().start_step(BASELINE_STEP);
+                self.outbox.push(Output::TakeBaseline);
+                State::Baseline
+            }
             Prepared::Ready => self.start_agent(now, self.plan.resume.clone()),
             Prepared::Failed(failure) => self.tear_down(now, Cause::Failed(failure), None),
         }
@@ -176,7 +245,10 @@ impl<'a> Machine<'a> {
 
     fn start_agent(&mut self, now: Instant, resume: Option<Conversation>) -> State {
         match Work::start(now, &self.plan, resume, &mut self.talk, &mut self.outbox) {
-            Ok(work) => State::Working(work),
+            Ok(work) => {
+                self.schedule.start(now, self.plan.handover.checkpoint);
+                State::Working(work)
+            }
             Err(failure) => self.tear_down(now, Cause::Failed(failure), None),
         }
     }
@@ -222,8 +294,11 @@ impl<'a> Machine<'a> {
         Teardown::start(now, cause, running, &self.plan, &mut self.outbox)
     }
 
-    /// Writes the terminal event, unless the run never left the queue, and finishes.
-    fn conclude(&mut self, teardown: Teardown) -> State {
+    /// Writes the terminal event, unless the run never left the queue.
+    fn conclude(&mut self, now: Instant, teardown: Teardown) -> State {
+        let collects = teardown.keeps_relay();
+        let has_agent_started = teardown.has_agent();
+        let ended_at = teardown.ended_at().unwrap_or(now);
         let deliver_by = teardown.deliver_by();
         let (ending, usage) = teardown.finish(&mut self.outbox);
         debug!(
@@ -239,7 +314,45 @@ impl<'a> Machine<'a> {
                 .events()
                 .conclude(&ending.conclusion, usage, thread_id, run_id);
         }
-        self.outbox.push(Output::Finish { ending, deliver_by });
-        State::Ended
+        if !collects {
+            self.outbox.push(Output::Finish { ending, deliver_by });
+            return State::Ended;
+        }
+        let remains = Remains {
+            ending,
+            has_agent_started,
+            is_saving: self.schedule.is_saving(),
+            ended_at,
+        };
+        let mut collection = Collection::start(now, remains, &self.plan, &mut self.outbox);
+        if self.is_dismissed {
+            collection.cut_short(now, CUT_SHORT, DISMISSED, &mut self.outbox);
+        } else if self.has_had_signal {
+            self.outbox.push(Output::Say(STILL_COLLECTING.to_owned()));
+        }
+        State::Collecting(collection)
+    }
+
+    fn collect(&mut self, now: Instant, mut collection: Collection, input: Input<'_>) -> State {
+        let outbox = &mut self.outbox;
+        match input {
+            Input::Dismissed => collection.cut_short(now, CUT_SHORT, DISMISSED, outbox),
+            Input::Halt(Halt::Signal(number)) if self.has_had_signal => {
+                let why = format!("the supervisor got {}", signal_name(number));
+                collection.cut_short(now, CUT_SHORT, &why, outbox);
+            }
+            // A machine that shuts down sends one signal, and that must not cost the work.
+            Input::Halt(Halt::Signal(_)) => outbox.push(Output::Say(STILL_COLLECTING.to_owned())),
+            input => {
+                if collection.handle(now, input, outbox).is_break() {
+                    outbox.push(Output::Finish {
+                        ending: collection.into_ending(),
+                        deliver_by: Some(now + self.plan.teardown_timeout),
+                    });
+                    return State::Ended;
+                }
+            }
+        }
+        State::Collecting(collection)
     }
 }

@@ -2,10 +2,13 @@
 
 use std::time::Duration;
 
-use runwarden::protocol::Limit;
+use runwarden::protocol::{Limit, Timestamp};
+use tokio::time::Instant;
 
+use super::support::Storage;
 use crate::{
     agents::{Agent, Conversation, PromptSource, Wiring},
+    checkpoint::Briefing,
     process::CommandLine,
 };
 
@@ -14,26 +17,67 @@ pub struct Plan<'a> {
     pub run_id: String,
     /// Keeps the ids of this run's messages apart from those of other runs on the thread.
     pub id_prefix: String,
+    /// One moment by both clocks, from which the events' timestamps follow.
+    pub epoch: (Instant, Timestamp),
     pub stages: Vec<Stage>,
+    pub handover: Handover,
+    pub storage: Storage,
     pub agent: &'a Agent,
     pub wiring: Wiring,
     pub task: &'a PromptSource,
     /// The run's messages, as a JSON array.
     pub messages: &'a str,
+    /// What a retry's agent is told of the loss. It is known once the folder has been restored.
+    pub briefing: Option<Briefing>,
     pub resume: Option<Conversation>,
-    /// Whether the conversation is the thread's own, as under `serve`. It is then saved for the next
-    /// run, and replaced if the agent has lost it. A person who names a conversation with `--resume`
-    /// wants that one or an error.
+    /// Whether the conversation is the thread's own. It is then saved for the next run, and replaced
+    /// if the agent has lost it. A person who names a conversation with `--resume` wants that one or
+    /// an error.
     pub remembers_conversation: bool,
     /// If the thread had a conversation that cannot be continued, this says why.
     pub lost_conversation: Option<String>,
     /// Whether the coordinator will pass messages to this agent, and take its prompts.
     pub has_inbox: bool,
+    pub has_budget: bool,
     /// A warning about a variable's value, to give once the log has begun.
     pub bad_variable: Option<String>,
     /// The time between SIGTERM and SIGKILL, and how long an agent may idle after its result.
     pub grace: Duration,
     pub teardown_timeout: Duration,
+}
+
+/// What the run hands in once its agent has gone.
+#[derive(Clone)]
+pub struct Handover {
+    /// The line of the `finish` hook.
+    pub finish: Option<String>,
+    pub has_patterns: bool,
+    pub diff: bool,
+    /// The time between two checkpoints, if there are any.
+    pub checkpoint: Option<Duration>,
+    /// The run's `collect` limit.
+    pub limit: Limit,
+}
+
+impl Handover {
+    /// The diff is an artifact too.
+    pub fn has_artifacts(&self) -> bool {
+        self.has_patterns || self.diff
+    }
+
+    pub fn has_files(&self) -> bool {
+        self.has_artifacts() || self.checkpoint.is_some()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.finish.is_none() && !self.has_files()
+    }
+
+    pub fn drop_files(&mut self) {
+        self.has_patterns = false;
+        self.diff = false;
+        self.checkpoint = None;
+    }
 }
 
 /// One thing to do before the agent starts.

@@ -7,17 +7,22 @@ use super::{
     outbox::Outbox,
 };
 use crate::{
-    agents::{Opening, Session},
+    agents::{Conversation, Opening, Session},
+    checkpoint::Progress,
     events::Events,
     process::Status,
 };
 
-/// A stage or the agent. It passes from one state to the next, so that its output is still read
+/// A hook, a command or the agent. It passes from one state to the next, so that its output is still read
 /// while it is being stopped.
 pub struct Running {
     session: Box<Session>,
     is_agent: bool,
     status: Option<Status>,
+    /// The conversation that the agent was asked to continue.
+    resumed: Option<Conversation>,
+    /// The agent's progress, as it was last noted.
+    noted: Option<Progress>,
 }
 
 impl Running {
@@ -25,14 +30,18 @@ impl Running {
         Self {
             session: Box::new(Session::for_stage()),
             is_agent: false,
+            resumed: None,
+            noted: None,
             status: None,
         }
     }
 
-    pub fn agent(session: Session) -> Self {
+    pub fn agent(session: Session, resumed: Option<Conversation>) -> Self {
         Self {
             session: Box::new(session),
             is_agent: true,
+            resumed,
+            noted: None,
             status: None,
         }
     }
@@ -90,6 +99,26 @@ impl Running {
     pub fn pass_stdin(&mut self, outbox: &mut Outbox) {
         while let Some(action) = self.session.poll_stdin() {
             outbox.push(Output::Stdin(action));
+        }
+    }
+
+    /// Tells the checkpoints how far the agent's conversation has come, if that has changed.
+    pub fn note_progress(&mut self, outbox: &mut Outbox) {
+        let conversation = self.session.conversation().or(self.resumed.as_ref());
+        let has_answered = self.session.has_answered();
+        let delivered = self.session.delivered();
+        let is_noted = self.noted.as_ref().is_some_and(|noted| {
+            noted.conversation.as_ref() == conversation
+                && noted.has_answered == has_answered
+                && noted.delivered.len() == delivered.len()
+        });
+        if self.is_agent && !is_noted {
+            let progress = self.noted.insert(Progress {
+                conversation: conversation.cloned(),
+                has_answered,
+                delivered: delivered.to_vec(),
+            });
+            outbox.push(Output::NoteProgress(progress.clone()));
         }
     }
 

@@ -1,8 +1,8 @@
 //! The state in which every process is stopped, and then the relay.
 //!
-//! The relay closes last, so that a SIGTERM handler can still call a tool. What follows the grace
-//! has one limit, `--teardown-timeout`. Killing may use half of that and the relay a quarter, which
-//! always leaves time to report the exit.
+//! The relay closes last, so that a SIGTERM handler can still call a tool. In a run that collects,
+//! it stays open for `finish`. What follows the grace has one limit, `--teardown-timeout`. Killing
+//! may use half of that and the relay a quarter, which always leaves time to report the exit.
 
 use std::{ops::ControlFlow, time::Duration};
 
@@ -33,6 +33,8 @@ pub struct StopCode {
     code: Option<String>,
     /// Set while the record is being read.
     awaited_until: Option<Instant>,
+    /// When the stop was heard, if the run had ended by then. A cancelled run waits for its agent.
+    ended_at: Option<Instant>,
 }
 
 impl StopCode {
@@ -43,7 +45,22 @@ impl StopCode {
         Self {
             code: Some(stop.code().to_owned()),
             awaited_until: stop.code.is_none().then(|| now + RECORD_PATIENCE),
+            ended_at: stop.code.is_none().then_some(now),
         }
+    }
+}
+
+/// `limit` is `--teardown-timeout`.
+pub fn close_relay(limit: Duration, outbox: &mut Outbox) {
+    debug!("closing the relay");
+    let patience = RELAY_PATIENCE.min(limit / 4);
+    outbox.push(Output::CloseRelay { patience });
+}
+
+pub fn warn_of_calls(open_calls: usize, outbox: &mut Outbox) {
+    if open_calls > 0 {
+        let message = format!("the relay closed with calls still open: {open_calls}");
+        outbox.warn(OVERRUN, message);
     }
 }
 
@@ -52,6 +69,7 @@ pub struct Teardown {
     running: Option<Running>,
     phase: Phase,
     stop_code: StopCode,
+    keeps_relay: bool,
     limit: Duration,
     /// When `limit` runs out. It starts when the grace is over.
     deliver_by: Option<Instant>,
@@ -93,6 +111,7 @@ impl Teardown {
                 since: now,
                 until: now + plan.grace,
             },
+            keeps_relay: outbox.has_begun() && !plan.handover.is_empty(),
             limit: plan.teardown_timeout,
             deliver_by: None,
             stop_code: StopCode::default(),
@@ -160,10 +179,7 @@ impl Teardown {
                 self.close_relay(outbox);
             }
             (Phase::ClosingRelay, Input::RelayClosed { open_calls }) => {
-                if open_calls > 0 {
-                    let message = format!("the relay closed with calls still open: {open_calls}");
-                    outbox.warn(OVERRUN, message);
-                }
+                warn_of_calls(open_calls, outbox);
                 self.phase = Phase::Done;
             }
             _ => {}
@@ -189,10 +205,26 @@ impl Teardown {
     }
 
     fn close_relay(&mut self, outbox: &mut Outbox) {
-        debug!("closing the relay");
-        let patience = RELAY_PATIENCE.min(self.limit / 4);
-        outbox.push(Output::CloseRelay { patience });
-        self.phase = Phase::ClosingRelay;
+        if self.keeps_relay {
+            outbox.push(Output::AbandonErrand);
+            self.phase = Phase::Done;
+        } else {
+            close_relay(self.limit, outbox);
+            self.phase = Phase::ClosingRelay;
+        }
+    }
+
+    /// Whether collecting follows, and closes the relay.
+    pub fn keeps_relay(&self) -> bool {
+        self.keeps_relay
+    }
+
+    pub fn ended_at(&self) -> Option<Instant> {
+        self.stop_code.ended_at
+    }
+
+    pub fn has_agent(&self) -> bool {
+        self.running.as_ref().is_some_and(Running::is_agent)
     }
 
     pub fn deliver_by(&self) -> Option<Instant> {
@@ -203,6 +235,7 @@ impl Teardown {
     pub fn finish(mut self, outbox: &mut Outbox) -> (Ending, Option<Json>) {
         if let Some(running) = &mut self.running {
             running.end(outbox);
+            running.note_progress(outbox);
         }
         let agent = self.running.as_ref().filter(|running| running.is_agent());
         let session = agent.map(Running::session);

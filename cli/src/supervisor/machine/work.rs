@@ -5,6 +5,8 @@
 
 use std::time::Duration;
 
+use runwarden::protocol::PROCESSES_EVENT;
+use serde_json::json;
 use tokio::time::Instant;
 use tracing::debug;
 
@@ -14,6 +16,7 @@ use super::{
     outbox::{Outbox, SHORT_WAIT},
     plan::Plan,
     running::Running,
+    support::Storage,
     talk::Talk,
 };
 use crate::{
@@ -54,21 +57,33 @@ impl Work {
         let name = plan.agent.name();
         let conversation = resume.as_ref().map(|conversation| &*conversation.id);
         debug!(agent = name, conversation, "starting the agent");
-        let prepared = plan.agent.prepare(&plan.wiring, resume);
+        let prepared = plan.agent.prepare(&plan.wiring, resume.clone());
         let (line, session) =
             prepared.map_err(|error| Failure::unstarted(&name, &format!("{error:#}")))?;
 
-        let mut agent = Running::agent(session);
+        let briefed = plan
+            .briefing
+            .as_ref()
+            .map(|briefing| briefing.apply(plan.task, plan.messages, resume.is_some()));
+        let (source, messages) = match &briefed {
+            Some((source, messages)) => (source, messages.as_str()),
+            None => (plan.task, plan.messages),
+        };
+        let mut agent = Running::agent(session, resume);
         let opening = Opening {
             agent: &name,
-            source: plan.task,
-            messages: plan.messages,
+            source,
+            messages,
         };
         agent.open(now, &opening, outbox);
         outbox.push(Output::StartAgent {
             line,
             inherits_stdin: matches!(plan.task, PromptSource::Inherited),
         });
+        // An old coordinator would take a sample for activity, which would hide a hung agent.
+        if plan.storage != Storage::TooOld {
+            outbox.push(Output::WatchProcesses);
+        }
         agent.pass_stdin(outbox);
         talk.exchange(now, &mut agent, outbox);
         Ok(Self {
@@ -116,6 +131,7 @@ impl Work {
             outbox.end_wait();
         }
         self.save_conversation(outbox);
+        self.agent.note_progress(outbox);
         match input {
             Input::StartFailed(why) => {
                 return Worked::Done(Cause::Failed(Failure::unstarted(&self.name, &why)), None);
@@ -125,6 +141,13 @@ impl Work {
                 return self.exited(talk, outbox);
             }
             Input::RelayChanged { idle_since } => self.relay_idle_since = idle_since,
+            Input::ProcessesChanged { busy } => {
+                outbox
+                    .events()
+                    .custom(PROCESSES_EVENT, json!({"busy": busy}));
+                // Recorded here, it does not pass for something that the agent has done.
+                outbox.record();
+            }
             Input::Timeout => self.check_idle(now, outbox),
             Input::Drained => return self.end_if_idle(now, outbox),
             _ => {}

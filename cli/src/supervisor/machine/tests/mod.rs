@@ -1,4 +1,6 @@
+mod collection;
 mod ending;
+mod folder;
 mod halt;
 mod random;
 mod rig;

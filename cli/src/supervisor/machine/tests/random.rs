@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use serde_json::json;
 
-use super::rig::{DiesOf, GRACE, Rig, TEARDOWN, plan};
+use super::rig::{COLLECT, DiesOf, GRACE, Rig, TEARDOWN, plan};
 use crate::{
     agents::Format,
     process::{Status, Stream},
@@ -54,9 +54,52 @@ fn any_run_ends_once_within_its_limits_and_its_log_is_valid() {
         rig.stop("aborted", GRACE);
         rig.waits(GRACE + TEARDOWN);
 
-        let steps: Vec<_> = rig.teardown.iter().map(|(step, _)| *step).collect();
-        assert_eq!(steps, ["SIGTERM", "SIGKILL", "relay"]);
+        assert_eq!(rig.steps(), ["SIGTERM", "SIGKILL", "relay"]);
         assert!(rig.teardown[2].1 - rig.teardown[0].1 <= GRACE + TEARDOWN / 2);
         assert_eq!(rig.terminal_event()["code"].as_str(), rig.outcome().0);
+    }
+}
+
+#[test]
+fn any_run_that_collects_hands_in_its_work_in_order_unless_it_is_cut_short() {
+    let config = "setup = 'x'\nfinish = 'y'\nartifacts = ['*']\ncheckpoint = '1m'";
+    for seed in 0..1000 {
+        println!("seed {seed}");
+        let random = &mut Rng::with_seed(seed);
+        let mut rig = Rig::begun(plan(Format::Lines, config));
+        rig.dies_of = random
+            .choice([DiesOf::Sigterm, DiesOf::Sigkill, DiesOf::Nothing])
+            .unwrap();
+        for _ in 0..random.usize(..30) {
+            match random.u8(..30) {
+                0 => rig.stop("aborted", random.u64(..GRACE)),
+                1 => rig.give(Input::signal(libc::SIGTERM)),
+                2 => rig.give(Input::Dismissed),
+                3 => rig.exits(Status::Code(1)),
+                4..8 => rig.is_slow = random.bool(),
+                8..11 => rig.give(Input::CheckpointSaved),
+                11..14 => rig.give(Input::ArtifactsUploaded),
+                14..19 => rig.exits(Status::SUCCESS),
+                19..22 => rig.writes(Stream::Stderr, "."),
+                _ => rig.waits(random.choice([1, 600, GRACE, 200_000]).unwrap()),
+            }
+        }
+        rig.stop("aborted", GRACE);
+        rig.waits(GRACE + COLLECT + TEARDOWN);
+
+        assert_eq!(rig.terminal_event()["code"].as_str(), rig.outcome().0);
+        let steps = rig.steps();
+        let place = |step| steps.iter().position(|other| *other == step);
+        assert_eq!(place("relay"), Some(steps.len() - 1));
+        assert!(
+            rig.teardown[steps.len() - 1].1 - rig.teardown[place("terminal").unwrap()].1
+                <= COLLECT + TEARDOWN / 4
+        );
+        if place("abandon").is_none() {
+            let order = ["SIGKILL", "terminal", "finish", "artifacts"].map(place);
+            assert!(order[0].is_some() && order.is_sorted(), "{steps:?}");
+            let has_agent_started = rig.started.len() == 3;
+            assert_eq!(place("last checkpoint").is_some(), has_agent_started);
+        }
     }
 }

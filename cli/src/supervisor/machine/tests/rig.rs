@@ -2,22 +2,25 @@
 
 use std::time::Duration;
 
+use runwarden::protocol::{Limit, Timestamp};
 use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::{
     agents::{Agent, Cli, Conversation, Format, PromptSource, Stdin, Wiring},
+    checkpoint::{Moment, Opened, Progress},
     config::Config,
     events::check,
     process::{CommandLine, Status, Stream},
     supervisor::{
-        machine::{Ending, Halt, Input, Machine, Output, Plan, Started, ending::Stop},
+        machine::{Ending, Halt, Input, Machine, Output, Plan, Started, Storage, ending::Stop},
         stages,
     },
 };
 
 pub const GRACE: u64 = 30_000;
 pub const TEARDOWN: u64 = 10_000;
+pub const COLLECT: u64 = 300_000;
 const MESSAGES: &str = r#"[{"role":"user","content":"one"},{"role":"assistant","content":"done"},{"role":"user","content":"two"}]"#;
 
 /// The signal that it takes to end the fake child.
@@ -34,8 +37,12 @@ pub struct Rig {
     now: Instant,
     is_child_alive: bool,
     lines: Vec<u8>,
+    /// Where in `lines` the late events begin, in a run that collects.
+    terminal_end: Option<usize>,
     pub dies_of: DiesOf,
     pub can_start: bool,
+    /// Whether restoring, the baseline, the record and the uploads wait for the test to answer them.
+    pub is_slow: bool,
     pub open_calls: usize,
     /// What waits in the child's stdout.
     pub unread: &'static str,
@@ -48,7 +55,9 @@ pub struct Rig {
     pub stdin: Vec<Stdin>,
     pub warnings: Vec<String>,
     pub saved: Vec<Conversation>,
-    /// The steps of the teardown, each with its time in milliseconds.
+    pub progress: Vec<Progress>,
+    pub is_watched: bool,
+    /// The steps of the teardown and of the work on files, each with its time in milliseconds.
     pub teardown: Vec<(&'static str, u64)>,
     pub finish: Option<(Ending, Option<u64>)>,
 }
@@ -64,11 +73,17 @@ pub fn plan(format: Format, config: &str) -> Plan<'static> {
             format,
         },
     };
+    let config = toml::from_str::<Config>(config).unwrap();
     Plan {
         thread_id: "t".to_owned(),
         run_id: "r".to_owned(),
         id_prefix: "id".to_owned(),
-        stages: stages::from_config(&toml::from_str::<Config>(config).unwrap()),
+        stages: stages::from_config(&config),
+        handover: stages::handover(&config, Limit::After(Duration::from_millis(COLLECT))),
+        storage: Storage::Ready,
+        epoch: (Instant::now(), Timestamp::default()),
+        briefing: None,
+        has_budget: false,
         agent: Box::leak(Box::new(agent)),
         wiring: Wiring::example(),
         task: &PromptSource::Messages,
@@ -92,8 +107,12 @@ impl Rig {
             now,
             is_child_alive: false,
             lines: Vec::new(),
+            terminal_end: None,
             dies_of: DiesOf::Sigterm,
             can_start: true,
+            is_slow: false,
+            progress: Vec::new(),
+            is_watched: false,
             open_calls: 0,
             unread: "",
             has_forgotten: false,
@@ -133,7 +152,10 @@ impl Rig {
             Output::Record(lines) => self.lines.extend(lines),
             Output::Warn { code, .. } if code == "agent.one_way" => {}
             Output::Warn { code, .. } => self.warnings.push(code),
-            Output::StartStage(_) | Output::StartAgent { .. } | Output::StartBackground(_)
+            Output::StartStage(_)
+            | Output::StartFinish(_)
+            | Output::StartAgent { .. }
+            | Output::StartBackground(_)
                 if !self.can_start =>
             {
                 return vec![Input::StartFailed("no such file".to_owned())];
@@ -142,6 +164,41 @@ impl Rig {
                 self.started.push(line);
                 self.is_child_alive = true;
             }
+            Output::StartFinish(line) => {
+                self.note("finish");
+                self.started.push(line);
+                self.is_child_alive = true;
+            }
+            Output::OpenFolder { recalled } => {
+                let opened = Opened {
+                    resume: recalled,
+                    ..Opened::default()
+                };
+                return self.answer(Input::FolderOpened(Box::new(opened)));
+            }
+            Output::TakeBaseline => {
+                self.note("baseline");
+                return self.answer(Input::BaselineTaken);
+            }
+            Output::AwaitRecordedEnd => {
+                self.note("terminal");
+                self.terminal_end = Some(self.lines.len());
+                return self.answer(Input::EndRecorded(None));
+            }
+            Output::UploadArtifacts => {
+                self.note("artifacts");
+                return self.answer(Input::ArtifactsUploaded);
+            }
+            Output::SaveCheckpoint(moment) => {
+                self.note(match moment {
+                    Moment::Interval => "checkpoint",
+                    Moment::End => "last checkpoint",
+                });
+                return self.answer(Input::CheckpointSaved);
+            }
+            Output::AbandonCheckpoint => self.note("abandon"),
+            Output::NoteProgress(progress) => self.progress.push(progress),
+            Output::WatchProcesses => self.is_watched = true,
             Output::StartBackground(_) => {
                 let started = Started {
                     pid: 7,
@@ -184,6 +241,14 @@ impl Rig {
             Output::FetchCode | Output::AwaitPort(_) | Output::AbandonErrand => {}
         }
         Vec::new()
+    }
+
+    fn answer(&self, input: Input<'static>) -> Vec<Input<'static>> {
+        Vec::from_iter((!self.is_slow).then_some(input))
+    }
+
+    pub fn steps(&self) -> Vec<&'static str> {
+        self.teardown.iter().map(|(step, _)| *step).collect()
     }
 
     /// Signals the child. The answer is `gone`, unless the child survives.
@@ -280,6 +345,7 @@ impl Rig {
     pub fn terminal_event(&self) -> Value {
         assert_eq!(self.events()[0]["type"], "RUN_STARTED");
         let first_end = self.lines.iter().position(|byte| *byte == b'\n').unwrap();
-        check::log(&self.lines[first_end + 1..]).pop().unwrap()
+        let end = self.terminal_end.unwrap_or(self.lines.len());
+        check::log(&self.lines[first_end + 1..end]).pop().unwrap()
     }
 }
