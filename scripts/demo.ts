@@ -1,10 +1,13 @@
 import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { styleText } from "node:util";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
-import { Receiver, type Run, sleep, Worker } from "../tests/e2e/support/index.ts";
+import { check, Receiver, type Run, sleep, until, Worker } from "../tests/e2e/support/index.ts";
 
 const TIMEOUTS = { stall: "3s", tool: "1m", warning: "2s" };
+const HUNG_TOOL = "3s";
 const COLOURS = { agent: "cyan", runwarden: "yellow", app: "green" } as const;
 const began = Date.now();
 
@@ -74,6 +77,42 @@ async function theBridgeOutlivesTheRun(run: Run, mcp: Client): Promise<void> {
   );
 }
 
+async function aHungCommandIsStopped(run: Run): Promise<void> {
+  scene("4. A hung command costs only that command");
+  await check(run.agent("heartbeat", { headers: { "runwarden-can": "message, interrupt" } }));
+  await run.append([
+    { type: "RUN_STARTED", threadId: run.threadId, runId: run.runId },
+    { type: "TOOL_CALL_START", toolCallId: "c1", toolCallName: "Bash" },
+    { type: "TOOL_CALL_END", toolCallId: "c1" },
+  ]);
+  const command = spawn("sleep", ["60"]);
+  const exited = once(command, "exit");
+  tell("agent", `starts a command that hangs, in a new run whose tool limit is ${HUNG_TOOL}`);
+  try {
+    const isWarning = ({ name }: { name?: string }) => name === "runwarden.warning";
+    const warning = await until(async () => (await run.chunks()).find(isWarning));
+    tell("runwarden", `warns: ${warning.value.message}`);
+    await until(async () => (await run.heartbeat()).messages > 0, { interval: 200 });
+  } finally {
+    command.kill();
+  }
+  const inbox = run.api.request("GET", `/_agent/${run.runId}/messages`, { token: run.agentToken });
+  const [{ messageId, content, interrupt }] = (await check(inbox)).messages;
+  assert.ok(interrupt);
+  tell("runwarden", `interrupts the agent: "${content}"`);
+  const [, signal] = await exited;
+  tell("agent", `kills the command with ${signal}, reads why, and finishes another way`);
+  await run.append([
+    { type: "TOOL_CALL_RESULT", messageId: "m1", toolCallId: "c1", content: "Interrupted" },
+    { type: "CUSTOM", name: "agent.receipt", value: { messageId } },
+    { type: "RUN_FINISHED", threadId: run.threadId, runId: run.runId },
+  ]);
+  await run.exit();
+  const { status, nudges, nudgesUsed } = await run.record();
+  assert.deepEqual([status, nudgesUsed], ["completed", 1]);
+  tell("runwarden", `${status}, with ${nudgesUsed} of its ${nudges} nudges used`);
+}
+
 const app = await Receiver.start(({ body }, response) => {
   tell("app", `publishes the branch ${body.args.branch}`);
   response.end(JSON.stringify({ result: "Opened pull request 42" }));
@@ -95,6 +134,9 @@ try {
   await quietIsNotDead(run);
   await aWedgedRunFails(run);
   await theBridgeOutlivesTheRun(run, mcp);
+  await aHungCommandIsStopped(
+    await worker.createRun({ timeouts: { ...TIMEOUTS, tool: HUNG_TOOL } }),
+  );
 } finally {
   await mcp.close();
   await worker.stop();
