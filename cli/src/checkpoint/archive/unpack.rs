@@ -183,5 +183,8 @@ fn damaged(why: impl Display) -> Failure {
 
 fn unwritten(name: &Path, error: io::Error) -> Failure {
     let shown = name.strip_prefix(FOLDER).unwrap_or(name);
+    if error.kind() == io::ErrorKind::AlreadyExists {
+        return damaged(format_args!("{shown:?} is in it twice"));
+    }
     Failure::Passing(anyhow::Error::new(error).context(format!("cannot write {shown:?}")))
 }
