@@ -3,7 +3,10 @@
 use wasm_bindgen::{JsCast, JsValue};
 use worker::js_sys::JSON;
 
-use super::js::{self, Fetcher, Namespace};
+use super::{
+    bucket::Bucket,
+    js::{self, Fetcher, Namespace},
+};
 use crate::{
     engine::{config::Environment, fault::Result},
     protocol::ErrorCode,
@@ -11,6 +14,7 @@ use crate::{
 
 const THREADS: &str = "RUN_COORDINATOR";
 const INDEX: &str = "RUN_INDEX";
+const FILES: &str = "FILES";
 
 #[derive(Clone)]
 pub struct Env(JsValue);
@@ -26,6 +30,15 @@ impl Env {
 
     pub fn index(&self) -> Result<Fetcher> {
         self.stub(INDEX, "runs")
+    }
+
+    pub fn files(&self) -> Result<Bucket> {
+        if !self.has_bucket(FILES) {
+            return Err(ErrorCode::NotConfigured.because(format!(
+                "artifacts and checkpoints need an R2 bucket, bound as {FILES} in wrangler.toml"
+            )));
+        }
+        Ok(js::property(&self.0, FILES).unchecked_into())
     }
 
     pub fn service(&self, name: &str) -> Fetcher {

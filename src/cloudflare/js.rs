@@ -110,6 +110,8 @@ extern "C" {
     pub fn get(this: &Headers, name: &str) -> Result<Option<String>, JsValue>;
     #[wasm_bindgen(method, catch)]
     pub fn append(this: &Headers, name: &str, value: &str) -> Result<(), JsValue>;
+    #[wasm_bindgen(method, catch)]
+    pub fn delete(this: &Headers, name: &str) -> Result<(), JsValue>;
 
     pub type Readable;
     #[wasm_bindgen(method, catch, js_name = getReader)]

@@ -2,6 +2,7 @@
 //! engine's inputs and carries out the engine's effects, and decides nothing about a run.
 
 mod body;
+mod bucket;
 mod budget;
 mod environment;
 mod export;
@@ -17,6 +18,7 @@ mod router;
 pub(crate) mod sql;
 mod sse;
 mod time;
+mod transfer;
 
 pub use index::Index;
 pub use object::Coordinator;

@@ -42,6 +42,21 @@ pub enum RunRoute<'a> {
     Link,
     Mcp,
     ToolExec,
+    Files(FileRoute<'a>),
+}
+
+/// The routes that need the bucket.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileRoute<'a> {
+    Artifacts,
+    /// The name is still percent-encoded.
+    Artifact(&'a str),
+    Checkpoints,
+    Checkpoint(&'a str),
+    StartUpload,
+    /// A part's number is 0, which no part has, if the path holds no number.
+    Part(&'a str, usize),
+    FinishUpload(&'a str),
 }
 
 impl<'a> Route<'a> {
@@ -70,12 +85,9 @@ impl<'a> Route<'a> {
         use RunRoute::*;
         let readable = |route| vec![("GET", route), ("HEAD", route)];
         let one = |method, id, route| vec![(method, Self::Run(id, route))];
-        let segments: Vec<_> = path
-            .strip_suffix('/')
-            .unwrap_or(path)
-            .split('/')
-            .skip(1)
-            .collect();
+        let files = |method, id, route| one(method, id, Files(route));
+        let path = path.strip_suffix('/').unwrap_or(path);
+        let segments: Vec<_> = path.split('/').skip(1).collect();
         match *segments.as_slice() {
             [] => readable(Self::Home),
             ["health"] => readable(Self::Health),
@@ -98,6 +110,22 @@ impl<'a> Route<'a> {
             ["runs", id, "messages"] => {
                 [one("GET", id, Messages), one("POST", id, SendMessage)].concat()
             }
+            ["runs", id, "artifacts"] => files("GET", id, FileRoute::Artifacts),
+            ["runs", id, "artifacts", ..] => {
+                let name = path.splitn(5, '/').last().unwrap_or_default();
+                files("GET", id, FileRoute::Artifact(name))
+            }
+            ["_agent", id, "checkpoints"] => files("GET", id, FileRoute::Checkpoints),
+            ["_agent", id, "checkpoints", checkpoint] => {
+                files("GET", id, FileRoute::Checkpoint(checkpoint))
+            }
+            ["_agent", id, "uploads"] => files("POST", id, FileRoute::StartUpload),
+            ["_agent", id, "uploads", upload] => files("POST", id, FileRoute::FinishUpload(upload)),
+            ["_agent", id, "uploads", upload, part] => files(
+                "PUT",
+                id,
+                FileRoute::Part(upload, part.parse().unwrap_or(0)),
+            ),
             ["_agent", id, "messages"] => one("GET", id, Inbox),
             ["_agent", id, "secrets"] => one("GET", id, Secrets),
             ["_agent", id, "calls"] => one("POST", id, Prompt),
@@ -136,6 +164,8 @@ impl RunRoute<'_> {
             | Self::Prompt
             | Self::Withdraw(_) => Audience::Agent,
             Self::Mcp | Self::ToolExec => Audience::Bridge,
+            Self::Files(FileRoute::Artifacts | FileRoute::Artifact(_)) => Audience::AppOrViewer,
+            Self::Files(_) => Audience::Agent,
         }
     }
 

@@ -1,6 +1,7 @@
 //! The Worker's `fetch` handler: it finds the object that a request is for.
 //!
 //! A request about a run is passed on untouched, since only the run's object knows its tokens.
+//! The bytes of files are the exception: they go between the client and the bucket from here.
 
 use std::time::Duration;
 
@@ -9,12 +10,13 @@ use worker::{ResponseBuilder, js_sys::Uint8Array, web_sys};
 
 use super::{
     environment::Env,
-    forwarding::{IDEMPOTENCY_KEY, THREAD_HEADER, new_run},
+    forwarding::{IDEMPOTENCY_KEY, THREAD_HEADER, new_run, unreachable},
     http::{Request, no_content, reply, reply_json, with_headers},
     js::{self, Fetcher, Message, ResponseCopy},
     random,
-    route::Route,
+    route::{FileRoute, Route, RunRoute},
     time::within,
+    transfer,
 };
 use crate::{
     engine::{
@@ -82,7 +84,8 @@ async fn route(request: &Request, env: &Env) -> Result<Handled> {
             let late = || ErrorCode::Unavailable.because("the list did not come in time");
             return within(LIST_LIMIT, forward(request, &stub))
                 .await
-                .ok_or_else(late)?;
+                .ok_or_else(late)?
+                .map(Handled::Forwarded);
         }
         Route::Create | Route::AgUi => {
             admit_without_run(Audience::App)?;
@@ -95,9 +98,29 @@ async fn route(request: &Request, env: &Env) -> Result<Handled> {
                 admit_without_run(route.audience())?;
             }
             let id = id.ok_or_else(Fault::no_run)?;
-            return forward(request, &|| env.thread(id.object_name())).await;
+            return serve_run(request, env, &id, route)
+                .await
+                .map(Handled::Forwarded);
         }
     }))
+}
+
+async fn serve_run(
+    request: &Request,
+    env: &Env,
+    id: &RunId,
+    route: RunRoute<'_>,
+) -> Result<Message> {
+    if let RunRoute::Files(FileRoute::Part(_, number)) = route {
+        return transfer::put_part(request, env, id, number).await;
+    }
+    let reply = forward(request, &|| env.thread(id.object_name())).await?;
+    match route {
+        RunRoute::Files(FileRoute::Artifact(_) | FileRoute::Checkpoint(_)) => {
+            transfer::fill(reply, env).await
+        }
+        _ => Ok(reply),
+    }
 }
 
 /// The body names the thread, so it is read and checked here. A bad one wakes no object.
@@ -129,7 +152,7 @@ async fn create(request: &Request, env: &Env) -> Result<Handled> {
         .map_err(unreachable)
 }
 
-async fn forward(request: &Request, stub: &dyn Fn() -> Result<Fetcher>) -> Result<Handled> {
+async fn forward(request: &Request, stub: &dyn Fn() -> Result<Fetcher>) -> Result<Message> {
     let send = async || {
         Ok::<_, Fault>(js::settle(stub()?.fetch(&request.message, &JsValue::UNDEFINED)).await)
     };
@@ -142,16 +165,7 @@ async fn forward(request: &Request, stub: &dyn Fn() -> Result<Fetcher>) -> Resul
     {
         response = send().await?;
     }
-    response
-        .map(|response| Handled::Forwarded(response.unchecked_into()))
-        .map_err(unreachable)
-}
-
-fn unreachable(error: JsValue) -> Fault {
-    ErrorCode::Unavailable.because(format!(
-        "the object could not be reached: {}",
-        Fault::from(error).message
-    ))
+    response.map(JsCast::unchecked_into).map_err(unreachable)
 }
 
 fn message(response: worker::Response) -> Message {
@@ -166,7 +180,7 @@ fn with_cors(request: &Request, response: &Message, origin: &str) -> Result<Mess
     headers.append("vary", "Origin")?;
     headers.append(
         "access-control-expose-headers",
-        "Runwarden-Run-Id, Retry-After",
+        "Runwarden-Run-Id, Retry-After, Content-Disposition, Content-Range, Accept-Ranges, ETag",
     )?;
     if request.method == "OPTIONS" {
         let wanted = request.header("access-control-request-headers");

@@ -9,6 +9,7 @@ pub(crate) mod bridge;
 pub(crate) mod budget;
 pub(crate) mod config;
 pub(crate) mod fault;
+pub(crate) mod files;
 pub(crate) mod index;
 pub(crate) mod json;
 pub(crate) mod log;

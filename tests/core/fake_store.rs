@@ -10,15 +10,17 @@ use crate::{
     engine::{
         bridge::{CallNumber, StoredCall},
         fault::Result,
+        files::StoredFile,
         json::to_string,
         log::Row,
         mail::{Mail, MailId, Recipient},
         message::{MessageNumber, StoredMessage},
         store::{
-            Document, Expiring, RunKey, Settled, Store, StoredRun, Write, format::StoredProgress,
+            Document, Expiring, FileFilter, RunKey, Settled, Shelf, Store, StoredRun, Totals,
+            Write, format::StoredProgress,
         },
     },
-    protocol::{CallState, ErrorCode, RunId, Seq, Status},
+    protocol::{CallState, ErrorCode, RunId, Seq, Status, Timestamp},
 };
 
 #[derive(Clone, Default)]
@@ -38,6 +40,8 @@ pub struct Shared {
 pub struct Data {
     pub runs: BTreeMap<RunKey, FakeRun>,
     pub mail: BTreeMap<MailId, Mail>,
+    /// By shelf and id.
+    pub files: BTreeMap<(Shelf, String), StoredFile>,
 }
 
 pub struct FakeRun {
@@ -110,6 +114,14 @@ impl Data {
         self.runs.get_mut(&key).unwrap()
     }
 
+    fn discard(&mut self, chosen: impl Fn(Shelf, &str) -> bool) {
+        let files = self
+            .files
+            .extract_if(.., |(shelf, id), _| chosen(*shelf, id));
+        let trash = Vec::from_iter(files.map(|((_, id), file)| ((Shelf::Trash, id), file)));
+        self.files.extend(trash);
+    }
+
     fn write(&mut self, write: &Write<'_>) {
         let json = |run: &StoredRun| {
             [
@@ -140,7 +152,21 @@ impl Data {
                 stored.json = json(run);
                 stored.settled = settled;
             }
-            Write::ForgetRun(key) => self.run(key).id = None,
+            Write::ForgetRun(key) => {
+                self.run(key).id = None;
+                let was_last = self.runs.values().all(|run| run.id.is_none());
+                self.discard(|shelf, _| {
+                    shelf == Shelf::Run(key) || (was_last && shelf == Shelf::Checkpoints)
+                });
+            }
+            Write::PutFile(shelf, file) => {
+                let copy = serde_json::from_str(&to_string(file)).unwrap();
+                self.files.insert((shelf, file.id.clone()), copy);
+            }
+            Write::DiscardFile(shelf, id) => {
+                self.discard(|own, own_id| own == shelf && own_id == id)
+            }
+            Write::DeleteFile(shelf, id) => drop(self.files.remove(&(shelf, id.to_owned()))),
             Write::EraseDocument(key, name) => {
                 drop(self.runs.get_mut(&key).unwrap().documents.remove(&name))
             }
@@ -307,6 +333,43 @@ impl Store for FakeStore {
             let found = messages.find(|message| message.key.as_deref() == Some(key));
             found.map(|message| message.number)
         }))
+    }
+
+    fn files(&self, shelf: Shelf, filter: FileFilter<'_>) -> Result<Vec<StoredFile>> {
+        let data = self.0.data.borrow();
+        let on_shelf = data.files.iter().filter(|((own, _), _)| *own == shelf);
+        let mut files = Vec::from_iter(on_shelf.map(|(_, file)| file.clone()));
+        match filter {
+            FileFilter::All => files.sort_by(|a, b| a.name().cmp(&b.name())),
+            FileFilter::First(count) => files.truncate(count),
+            FileFilter::Id(id) => files.retain(|file| file.id == id),
+            FileFilter::Key(key) => files.retain(|file| file.key == key),
+            FileFilter::Name(name) => files.retain(|file| file.name() == name),
+        }
+        Ok(files)
+    }
+
+    fn artifacts_except(&self, run: RunKey, name: &str) -> Result<Totals> {
+        let mut sizes = BTreeMap::new();
+        for file in self.files(Shelf::Run(run), FileFilter::All)? {
+            if let Some(other) = file.name().filter(|other| *other != name) {
+                let size = sizes.entry(other.to_owned()).or_default();
+                *size = file.size().max(*size);
+            }
+        }
+        Ok(Totals {
+            count: sizes.len(),
+            bytes: sizes.values().sum(),
+        })
+    }
+
+    fn last_settled_turn(&self, since: Timestamp) -> Result<Option<(Timestamp, RunKey)>> {
+        let keys = self
+            .keys(|run| run.id.is_some() && run.settled.is_some_and(|own| own.closed_at >= since));
+        let turns = keys
+            .into_iter()
+            .filter_map(|key| Some((self.load(key).state.turn?, key)));
+        Ok(turns.max())
     }
 
     fn mail(&self, recipient: Recipient, limit: usize) -> Result<Vec<(MailId, Mail)>> {

@@ -14,14 +14,18 @@ use crate::{
     cloudflare::sql::{Database, THREAD_MIGRATIONS},
     engine::{
         bridge::{CallNumber, Outcome, StoredCall},
+        files::StoredFile,
         log::Row,
         mail::{Mail, Recipient},
         message::{MessageNumber, StoredMessage},
         store::{
-            Document, Expiring, RunKey, Settled, Store, StoredRun, Write, format::StoredProgress,
+            Document, Expiring, FileFilter, RunKey, Settled, Shelf, Store, StoredRun, Totals,
+            Write, format::StoredProgress,
         },
     },
-    protocol::{CallOrigin, CallState, Json, MessageState, RunId, Seq, Status, Timestamp},
+    protocol::{
+        CallOrigin, CallState, Json, MessageState, NewUpload, RunId, Seq, Status, Timestamp,
+    },
 };
 
 macro_rules! contract {
@@ -46,6 +50,10 @@ contract!(
     calls_and_documents_of_any_size_come_back,
     messages_come_back_and_go_with_their_run,
     mail_comes_soonest_first_for_each_recipient,
+    files_are_found_and_counted_on_their_own_shelf,
+    a_forgotten_runs_files_go_to_the_trash_and_checkpoints_with_the_last,
+    the_last_turn_is_found_among_settled_runs,
+    an_erased_document_is_gone_and_its_neighbours_stay,
 );
 
 fn insert(store: &impl Store, key: u32) -> StoredRun {
@@ -290,4 +298,120 @@ fn mail_comes_soonest_first_for_each_recipient(store: &impl Store) {
     assert_eq!(second, mail[0]);
     store.commit(&[Write::DeleteMail(second_id)]).unwrap();
     assert_eq!(soonest(), (id, first));
+}
+
+fn file(id: &str, name: Option<&str>, size: u64) -> StoredFile {
+    let request = match name {
+        Some(name) => NewUpload::artifact(name, size, None),
+        None => NewUpload::checkpoint(size, None),
+    };
+    let run = RunId("run 1".into());
+    StoredFile::start(id.into(), run, format!("key {id}"), request, Timestamp(1)).unwrap()
+}
+
+fn file_ids(store: &impl Store, shelf: Shelf, filter: FileFilter<'_>) -> Vec<String> {
+    let files = store.files(shelf, filter).unwrap();
+    files.into_iter().map(|file| file.id).collect()
+}
+
+fn files_are_found_and_counted_on_their_own_shelf(store: &impl Store) {
+    assert_eq!(
+        store.artifacts_except(RunKey(1), "a"),
+        Ok(Totals::default())
+    );
+    let [key, other] = [1, 2].map(|key| insert(store, key).key);
+    let shelf = Shelf::Run(key);
+    let mut files = [
+        file("1", Some("é"), 5 << 30),
+        file("2", Some("b"), 2),
+        file("3", Some("b"), 30),
+        file("4", None, 400),
+        file("5", Some("a"), 5000),
+    ];
+    store
+        .commit(&files.each_ref().map(|file| Write::PutFile(shelf, file)))
+        .unwrap();
+    files[0].finish("hash", Timestamp(2));
+    store.commit(&[Write::PutFile(shelf, &files[0])]).unwrap();
+    assert_eq!(store.files(shelf, FileFilter::Id("1")).unwrap(), files[..1]);
+    let ids = |filter| file_ids(store, shelf, filter);
+    assert_eq!(ids(FileFilter::All), ["4", "5", "2", "3", "1"]);
+    assert_eq!(ids(FileFilter::First(2)), ["1", "2"]);
+    assert_eq!(ids(FileFilter::Key("key 3")), ["3"]);
+    assert_eq!(ids(FileFilter::Name(Some("b"))), ["2", "3"]);
+    assert_eq!(ids(FileFilter::Name(None)), ["4"]);
+    let totals = Totals {
+        count: 2,
+        bytes: (5 << 30) + 30,
+    };
+    assert_eq!(store.artifacts_except(key, "a"), Ok(totals));
+    assert_eq!(store.artifacts_except(other, "a"), Ok(Totals::default()));
+
+    let writes = [
+        Write::DiscardFile(shelf, "2"),
+        Write::DeleteFile(shelf, "3"),
+        Write::DiscardFile(Shelf::Run(other), "4"),
+        Write::DeleteFile(Shelf::Trash, "5"),
+    ];
+    store.commit(&writes).unwrap();
+    assert_eq!(ids(FileFilter::All), ["4", "5", "1"]);
+    assert_eq!(file_ids(store, Shelf::Trash, FileFilter::All), ["2"]);
+}
+
+fn a_forgotten_runs_files_go_to_the_trash_and_checkpoints_with_the_last(store: &impl Store) {
+    let [first, last] = [1, 2].map(|key| insert(store, key).key);
+    for (shelf, id) in [
+        (Shelf::Run(first), "1"),
+        (Shelf::Run(last), "2"),
+        (Shelf::Checkpoints, "3"),
+    ] {
+        store
+            .commit(&[Write::PutFile(shelf, &file(id, None, 1))])
+            .unwrap();
+    }
+    let trash = || file_ids(store, Shelf::Trash, FileFilter::First(9));
+    store.commit(&[Write::ForgetRun(first)]).unwrap();
+    assert_eq!(trash(), ["1"]);
+    store.commit(&[Write::ForgetRun(last)]).unwrap();
+    store.purge(first).unwrap();
+    store.purge(last).unwrap();
+    assert_eq!(trash(), ["1", "2", "3"]);
+    assert!(file_ids(store, Shelf::Checkpoints, FileFilter::All).is_empty());
+}
+
+fn the_last_turn_is_found_among_settled_runs(store: &impl Store) {
+    for (key, turn, closed_at) in [
+        (1, Some(30), 40),
+        (2, Some(30), 35),
+        (3, Some(10), 20),
+        (4, None, 50),
+    ] {
+        let mut run = insert(store, key);
+        run.state.turn = turn.map(Timestamp);
+        settle(store, &run, closed_at, Status::Completed);
+    }
+    insert(store, 5);
+    let last = |since| store.last_settled_turn(Timestamp(since)).unwrap();
+    assert_eq!(last(10), Some((Timestamp(30), RunKey(2))));
+    assert_eq!(last(40), Some((Timestamp(30), RunKey(1))));
+    assert_eq!(last(41), None);
+}
+
+fn an_erased_document_is_gone_and_its_neighbours_stay(store: &impl Store) {
+    let [key, other] = [1, 2].map(|key| insert(store, key).key);
+    let large = "é".repeat(2_000_000);
+    let places = [
+        (key, Document::Secrets),
+        (key, Document::Tools),
+        (other, Document::Secrets),
+    ];
+    store
+        .commit(&places.map(|(key, name)| Write::Document(key, name, &large)))
+        .unwrap();
+    store
+        .commit(&[Write::EraseDocument(key, Document::Secrets)])
+        .unwrap();
+    let lengths =
+        places.map(|(key, name)| store.document(key, name).unwrap().map(|text| text.len()));
+    assert_eq!(lengths, [None, Some(large.len()), Some(large.len())]);
 }

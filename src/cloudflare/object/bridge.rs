@@ -9,7 +9,7 @@ use super::{Object, listeners::Listener};
 use crate::{
     cloudflare::{
         forwarding::IDEMPOTENCY_KEY,
-        http::{Request, no_content, reply, reply_json},
+        http::{Request, no_content, reply, reply_json, with_headers},
         sse::{self, Broken, COMMENT, EventStream},
         time::{sleep, unless, within, yield_now},
     },
@@ -101,7 +101,9 @@ impl Object {
             replies.abandon();
         }
         Ok(match replies.ready.pop() {
-            None => no_content(202),
+            // MCP wants no body here. A parked call's 202 has one, and OpenAPI can tell two replies
+            // of one status apart only by their media types.
+            None => with_headers(no_content(202), [("content-type", "text/plain")]),
             Some(last) if is_batch => {
                 reply_json(200, json::array(replies.ready.into_iter().chain([last])))
             }

@@ -42,6 +42,7 @@ impl Object {
                 Effect::Start(id, task) => self.start(id, task),
                 Effect::AbortStream(id) => self.running.abort(&id, Abortable::Stream),
                 Effect::Deliver(recipient, mail) => self.deliver(recipient, mail),
+                Effect::RemoveFiles(files) => self.remove_files(files),
                 Effect::Report(report) => print(&report),
                 Effect::Emptied => self.erase(),
             }

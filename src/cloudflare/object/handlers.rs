@@ -156,6 +156,7 @@ impl Object {
                 let exit = json::request(&request.body().await?)?;
                 self.serve_agent(request, id, AgentRequest::Exit(exit))
             }
+            RunRoute::Files(route) => self.serve_files(request, id, route).await,
             RunRoute::Link => self.open_link(request, id),
             RunRoute::Mcp => self.mcp(request, id).await,
             RunRoute::ToolExec => self.tool_exec(request, id).await,

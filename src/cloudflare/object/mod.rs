@@ -3,6 +3,7 @@
 mod alarm;
 mod bridge;
 mod effects;
+mod files;
 mod handlers;
 mod hooks;
 mod launch;

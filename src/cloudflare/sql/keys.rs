@@ -5,7 +5,7 @@ use super::Value;
 use crate::engine::{
     bridge::CallNumber,
     message::MessageNumber,
-    store::{Document, RunKey},
+    store::{Document, RunKey, Shelf},
 };
 
 /// Larger arguments and outcomes go to `documents`, so that a call's row holds both.
@@ -35,6 +35,16 @@ impl From<Slot> for Value<'_> {
 impl From<RunKey> for Value<'_> {
     fn from(key: RunKey) -> Self {
         u64::from(key.0).into()
+    }
+}
+
+impl From<Shelf> for Value<'_> {
+    fn from(shelf: Shelf) -> Self {
+        Self::from(match shelf {
+            Shelf::Trash => 0,
+            Shelf::Run(key) => u64::from(key.0),
+            Shelf::Checkpoints => 1 << 32,
+        })
     }
 }
 

@@ -7,6 +7,7 @@ use crate::{engine::fault::Result, protocol::ErrorCode};
 pub const THREAD_MIGRATIONS: &[&str] = &[
     include_str!("../../../migrations/thread/0001_init.sql"),
     include_str!("../../../migrations/thread/0002_messages.sql"),
+    include_str!("../../../migrations/thread/0003_files.sql"),
 ];
 pub const INDEX_MIGRATIONS: &[&str] = &[include_str!("../../../migrations/index/0001_init.sql")];
 

@@ -2,6 +2,7 @@
 
 mod connection;
 mod durable;
+mod files;
 mod index;
 mod keys;
 mod migrate;

@@ -10,10 +10,14 @@ use crate::{
     engine::{
         bridge::{CallNumber, StoredCall},
         fault::{Fault, Result},
+        files::StoredFile,
         log::{ROW_BYTES, Row},
         mail::{Mail, MailId, Recipient},
         message::{MessageNumber, StoredMessage},
-        store::{Document, Expiring, RunKey, Store, StoredRun, Write, format::StoredProgress},
+        store::{
+            Document, Expiring, FileFilter, RunKey, Shelf, Store, StoredRun, Totals, Write,
+            format::StoredProgress,
+        },
     },
     protocol::{CallState, RunId, Seq, Status, Timestamp},
 };
@@ -202,6 +206,22 @@ impl<C: Connection> Store for Database<C> {
         let row = self.first(sql, &[run_scoped(run, key)])?;
         let number = row.map(|row| row.number(0)).transpose()?;
         Ok(number.map(|number| MessageNumber(number as u32)))
+    }
+
+    fn files(&self, shelf: Shelf, filter: FileFilter<'_>) -> Result<Vec<StoredFile>> {
+        self.read_files(shelf, filter)
+    }
+
+    fn artifacts_except(&self, run: RunKey, name: &str) -> Result<Totals> {
+        self.count_artifacts(run, name)
+    }
+
+    fn last_settled_turn(&self, since: Timestamp) -> Result<Option<(Timestamp, RunKey)>> {
+        let sql = "SELECT key, json_extract(state, '$.turn') AS turn FROM runs \
+                   WHERE closed_at >= ? AND turn IS NOT NULL ORDER BY turn DESC, key DESC LIMIT 1";
+        let row = self.first(sql, &[since.0.into()])?;
+        row.map(|row| Ok((Timestamp(row.number(1)?), run_key(&row)?)))
+            .transpose()
     }
 
     fn mail(&self, recipient: Recipient, limit: usize) -> Result<Vec<(MailId, Mail)>> {

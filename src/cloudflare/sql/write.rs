@@ -28,7 +28,10 @@ impl<C: Connection> Database<C> {
                 &[run.key.into(), run.spec.id.as_str().into(), Value::json(&run.progress), Value::json(&run.state), Value::json(&*run.spec)],
             ),
             Write::UpdateRun(run, settled) => self.update_run(run, settled),
-            Write::ForgetRun(key) => self.execute("UPDATE runs SET id = NULL, closed_at = 0 WHERE key = ?", &[key.into()]),
+            Write::ForgetRun(key) => {
+                self.execute("UPDATE runs SET id = NULL, closed_at = 0 WHERE key = ?", &[key.into()])?;
+                self.discard_files_of(key)
+            }
             Write::Document(key, name, text) => self.write_document(key, Slot::Run(name), text),
             Write::EraseDocument(key, name) => self.execute(
                 "DELETE FROM documents WHERE id BETWEEN (?1 << 36) | (?2 << 4) AND (?1 << 36) | (?2 << 4) | 15",
@@ -70,6 +73,9 @@ impl<C: Connection> Database<C> {
                 "UPDATE messages SET state = ? WHERE id = (? << 32) | ?",
                 &[Value::word(&state), key.into(), number.into()],
             ),
+            Write::PutFile(shelf, file) => self.put_file(shelf, file),
+            Write::DiscardFile(shelf, id) => self.discard_file(shelf, id),
+            Write::DeleteFile(shelf, id) => self.delete_file(shelf, id),
             Write::InsertMail(mail) => self.execute(
                 "INSERT INTO outbox (recipient, due, attempts, posted_at, run_id, name, body) VALUES (?, ?, 0, ?, ?, ?, ?)",
                 &[

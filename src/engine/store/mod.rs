@@ -11,6 +11,7 @@ use crate::{
     engine::{
         bridge::{CallNumber, Outcome, StoredCall},
         fault::Result,
+        files::StoredFile,
         log::Row,
         mail::{Mail, MailId, Recipient},
         message::{MessageNumber, StoredMessage},
@@ -69,6 +70,14 @@ pub(crate) trait Store {
 
     fn message_with_key(&self, run: RunKey, key: &str) -> Result<Option<MessageNumber>>;
 
+    fn files(&self, shelf: Shelf, filter: FileFilter<'_>) -> Result<Vec<StoredFile>>;
+
+    /// A run's artifacts of any other name, whole or not. Two of one name count as the larger.
+    fn artifacts_except(&self, run: RunKey, name: &str) -> Result<Totals>;
+
+    /// Of the settled runs whose bridge closed at `since` or later, the one that left the queue last.
+    fn last_settled_turn(&self, since: Timestamp) -> Result<Option<(Timestamp, RunKey)>>;
+
     /// The recipient's mail, soonest due first.
     fn mail(&self, recipient: Recipient, limit: usize) -> Result<Vec<(MailId, Mail)>>;
 }
@@ -93,10 +102,12 @@ pub(crate) struct Settled {
     pub status: Status,
 }
 
+#[derive(Clone, Copy)]
 pub(crate) enum Write<'a> {
     InsertRun(&'a StoredRun),
     UpdateRun(&'a StoredRun, Option<Settled>),
-    /// Hides a settled run from every read, leaving it for [`Store::purge`].
+    /// Hides a settled run from every read, leaving it for [`Store::purge`]. Its files go to the
+    /// trash, and so do the thread's checkpoints if it was the last run.
     ForgetRun(RunKey),
     Document(RunKey, Document, &'a str),
     EraseDocument(RunKey, Document),
@@ -106,6 +117,11 @@ pub(crate) enum Write<'a> {
     UpdateCall(RunKey, CallNumber, CallState, Option<&'a Outcome>),
     InsertMessage(RunKey, &'a StoredMessage),
     UpdateMessage(RunKey, MessageNumber, MessageState),
+    /// Adds a file to a shelf, or replaces the one there that has its id.
+    PutFile(Shelf, &'a StoredFile),
+    /// Moves the file that has this id to the trash.
+    DiscardFile(Shelf, &'a str),
+    DeleteFile(Shelf, &'a str),
     InsertMail(&'a Mail),
     RetryMail(MailId, &'a Mail),
     DeleteMail(MailId),
@@ -120,6 +136,37 @@ pub(crate) enum Document {
     Tools,
     /// The run's secrets by name, until its bridge closes.
     Secrets,
+}
+
+/// Whose a file is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Shelf {
+    /// A run's artifacts and its unfinished uploads.
+    Run(RunKey),
+    /// The thread's whole checkpoints.
+    Checkpoints,
+    /// What is still to be removed from the bucket.
+    Trash,
+}
+
+/// Which files of a shelf to read.
+#[derive(Clone, Copy)]
+pub(crate) enum FileFilter<'a> {
+    /// They come in order of name.
+    All,
+    /// This many, in order of id.
+    First(usize),
+    Id(&'a str),
+    Key(&'a str),
+    /// With `None`, the checkpoints.
+    Name(Option<&'a str>),
+}
+
+/// How many files there are, and how large they are together.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Totals {
+    pub count: usize,
+    pub bytes: u64,
 }
 
 /// A run that is to be removed.

@@ -6,6 +6,7 @@ use crate::{
         access::Entropy,
         bridge::{CallNumber, Decision, Outcome},
         fault::Fault,
+        files::{StoredFile, UploadInput},
         log::Row,
         mail::{Mail, MailId, Recipient, Undelivered},
         message::NewMessage,
@@ -62,6 +63,17 @@ pub(crate) enum Input<'a> {
         call_id: &'a str,
         decision: Decision,
     },
+    /// Replies with the [`StoredFile`] as it then is.
+    Upload {
+        run: &'a RunId,
+        instance: Option<&'a str>,
+        input: UploadInput<'a>,
+    },
+    /// The report of an [`Effect::RemoveFiles`].
+    FilesRemoved {
+        files: Vec<StoredFile>,
+        result: Result<(), String>,
+    },
     Delete(&'a RunId),
     /// The report of an [`Effect::Deliver`].
     Delivered {
@@ -101,6 +113,7 @@ pub(crate) enum Reply {
     Call(Call),
     Sent(MessageSent),
     Prompted(AgentCallReply),
+    File(StoredFile),
 }
 
 macro_rules! replies {
@@ -124,7 +137,8 @@ replies!(
     Joined(Joined),
     Call(Call),
     Sent(MessageSent),
-    Prompted(AgentCallReply)
+    Prompted(AgentCallReply),
+    File(StoredFile)
 );
 
 /// What the maker of a call finds.
@@ -151,6 +165,8 @@ pub(crate) enum Effect {
     AbortStream(RunId),
     /// Send these, and report with [`Input::Delivered`].
     Deliver(Recipient, Vec<(MailId, Mail)>),
+    /// Remove these from the bucket, and report with [`Input::FilesRemoved`].
+    RemoveFiles(Vec<StoredFile>),
     Report(Report),
     /// Nothing is left, so the object's storage can go.
     Emptied,

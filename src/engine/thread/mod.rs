@@ -13,6 +13,7 @@
 mod calls;
 mod commit;
 mod create;
+mod files;
 mod input;
 mod launch;
 mod list;
@@ -28,12 +29,15 @@ mod requests;
 mod retention;
 mod retries;
 mod secrets;
+mod trash;
+mod uploads;
 
 use std::{collections::BTreeMap, mem, rc::Rc, time::Duration};
 
 use commit::Transaction;
 pub(crate) use input::{Effect, Input, Joined, LinkState, Links, Reply};
 pub(crate) use new_run::{NewRun, check_name};
+pub(crate) use trash::REMOVAL_LIMIT;
 
 use crate::{
     engine::{
@@ -42,6 +46,7 @@ use crate::{
         config::Config,
         fault::{Fault, Result},
         mail::Outbox,
+        retry::Retry,
         run::{Run, RunInput, Step},
         store::{Expiring, RunKey, Store},
         watchdog::Judge,
@@ -73,6 +78,8 @@ pub(crate) struct Thread<S> {
     outbox: Outbox,
     /// The next run that retention will remove.
     expiring: Option<Expiring>,
+    /// Set while discarded files may be waiting to be removed from the bucket.
+    trash: Option<Retry>,
     unstored_reports: Vec<(RunId, RunInput<'static>)>,
     effects: Vec<Effect>,
 }
@@ -85,6 +92,7 @@ impl<S: Store> Thread<S> {
             catalogs: BTreeMap::new(),
             outbox: Outbox::default(),
             expiring: store.next_to_expire()?,
+            trash: None,
             unstored_reports: Vec::new(),
             effects: Vec::new(),
             links: Rc::clone(&links),
@@ -93,6 +101,7 @@ impl<S: Store> Thread<S> {
             now,
         };
         thread.load_outbox()?;
+        thread.load_trash()?;
         for run in thread.store.unsettled_runs()? {
             thread.runs.insert(run.key, Run::restore(run));
         }
@@ -144,6 +153,12 @@ impl<S: Store> Thread<S> {
                 call_id,
                 decision,
             } => self.decide(run, call_id, decision).map(Reply::Call),
+            Input::Upload {
+                run,
+                instance,
+                input,
+            } => self.upload(run, instance, input).map(Reply::File),
+            Input::FilesRemoved { files, result } => self.note_removal(files, result).map(done),
             Input::Delete(id) => self.delete(id).map(done),
             Input::Delivered {
                 recipient,
@@ -168,6 +183,7 @@ impl<S: Store> Thread<S> {
             self.outbox.deadline(self.now),
             self.reports_deadline(),
             self.expiry(),
+            self.trash.as_ref().map(|retry| retry.due),
         ];
         earliest(self.runs.values().map(Run::deadline).chain(own))
     }
@@ -183,6 +199,7 @@ impl<S: Store> Thread<S> {
         let is_due = |run: &Run| run.deadline().is_some_and(|due| due <= now);
         self.apply_to_each(&is_due, &Run::handle_alarm)?;
         self.expire()?;
+        self.empty_trash()?;
         self.dispatch()
     }
 

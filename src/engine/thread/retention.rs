@@ -79,6 +79,7 @@ impl<S: Store> Thread<S> {
     pub(super) fn notice_if_empty(&mut self) {
         if self.runs.is_empty()
             && self.expiring.is_none()
+            && self.trash.is_none()
             && self.outbox.deadline(self.now).is_none()
         {
             self.effects.push(Effect::Emptied);
@@ -92,6 +93,7 @@ impl<S: Store> Thread<S> {
         self.commit(transaction)?;
         self.catalogs.remove(&key);
         self.expiring = Some(Expiring::Forgotten(key));
+        self.note_discarded();
         Ok(())
     }
 }

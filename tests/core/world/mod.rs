@@ -22,6 +22,7 @@ use crate::{
         bridge::{CallNumber, Outcome},
         config::{Config, Environment, RunnerMode},
         fault::{Fault, Result},
+        files::StoredFile,
         mail::{Mail, MailId, Recipient, Undelivered},
         message::Abilities,
         run::{RunInput, Task},
@@ -90,6 +91,7 @@ pub struct World {
     /// Work that has started and not reported back.
     pub tasks: Vec<(RunId, Task)>,
     pub deliveries: Vec<(Recipient, Vec<(MailId, Mail)>)>,
+    pub removals: Vec<Vec<StoredFile>>,
     /// Every task that has ever started.
     pub started: Vec<(RunId, Task)>,
     pub delivered: Vec<Mail>,
@@ -135,6 +137,7 @@ impl World {
             alarms_set: 0,
             tasks: Vec::new(),
             deliveries: Vec::new(),
+            removals: Vec::new(),
             started: Vec::new(),
             delivered: Vec::new(),
             answers: BTreeMap::new(),
@@ -175,13 +178,14 @@ impl World {
                 }
                 Effect::AbortStream(id) => aborted.extend(self.abort_stream(id)),
                 Effect::Deliver(recipient, mail) => self.deliveries.push((recipient, mail)),
+                Effect::RemoveFiles(files) => self.removals.push(files),
                 Effect::Answered(id, number, outcome) => {
                     assert!(self.answers.insert((id, number), outcome).is_none())
                 }
                 Effect::Emptied => {
                     let data = self.store.0.data.borrow();
                     assert!(
-                        data.runs.is_empty() && data.mail.is_empty(),
+                        data.runs.is_empty() && data.mail.is_empty() && data.files.is_empty(),
                         "only an empty thread is erased"
                     );
                     self.times_emptied += 1;
@@ -252,6 +256,7 @@ impl World {
     pub fn reload(&mut self) {
         self.tasks.clear();
         self.deliveries.clear();
+        self.removals.clear();
         self.streams.clear();
         self.thread = Thread::open(
             self.app.clone(),
