@@ -24,7 +24,7 @@ use std::{
 };
 
 use anyhow::{Context, anyhow};
-pub use baseline::{baseline_file, baseline_folder};
+pub use baseline::baseline_folder;
 use diff::Diff;
 pub use outbox::{Access, Outbox};
 use parcel::Parcel;

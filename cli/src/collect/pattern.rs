@@ -73,6 +73,11 @@ impl Pattern {
         (is_folder || !self.only_folders) && (path == self.path || self.glob.is_match(&path))
     }
 
+    /// Whether it names the working folder itself, as `.` does.
+    pub fn is_whole_folder(&self, root: &Path) -> bool {
+        self.comparable(root, Path::new("")) == self.path
+    }
+
     /// Whether something below the folder `inside` could match.
     pub fn may_match_below(&self, root: &Path, inside: &Path) -> bool {
         let path = self.comparable(root, inside);

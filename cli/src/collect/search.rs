@@ -47,7 +47,7 @@ pub fn find(
         links: 0,
     };
     for pattern in patterns.iter().filter(|pattern| !pattern.excludes) {
-        let is_chosen = pattern.matches(&workspace.root, &top.inside, true);
+        let is_chosen = pattern.is_whole_folder(&workspace.root);
         if !search.enter(pattern, &top, is_chosen) {
             let root = workspace.root.display();
             warnings.add(

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use super::baseline::BASELINES;
-use crate::supervisor::SPOOLS;
+use crate::state::{CHECKPOINTS, KEPT, LOGS, SPOOLS};
 
 /// What a supervisor writes in its state folder.
-const OWN_FOLDERS: [&str; 5] = [SPOOLS, BASELINES, "logs", "kept", "checkpoints"];
+const OWN_FOLDERS: [&str; 5] = [SPOOLS, BASELINES, LOGS, KEPT, CHECKPOINTS];
 
 #[derive(Clone)]
 pub struct Workspace {

@@ -9,7 +9,7 @@ use folder::Folder;
 use futures_util::{StreamExt, stream};
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use reqwest::Method;
-use runwarden::protocol::{Artifact, Artifacts, Record, Status};
+use runwarden::protocol::{Artifact, Artifacts, ErrorCode, Record, Status};
 use tokio::time::sleep;
 
 use crate::{
@@ -62,8 +62,14 @@ impl Args {
                 "run {id} was retried; the later files are in `runwarden pull {successor}`"
             ));
         }
-        let list = client::fetch(self.target.request(client, Method::GET, &["artifacts"]));
-        let list: Reply<Artifacts> = list.await?;
+        let request = self.target.request(client, Method::GET, &["artifacts"]);
+        let list: Reply<Artifacts> = match client::fetch(request).await {
+            // The run is there, so it is the route that is missing.
+            Err(error) if error.kind() == Some(ErrorCode::NotFound) => {
+                bail!("this coordinator is too old to keep artifacts: {error}")
+            }
+            list => list?,
+        };
         let artifacts = &list.value.artifacts;
         let mut code = 0;
         if artifacts.is_empty() {

@@ -126,17 +126,6 @@ pub async fn resend(folder: &Path, patience: Duration) -> anyhow::Result<Option<
     }
 }
 
-/// Delivers a spool that is already open.
-pub async fn deliver(spool: Spool, token: &str, patience: Duration) -> anyhow::Result<Delivery> {
-    let folder = spool.folder().to_owned();
-    let kept = Kept {
-        outbox: Outbox::open(&folder)?,
-        spool: Some(spool),
-        folder,
-    };
-    kept.deliver(token, patience).await
-}
-
 async fn upload(outbox: &Outbox, remote: &Remote) -> Delivery {
     let (sent, warnings) = outbox.send_kept(remote).await;
     for warning in warnings {

@@ -21,8 +21,6 @@ const MOST_STARTS: u32 = 3;
 #[derive(Debug)]
 pub struct Uploaded {
     pub id: String,
-    pub size: u64,
-    pub sha256: String,
 }
 
 impl Remote {
@@ -67,8 +65,6 @@ impl Remote {
         self.exchange::<Upload>(request).await?;
         Ok(Uploaded {
             id: upload.upload_id,
-            size: source.stamp.size,
-            sha256: finish.sha256,
         })
     }
 
