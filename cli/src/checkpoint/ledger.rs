@@ -11,10 +11,8 @@ use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
 use super::{manifest::Remembered, places::Places};
-use crate::{files, names};
+use crate::{files, names, state::CHECKPOINTS};
 
-/// The folder of ledgers, inside the state folder.
-pub const LEDGERS: &str = "checkpoints";
 const POSITION: &str = "position.json";
 const SAVED: &str = "saved.json";
 const CONVERSATION: &str = "conversation.json";
@@ -71,7 +69,7 @@ impl Ledger {
             created.unwrap_or_default().as_nanos(),
             places.folder.display()
         );
-        let thread = places.state.join(LEDGERS).join(names::hash(thread_id));
+        let thread = places.state.join(CHECKPOINTS).join(names::hash(thread_id));
         Self {
             folder: thread.join(names::hash(&name)),
         }

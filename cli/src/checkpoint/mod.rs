@@ -10,6 +10,7 @@ mod briefing;
 mod capture;
 mod conversation;
 mod decision;
+mod homes;
 mod ledger;
 mod manifest;
 mod moves;
@@ -29,6 +30,7 @@ use std::{
 };
 
 pub use briefing::Briefing;
+use homes::Homes;
 use ledger::Ledger;
 use manifest::Remembered;
 use places::Places;
@@ -146,7 +148,7 @@ impl Checkpoints {
             &setting.state,
             setting.config_file.as_deref(),
             setting.baseline,
-            conversation::Homes::from_environment(),
+            Homes::from_environment(),
         );
         let first_id = setting
             .retry

@@ -5,7 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{conversation::Homes, ledger::LEDGERS};
+use super::homes::Homes;
+use crate::state::{CHECKPOINTS, KEPT, LOGS, SPOOLS};
 
 /// Where a checkpoint is unpacked. It is inside the working folder, which may be a mount point, so
 /// that its files can be renamed into place.
@@ -13,7 +14,7 @@ pub const STAGING: &str = ".runwarden-restore";
 /// Where the contents of stale folders go, inside the state folder.
 pub const STALE: &str = "stale";
 /// What the supervisor keeps in its state folder, for the case that this is the working folder.
-const STATE_CONTENTS: [&str; 6] = ["spool", "logs", "kept", "baselines", LEDGERS, STALE];
+const STATE_CONTENTS: [&str; 6] = [SPOOLS, LOGS, KEPT, "baselines", CHECKPOINTS, STALE];
 
 #[derive(Clone)]
 pub struct Places {

@@ -3,14 +3,12 @@
 //! Of an agent that is not known here, only the conversation's id travels. That is enough if the
 //! agent keeps the conversation in the working folder or on a server.
 
-mod homes;
 mod opencode;
 pub mod transcripts;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-pub use homes::Homes;
 pub use opencode::Killed;
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;

@@ -12,8 +12,10 @@ use anyhow::{Context, ensure};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
-use super::Homes;
-use crate::{checkpoint::moves::Moves, files, names};
+use crate::{
+    checkpoint::{homes::Homes, moves::Moves},
+    files, names,
+};
 
 /// Claude shortens a longer folder name. It also looks for a conversation in the other folders.
 const CLAUDE_NAME_LENGTH: usize = 200;

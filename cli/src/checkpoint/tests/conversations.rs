@@ -6,9 +6,9 @@ use std::{
 };
 
 use super::write;
-use crate::checkpoint::conversation::{
-    Homes,
-    transcripts::{Cli, Transcript, plain_files},
+use crate::checkpoint::{
+    conversation::transcripts::{Cli, Transcript, plain_files},
+    homes::Homes,
 };
 
 const ID: &str = "12345678-aaaa";

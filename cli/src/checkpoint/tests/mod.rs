@@ -20,7 +20,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     capture::Capture,
-    conversation::{Gathered, Homes},
+    conversation::Gathered,
+    homes::Homes,
     manifest::{self, Manifest},
     places::Places,
     restore::Staged,
