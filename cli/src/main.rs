@@ -17,6 +17,7 @@ mod process;
 mod relay;
 mod runner;
 mod spool;
+mod state;
 mod supervisor;
 mod sync;
 mod terminal;

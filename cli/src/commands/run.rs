@@ -17,7 +17,8 @@ use crate::{
     arguments::duration,
     config::{Config, FileOptions, Source},
     files, names, process,
-    supervisor::{Job, SPOOLS, Tuning, supervise},
+    state::SPOOLS,
+    supervisor::{Job, Tuning, supervise},
     variables,
 };
 

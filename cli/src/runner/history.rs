@@ -13,7 +13,7 @@ use anyhow::Context;
 
 use crate::files;
 
-pub const HISTORIES: &str = "history";
+const HISTORIES: &str = "history";
 
 pub struct History {
     pub folder: PathBuf,

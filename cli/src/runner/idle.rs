@@ -13,19 +13,16 @@ use std::{
 
 use anyhow::Context;
 
-use super::{
-    history::{Entry, History, is_name},
-    supervisors::{RUNS, THREADS},
-};
+use super::history::{Entry, History, is_name};
 use crate::{
     config::Config,
     files, names,
-    supervisor::{LOGS, SPOOLS, has_kept_command},
+    state::{CHECKPOINTS, LOGS, RUNS, SPOOLS, THREADS},
+    supervisor::has_kept_command,
     terminal::say,
 };
 
 const TRASH: &str = "trash";
-const CHECKPOINTS: &str = "checkpoints";
 
 pub struct Sweep<'a> {
     /// The runner's folder.

@@ -35,14 +35,13 @@ use crate::{
     link::{Delivery, kept_spool},
     names,
     process::{Process, Reaper},
-    supervisor::{SPOOLS, Tuning},
+    state::{RUNS, SPOOLS, THREADS},
+    supervisor::Tuning,
     sync::lock,
     terminal::say,
     variables,
 };
 
-pub const RUNS: &str = "runs";
-pub const THREADS: &str = "threads";
 const RESEND_INTERVAL: Duration = Duration::from_secs(5);
 /// The bounds of the time between two looks for idle threads.
 const SHORTEST_SWEEP: Duration = Duration::from_millis(250);

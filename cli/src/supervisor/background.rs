@@ -17,7 +17,6 @@ use tokio::{
 };
 
 use super::{
-    job::LOGS,
     kept_commands::{Note, Server},
     machine::{Background, Started},
 };
@@ -25,6 +24,7 @@ use crate::{
     files,
     link::Journal,
     process::{self, Family, Process, Status, Tree},
+    state::LOGS,
     sync::{self, Task, until},
 };
 

@@ -1,48 +1,43 @@
-//! This supervisor's hold on its run: from the first contact until the exit is delivered.
+//! This supervisor's hold on its run: the first contact, and what the coordinator says from then on.
 
-use std::{cell::Cell, future::pending, io::IsTerminal, sync::Arc, time::Duration};
+use std::{cell::Cell, future::pending, sync::Arc, time::Duration};
 
 use anyhow::{Context, bail, ensure};
 use runwarden::protocol::{
     Assignment, CAN_COLLECT, CAN_INTERRUPT, CAN_MESSAGE, CAN_SECRETS, Phase, Record, Retry,
-    SecretValues, Status, Timeout,
+    SecretValues, Timeout,
 };
-use tokio::time::Instant;
 
 use super::{
     contact,
-    job::{Job, SPOOLS},
-    machine::{Counts, Ending, Failure, Halt, OVERRUN, RecordedEnd, Storage},
+    job::Job,
+    machine::{Counts, Failure, Halt, RecordedEnd, Storage},
     requests::Requests,
 };
 use crate::{
     agents::HostTools,
     client::Client,
-    link::{Delivery, Endpoint, Journal, Link, Standing, kept_spool},
+    link::{Endpoint, Journal, Link, Standing},
     process::Interrupts,
     spool::{Manifest, Spool},
+    state::SPOOLS,
     terminal::{Screen, say},
     variables,
 };
 
-/// How long to wait at the end for a terminal that is not taking any output.
-const SCREEN_PATIENCE: Duration = Duration::from_secs(2);
-
-pub struct Claim<'a> {
-    job: &'a Job,
+pub struct Claim {
     /// Its record is as it was before the claim.
     assignment: Assignment,
     journal: Arc<Journal>,
     requests: Requests,
     link: Link,
-    /// Whether every event up to the terminal one is known to be stored.
     is_outcome_stored: Cell<bool>,
 }
 
-impl<'a> Claim<'a> {
+impl Claim {
     /// Makes the first contact, starts the link, and waits until the coordinator accepts the claim.
     pub async fn stake(
-        job: &'a Job,
+        job: &Job,
         bridge: &Client,
         inactivity: Duration,
         interrupts: &mut Interrupts,
@@ -85,7 +80,6 @@ impl<'a> Claim<'a> {
         }
         say(format_args!("run {}", record.run_id));
         Ok(Self {
-            job,
             assignment,
             journal,
             requests: Requests { endpoint },
@@ -214,6 +208,11 @@ impl<'a> Claim<'a> {
         }
     }
 
+    /// Whether every event up to the terminal one is known to be in the spool.
+    pub fn is_outcome_stored(&self) -> bool {
+        self.is_outcome_stored.get()
+    }
+
     /// Whether the coordinator counts this agent's messages, as one that can pass them does.
     pub fn has_inbox(&self) -> bool {
         self.link.ack().is_some_and(|ack| ack.messages.is_some())
@@ -229,69 +228,6 @@ impl<'a> Claim<'a> {
 
     pub fn requests(&self) -> &Requests {
         &self.requests
-    }
-
-    /// Delivers the remaining events and the exit, or else keeps the spool. Returns the exit code.
-    pub async fn settle(
-        &self,
-        mut ending: Ending,
-        deliver_by: Option<Instant>,
-        interrupts: &mut Interrupts,
-    ) -> anyhow::Result<u8> {
-        // Even a run that went well has failed if some of its events were lost.
-        match self.journal.failure() {
-            Some(why) if self.is_outcome_stored.get() => {
-                say(format_args!(
-                    "warning: events after the run's end were lost: {why}"
-                ));
-            }
-            Some(why) => ending = ending.overruled_by(Failure::of_supervisor("spool_failed", why)),
-            None => {}
-        }
-        self.journal.seal(ending.exit());
-        let patience = self.job.tuning.teardown_timeout;
-        let interrupted = Delivery::Stuck("interrupted".to_owned());
-        let delivery = match deliver_by {
-            None => interrupted,
-            Some(deadline) => tokio::select! {
-                delivery = self.link.delivered(deadline, patience) => delivery,
-                _ = interrupts.next() => interrupted,
-            },
-        };
-        self.journal.flush_screen(patience.min(SCREEN_PATIENCE));
-        self.report(&ending);
-        match delivery {
-            Delivery::Done => self.journal.spool().remove(),
-            Delivery::Stuck(why) => {
-                let how = kept_spool::keep(&self.journal, &self.job.access.agent_token)?;
-                say(format_args!("warning: {OVERRUN}: {why}; {how}"));
-            }
-            Delivery::Refused(why) => {
-                let folder = self.journal.spool().folder().to_owned();
-                bail!("{why}; what was not sent is in {}", folder.display());
-            }
-        }
-        Ok(ending.exit_code)
-    }
-
-    /// Says on stderr how the run ended, where the events on stdout may not have shown it.
-    fn report(&self, ending: &Ending) {
-        let id = &self.record().run_id;
-        let is_shown = !self.job.quiet && std::io::stdout().is_terminal();
-        match (
-            ending.conclusion.error(),
-            self.link.ack().map(|ack| ack.status),
-        ) {
-            (Some(error), _) if !is_shown => {
-                say(format_args!("run {id}: {}: {}", error.code, error.message));
-            }
-            (None, Some(Status::Failed | Status::Aborted)) => {
-                say(format_args!(
-                    "run {id} had ended before the agent succeeded; `runwarden show` says why"
-                ));
-            }
-            _ => {}
-        }
     }
 }
 

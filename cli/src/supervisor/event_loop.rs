@@ -39,7 +39,7 @@ type Pending<'a> = Fuse<LocalBoxFuture<'a, Input<'static>>>;
 pub struct EventLoop<'a> {
     machine: Machine<'a>,
     job: &'a Job,
-    claim: &'a Claim<'a>,
+    claim: &'a Claim,
     workspace: &'a Workspace,
     environment: Environment,
     tree: Arc<Tree>,
@@ -69,7 +69,7 @@ impl<'a> EventLoop<'a> {
     pub fn new(
         machine: Machine<'a>,
         job: &'a Job,
-        claim: &'a Claim<'a>,
+        claim: &'a Claim,
         workspace: &'a Workspace,
         tree: Arc<Tree>,
         relay: Relay,
@@ -360,7 +360,7 @@ async fn processes_change(sampler: &mut Option<Sampler>, tree: &Tree) -> bool {
     }
 }
 
-async fn child_news<'c>(child: &'c mut Option<Child>, claim: &Claim<'_>) -> News<'c> {
+async fn child_news<'c>(child: &'c mut Option<Child>, claim: &Claim) -> News<'c> {
     match child {
         Some(child) => child.next(claim.journal()).await,
         None => pending().await,

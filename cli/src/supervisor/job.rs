@@ -11,11 +11,6 @@ use crate::{
     config::Config,
 };
 
-/// The folder of spools, inside the state folder.
-pub const SPOOLS: &str = "spool";
-/// The folder of the logs of background commands, inside the state folder.
-pub const LOGS: &str = "logs";
-
 pub struct Job {
     pub access: Access,
     /// The name under which it claims the run. Its spool and its logs have that name too.

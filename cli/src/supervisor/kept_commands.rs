@@ -7,9 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{config::Config, files, names, process::Family};
-
-const FOLDER: &str = "kept";
+use crate::{config::Config, files, names, process::Family, state::KEPT};
 
 #[derive(Serialize, Deserialize)]
 pub struct Server {
@@ -34,7 +32,7 @@ pub struct Note {
 impl Note {
     pub fn of(state: &Path, place: &Path, number: usize, line: &str) -> Self {
         Self {
-            folder: state.join(FOLDER),
+            folder: state.join(KEPT),
             name: names::hash(&format!("{}\0{number}\0{line}", place.display())) + ".json",
         }
     }

@@ -1,9 +1,9 @@
 //! Supervises one run, from its claim to its exit.
 //!
 //! [`machine`] decides the run's lifecycle from the claim until its work is handed in, and has no I/O.
-//! [`event_loop`] feeds it and carries out what it asks for. [`claim`] covers the time before and
-//! after: the first contact with the coordinator, and the delivery of the last events, whose loss
-//! fails the run. A command in the [`background`] cannot change the outcome, so it is watched there.
+//! [`event_loop`] feeds it and carries out what it asks for. [`claim`] covers the time before, from the
+//! first contact with the coordinator. [`settling`] covers the time after: the delivery of the last
+//! events, whose loss fails the run. A command in the [`background`] cannot change the outcome, so it is watched there.
 
 mod background;
 mod child;
@@ -16,6 +16,7 @@ mod kept_commands;
 mod machine;
 mod memory;
 mod requests;
+mod settling;
 mod stages;
 mod workspace;
 
@@ -24,7 +25,7 @@ use std::{sync::Arc, time::SystemTime};
 use anyhow::Context;
 use claim::Claim;
 use event_loop::EventLoop;
-pub use job::{Access, Job, LOGS, Origin, SPOOLS, Tuning};
+pub use job::{Access, Job, Origin, Tuning};
 pub use kept_commands::has_kept_command;
 use machine::{Input, Machine, Plan};
 pub use memory::Memory;
@@ -108,5 +109,5 @@ pub async fn supervise(job: Job) -> anyhow::Result<u8> {
         () = workspace.close(&claim, &ending) => {}
         _ = interrupts.next() => {}
     }
-    claim.settle(ending, deliver_by, &mut interrupts).await
+    settling::settle(&job, &claim, ending, deliver_by, &mut interrupts).await
 }

@@ -26,7 +26,7 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    pub fn new(job: &Job, claim: &Claim<'_>, folder: PathBuf, tree: Arc<Tree>) -> Self {
+    pub fn new(job: &Job, claim: &Claim, folder: PathBuf, tree: Arc<Tree>) -> Self {
         let record = claim.record();
         let endpoint = claim.requests().endpoint.clone();
         let is_stored = claim.storage() == Storage::Ready;
@@ -97,7 +97,7 @@ impl Workspace {
     }
 
     /// Keeps the artifacts that were not uploaded beside the spool, and gives the warnings about them.
-    pub async fn close(&self, claim: &Claim<'_>, ending: &Ending) {
+    pub async fn close(&self, claim: &Claim, ending: &Ending) {
         // The folder of a run that never left the queue belongs to another run.
         if !self.has_artifacts || !self.journal.has_events() {
             return;

@@ -11,6 +11,7 @@ use tracing::debug;
 
 use super::{
     ending::{Ending, quote},
+    halt::Halt,
     io::{Input, Output, RecordedEnd},
     outbox::Outbox,
     plan::{Handover, Plan},
@@ -19,11 +20,15 @@ use super::{
 };
 use crate::{
     checkpoint::Moment,
-    process::{CommandLine, Status},
+    process::{CommandLine, Status, signal_name},
     variables,
 };
 
 const FINISH: &str = "finish";
+/// The code of the warning that collecting was given up.
+const CUT_SHORT: &str = "collect.cut_short";
+const DISMISSED: &str = "the run was cancelled by force, or is gone";
+const STILL_COLLECTING: &str = "handing in the run's work first; another signal cuts that short";
 /// The longest wait for the coordinator to record the end, so that an outage does not hold up `finish`.
 const RECORD_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -40,6 +45,7 @@ pub struct Collection {
     /// When the coordinator ended the run, which is before `began` if it stopped the agent.
     ended_at: Instant,
     teardown_timeout: Duration,
+    has_had_signal: bool,
     is_cut_short: bool,
 }
 
@@ -63,6 +69,14 @@ pub struct Remains {
     /// Whether a periodic checkpoint is still being saved.
     pub is_saving: bool,
     pub ended_at: Instant,
+    pub haste: Haste,
+}
+
+/// The calls to hurry that were heard before collecting began.
+#[derive(Clone, Copy, Default)]
+pub struct Haste {
+    pub has_had_signal: bool,
+    pub is_dismissed: bool,
 }
 
 impl Collection {
@@ -71,7 +85,7 @@ impl Collection {
         let handover = plan.handover.clone();
         let patience = handover.limit.duration().map(|limit| limit / 4);
         outbox.push(Output::AwaitRecordedEnd);
-        Self {
+        let mut collection = Self {
             ending: remains.ending,
             owes_checkpoint: remains.has_agent_started && handover.checkpoint.is_some(),
             is_saving: remains.is_saving,
@@ -81,8 +95,15 @@ impl Collection {
             began: now,
             ended_at: remains.ended_at,
             teardown_timeout: plan.teardown_timeout,
+            has_had_signal: remains.haste.has_had_signal,
             is_cut_short: false,
+        };
+        if remains.haste.is_dismissed {
+            collection.cut_short(now, CUT_SHORT, DISMISSED, outbox);
+        } else if collection.has_had_signal {
+            outbox.push(Output::Say(STILL_COLLECTING.to_owned()));
         }
+        collection
     }
 
     pub fn poll_timeout(&self) -> Option<Instant> {
@@ -108,6 +129,16 @@ impl Collection {
         self.is_saving &= !matches!(input, Input::CheckpointSaved);
         let is_due = self.deadline.is_some_and(|deadline| deadline <= now);
         match (&mut self.phase, input) {
+            (_, Input::Dismissed) => self.cut_short(now, CUT_SHORT, DISMISSED, outbox),
+            (_, Input::Halt(Halt::Signal(number))) if self.has_had_signal => {
+                let why = format!("the supervisor got {}", signal_name(number));
+                self.cut_short(now, CUT_SHORT, &why, outbox);
+            }
+            // A machine that shuts down sends one signal, and that must not cost the work.
+            (_, Input::Halt(Halt::Signal(_))) => {
+                self.has_had_signal = true;
+                outbox.push(Output::Say(STILL_COLLECTING.to_owned()));
+            }
             (Phase::AwaitingRecord, Input::EndRecorded(end)) => self.run_finish(now, end, outbox),
             (Phase::AwaitingRecord, Input::Timeout) if is_due => {
                 outbox.push(Output::AbandonErrand);
@@ -158,7 +189,7 @@ impl Collection {
     }
 
     /// Gives up whatever is left to do, with a warning that names it.
-    pub fn cut_short(&mut self, now: Instant, code: &str, why: &str, outbox: &mut Outbox) {
+    fn cut_short(&mut self, now: Instant, code: &str, why: &str, outbox: &mut Outbox) {
         if self.is_cut_short || matches!(self.phase, Phase::ClosingRelay) {
             return;
         }

@@ -24,6 +24,7 @@ mod outbox;
 mod plan;
 mod preparation;
 mod prompts;
+mod restoring;
 mod running;
 mod schedule;
 mod support;
@@ -35,17 +36,16 @@ mod work;
 
 use std::ops::ControlFlow::{Break, Continue};
 
-use collection::{Collection, Remains};
+use collection::{Collection, Haste, Remains};
 use ending::Cause;
 pub use ending::{Ending, Failure};
 pub use halt::Halt;
 pub use io::{Counts, Heard, Input, Output, PromptNumber, RecordedEnd, Started};
 use outbox::Outbox;
-pub use plan::{Action, Background, Foreground, Handover, Plan, Port, Stage};
+pub use plan::{Action, Background, Foreground, Handover, Plan, Port, Stage, Storage};
 use preparation::{Preparation, Prepared};
 use running::Running;
 use schedule::Schedule;
-pub use support::Storage;
 use talk::Talk;
 pub use teardown::OVERRUN;
 use teardown::{StopCode, Teardown};
@@ -55,12 +55,7 @@ use work::{Work, Worked};
 
 use crate::{agents::Conversation, checkpoint::Opened, process::signal_name, variables};
 
-const RESTORE_STEP: &str = "looking for a checkpoint to restore";
 const BASELINE_STEP: &str = "noting the folder's state for the diff";
-/// The code of the warning that collecting was given up.
-const CUT_SHORT: &str = "collect.cut_short";
-const DISMISSED: &str = "the run was cancelled by force, or is gone";
-const STILL_COLLECTING: &str = "handing in the run's work first; another signal cuts that short";
 
 pub struct Machine<'a> {
     plan: Plan<'a>,
@@ -68,8 +63,7 @@ pub struct Machine<'a> {
     talk: Talk,
     schedule: Schedule,
     outbox: Outbox,
-    has_had_signal: bool,
-    is_dismissed: bool,
+    haste: Haste,
 }
 
 enum State {
@@ -98,8 +92,7 @@ impl<'a> Machine<'a> {
             plan,
             state: State::Queued,
             schedule: Schedule::default(),
-            has_had_signal: false,
-            is_dismissed: false,
+            haste: Haste::default(),
         }
     }
 
@@ -129,9 +122,9 @@ impl<'a> Machine<'a> {
         let outbox = &mut self.outbox;
         let (instant, timestamp) = self.plan.epoch;
         outbox.events().set_time(timestamp + (now - instant));
-        let is_signal = matches!(input, Input::Halt(Halt::Signal(_)));
         match input {
-            Input::Dismissed => self.is_dismissed = true,
+            Input::Dismissed => self.haste.is_dismissed = true,
+            Input::Halt(Halt::Signal(_)) => self.haste.has_had_signal = true,
             Input::CheckpointSaved => self.schedule.handle_saved(now),
             _ => {}
         }
@@ -151,7 +144,17 @@ impl<'a> Machine<'a> {
                     Break(()) => self.conclude(now, teardown),
                 }
             }
-            (State::Collecting(collection), input) => self.collect(now, collection, input),
+            (State::Collecting(mut collection), input) => {
+                match collection.handle(now, input, outbox) {
+                    Continue(()) => State::Collecting(collection),
+                    Break(()) => {
+                        let deliver_by = Some(now + self.plan.teardown_timeout);
+                        let ending = collection.into_ending();
+                        outbox.push(Output::Finish { ending, deliver_by });
+                        State::Ended
+                    }
+                }
+            }
             (state, Input::Halt(halt)) => self.halt(now, state, halt),
             (State::Queued, Input::LeftQueue) => self.begin(now),
             (State::Restoring, Input::FolderOpened(opened)) => self.prepare(now, *opened),
@@ -170,16 +173,14 @@ impl<'a> Machine<'a> {
                     Worked::Continues(work) => State::Working(work),
                     Worked::LostConversation => {
                         let agent = self.plan.agent.name();
-                        self.warn_of_loss(&format!(
-                            "{agent} no longer has the thread's conversation"
-                        ));
+                        let why = format!("{agent} no longer has the thread's conversation");
+                        restoring::warn_of_loss(&why, outbox);
                         self.start_agent(now, None)
                     }
                     Worked::Done(cause, agent) => self.tear_down(now, cause, agent),
                 }
             }
         };
-        self.has_had_signal |= is_signal;
     }
 
     fn begin(&mut self, now: Instant) -> State {
@@ -192,39 +193,13 @@ impl<'a> Machine<'a> {
         if let Err(failure) = support::adapt(&mut self.plan, &mut self.outbox) {
             return self.tear_down(now, Cause::Failed(failure), None);
         }
-        if self.plan.handover.checkpoint.is_some() {
-            self.outbox.events().start_step(RESTORE_STEP);
-        }
-        let recalled = self.plan.resume.clone();
-        self.outbox.push(Output::OpenFolder { recalled });
+        restoring::start(&self.plan, &mut self.outbox);
         State::Restoring
     }
 
     /// The folder is ready for the first stage.
     fn prepare(&mut self, now: Instant, opened: Opened) -> State {
-        for warning in opened.warnings {
-            self.outbox.warn(warning.code, warning.message);
-        }
-        self.outbox.events().end_step(RESTORE_STEP);
-        self.plan.briefing = opened.briefing;
-        let is_named_by_person = self.plan.resume.is_some() && !self.plan.remembers_conversation;
-        if !is_named_by_person {
-            self.plan.remembers_conversation |= opened.resume.is_some();
-            self.plan.resume = opened.resume;
-            // The note must match the folder, even if a stage now fails.
-            if opened.is_restored {
-                self.outbox.push(match self.plan.resume.clone() {
-                    Some(conversation) => Output::SaveConversation(conversation),
-                    None => Output::ForgetConversation,
-                });
-            }
-        }
-        let lost = self.plan.lost_conversation.take();
-        if let Some(why) = lost.filter(|_| self.plan.resume.is_none()) {
-            self.warn_of_loss(&why);
-            // Otherwise a run that fails before its agent starts would leave it for the next.
-            self.outbox.push(Output::ForgetConversation);
-        }
+        restoring::finish(opened, &mut self.plan, &mut self.outbox);
         let stages = std::mem::take(&mut self.plan.stages);
         let next = Preparation::start(now, stages, self.plan.teardown_timeout, &mut self.outbox);
         self.follow_preparation(now, next)
@@ -251,11 +226,6 @@ impl<'a> Machine<'a> {
             }
             Err(failure) => self.tear_down(now, Cause::Failed(failure), None),
         }
-    }
-
-    fn warn_of_loss(&mut self, why: &str) {
-        let message = format!("{why}; a new conversation starts from this run's messages");
-        self.outbox.warn("conversation.lost", message);
     }
 
     /// Something from outside ends the run. A success that the agent has already reported stands.
@@ -323,36 +293,13 @@ impl<'a> Machine<'a> {
             has_agent_started,
             is_saving: self.schedule.is_saving(),
             ended_at,
+            haste: self.haste,
         };
-        let mut collection = Collection::start(now, remains, &self.plan, &mut self.outbox);
-        if self.is_dismissed {
-            collection.cut_short(now, CUT_SHORT, DISMISSED, &mut self.outbox);
-        } else if self.has_had_signal {
-            self.outbox.push(Output::Say(STILL_COLLECTING.to_owned()));
-        }
-        State::Collecting(collection)
-    }
-
-    fn collect(&mut self, now: Instant, mut collection: Collection, input: Input<'_>) -> State {
-        let outbox = &mut self.outbox;
-        match input {
-            Input::Dismissed => collection.cut_short(now, CUT_SHORT, DISMISSED, outbox),
-            Input::Halt(Halt::Signal(number)) if self.has_had_signal => {
-                let why = format!("the supervisor got {}", signal_name(number));
-                collection.cut_short(now, CUT_SHORT, &why, outbox);
-            }
-            // A machine that shuts down sends one signal, and that must not cost the work.
-            Input::Halt(Halt::Signal(_)) => outbox.push(Output::Say(STILL_COLLECTING.to_owned())),
-            input => {
-                if collection.handle(now, input, outbox).is_break() {
-                    outbox.push(Output::Finish {
-                        ending: collection.into_ending(),
-                        deliver_by: Some(now + self.plan.teardown_timeout),
-                    });
-                    return State::Ended;
-                }
-            }
-        }
-        State::Collecting(collection)
+        State::Collecting(Collection::start(
+            now,
+            remains,
+            &self.plan,
+            &mut self.outbox,
+        ))
     }
 }

@@ -5,7 +5,6 @@ use std::time::Duration;
 use runwarden::protocol::{Limit, Timestamp};
 use tokio::time::Instant;
 
-use super::support::Storage;
 use crate::{
     agents::{Agent, Conversation, PromptSource, Wiring},
     checkpoint::Briefing,
@@ -44,6 +43,16 @@ pub struct Plan<'a> {
     /// The time between SIGTERM and SIGKILL, and how long an agent may idle after its result.
     pub grace: Duration,
     pub teardown_timeout: Duration,
+}
+
+/// Whether the coordinator stores files.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Storage {
+    Ready,
+    /// It lacks the binding.
+    Unbound,
+    /// It is from before that feature.
+    TooOld,
 }
 
 /// What the run hands in once its agent has gone.

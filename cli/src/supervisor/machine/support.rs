@@ -1,22 +1,17 @@
 //! What a run has to do without, because its coordinator or its agent cannot give it.
 
-use super::{ending::Failure, io::Output, outbox::Outbox, plan::Plan};
+use super::{
+    ending::Failure,
+    io::Output,
+    outbox::Outbox,
+    plan::{Plan, Storage},
+};
 use crate::agents::Permissions;
 
 const CANNOT_ASK: &str =
     "this coordinator is too old for the permissions `ask`; update it, or use `deny` or `allow`";
 const UNBOUND: &str =
     "the coordinator has no R2 bucket bound as FILES, so no artifact, diff or checkpoint is stored";
-
-/// Whether the coordinator stores files.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Storage {
-    Ready,
-    /// It lacks the binding.
-    Unbound,
-    /// It is from before that feature.
-    TooOld,
-}
 
 /// Takes out of the plan what cannot work, and says so. It fails if the run cannot do without it.
 pub fn adapt(plan: &mut Plan<'_>, outbox: &mut Outbox) -> Result<(), Failure> {

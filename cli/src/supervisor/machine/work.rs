@@ -14,9 +14,8 @@ use super::{
     ending::{Cause, Failure},
     io::{Input, Output},
     outbox::{Outbox, SHORT_WAIT},
-    plan::Plan,
+    plan::{Plan, Storage},
     running::Running,
-    support::Storage,
     talk::Talk,
 };
 use crate::{
