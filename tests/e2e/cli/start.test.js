@@ -84,14 +84,14 @@ together("starting a run", () => {
     assert.deepEqual(warnings(await run.chunks()), ["prompt.parts_dropped"]);
   });
 
-  test("children get the relay and none of the secrets", async (t) => {
+  test("children get the relay and none of the supervisor's credentials", async (t) => {
     const env = { RUNWARDEN_API_KEY: worker.key, RUNNER_SECRET: "whsec_c2VjcmV0" };
     const agent = sh("env; cat .local/state/runwarden/spool/*/spool.json");
     const { cli, run } = await supervise(t, worker, agent, { env, config: "setup = 'env'" });
     await cli.exits(0);
     const text = output(await run.chunks()).join("\n");
     assert.match(text, /^RUNWARDEN_MCP_URL=http:\/\/127\.0\.0\.1:\d+\/mcp$/m);
-    assert.match(text, /^RUNWARDEN_MCP_TOKEN=\w{32}$/m);
+    assert.match(text, /^RUNWARDEN_MCP_TOKEN=\[masked\]$/m);
     assert.match(text, /"version": 1/);
     assert.doesNotMatch(text, /^RUNWARDEN_(URL|RUN_ID)=/m);
     for (const secret of [run.agentToken, run.bridgeToken, ...Object.values(env)]) {
