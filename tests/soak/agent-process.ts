@@ -43,6 +43,9 @@ await act(kind, name, new Random(seed), {
     note({ diedAt: Date.now() });
     await stopped;
   },
+  async awaitCancel() {
+    await stopped;
+  },
 });
 
 if (kind === "killed") note({ diedAt: Date.now() });

@@ -1,9 +1,21 @@
-// What the app says to a live run: messages, and answers to approvals. It retries through outages.
+// What the app does: it creates runs, sends messages and answers approvals, all through outages.
 
-import { type Json, type Run, sleep } from "../e2e/support/index.ts";
+import { type Api, type Json, Run, sleep } from "../e2e/support/index.ts";
 import { DENIAL, isApproved, type Ledger, type Said } from "./ledger.ts";
-import { persist, unlessServerError } from "./network.ts";
+import { insist, persist, unlessServerError } from "./network.ts";
 import type { Random } from "./random.ts";
+import { limitsOf, TOOLS } from "./script.ts";
+
+export async function create(api: Api, ledger: Ledger, fields: Json, signal: AbortSignal) {
+  const { name, kind, threadId, retries } = ledger;
+  const limits = Object.entries(limitsOf(ledger)).map(([key, ms]) => [key, `${ms}ms`]);
+  const timeouts = Object.fromEntries(limits);
+  const body = { threadId, metadata: { name, kind }, timeouts, retries, tools: TOOLS, ...fields };
+  const options = { body, headers: { "idempotency-key": name }, signal };
+  const run = new Run(api, await insist(signal, () => api.request("POST", "/runs", options)));
+  ledger.runId = run.runId;
+  return run;
+}
 
 /** Sends a few messages. Each waits for the reply to the last, so that their order is known. */
 export async function talk(run: Run, ledger: Ledger, random: Random, signal: AbortSignal) {

@@ -8,12 +8,15 @@ const note = (soak) => ({ type: "CUSTOM", name: "note", value: "text", soak });
 const WARNING = { type: "CUSTOM", name: "runwarden.warning" };
 const [A, B, C] = [note(0), note(1), note(2)];
 
-/** A run on which all parties agree. `log` is what is stored before its terminal event. */
-function ledger({ kind = "healthy", log = [A, B, C], code, ...changes } = {}) {
+/**
+ * A run on which all parties agree. `log` is what is stored before its terminal event, and `fields`
+ * are added to its record.
+ */
+function ledger({ kind = "healthy", log = [A, B, C], code, fields, ...changes } = {}) {
   const chunks = [...log, { type: code ? "RUN_ERROR" : "RUN_FINISHED" }];
   const stored = chunks.map((chunk, seq) => ({ seq, at: 20, chunk }));
   const outcome = code ? { status: "failed", error: { code } } : { status: "completed" };
-  const record = { ...outcome, finishedAt: 30, lastSeq: log.length };
+  const record = { ...outcome, finishedAt: 30, lastSeq: log.length, ...fields };
   return Object.assign(new Ledger("0.0", kind), {
     sent: [A, B, C],
     acknowledged: 3,
@@ -60,6 +63,30 @@ const NO = KEYS.find((key) => !isApproved(key));
 const approval = (key, outcome, executions) => ({
   approvals: [{ key, isPrompt: executions === undefined, outcome }],
   executions: new Map(executions ? [[key, executions]] : []),
+});
+
+const launched = (runId, at) => ({
+  runId,
+  launch: { at, runId, agentToken: `agent ${runId}`, bridgeToken: `bridge ${runId}` },
+});
+const FILE = { name: "out/a", size: 1, sha256: "right" };
+const COLLECTED = {
+  ...launched("first", 1),
+  files: [FILE],
+  artifacts: [FILE],
+  handedInAt: 40,
+  settledAt: 40,
+};
+const INTERRUPTED = { ...launched("first", 1), kind: "interrupted", code: "interrupted" };
+const RETRY = {
+  ...launched("retry", 50),
+  retryOf: "first",
+  fields: { retryOf: "first", retries: 0 },
+};
+const retried = (changes, ...others) => ({
+  ...INTERRUPTED,
+  fields: { retriedAs: "retry" },
+  others: [{ ...RETRY, ...changes }, ...others],
 });
 
 const CASES = {
@@ -148,14 +175,56 @@ const CASES = {
     { asked: new Map(Object.entries({ first: YES, second: YES })) },
     "approval repeated",
   ],
+  "a wedged agent that was nudged first": [{ ...wedged, can: ["interrupt"], nudges: [{}] }],
+  "a wedged agent that was not": [{ ...wedged, can: ["interrupt"] }, "nudge skipped"],
+  "a nudge to a healthy agent": [{ nudges: [{}] }, "working agent nudged"],
+  "files that were handed in": [COLLECTED],
+  "a missing file": [{ ...COLLECTED, artifacts: [] }, "file lost"],
+  "a changed file": [{ ...COLLECTED, artifacts: [{ ...FILE, sha256: "other" }] }, "file lost"],
+  "run.settled during an upload": [{ ...COLLECTED, settledAt: 39 }, "settled early"],
+  "a missing run.settled": [{ ...COLLECTED, settledAt: undefined }, "never settled"],
+  "a next run after the files": [{ ...COLLECTED, others: [launched("next", 40)] }],
+  "a next run during an upload": [
+    { ...COLLECTED, others: [launched("next", 39)] },
+    "next run started early",
+  ],
+  "a retry ahead of the queue": [retried({}, launched("next", 60))],
+  "a retry behind the queue": [retried({}, launched("next", 45)), "retry overtaken"],
+  "a missing retry": [INTERRUPTED, "retry missing"],
+  "no retry when none is left": [{ ...INTERRUPTED, retries: 0 }],
+  "no retry of a run that was not launched": [{ ...INTERRUPTED, launch: undefined }],
+  "a retry of a run that was not launched": [
+    { ...retried(), launch: undefined },
+    "retry unwarranted",
+  ],
+  "a retry of a cancelled run": [
+    { ...retried(), kind: "cancelled", code: "aborted" },
+    "retry unwarranted",
+  ],
+  "two retries": [retried({}, { ...RETRY, runId: "twin" }), "retry unwarranted"],
+  "a retry with as many retries": [
+    retried({ fields: { ...RETRY.fields, retries: 1 } }),
+    "retry differs",
+  ],
+  "a retry that does not name its first run": [
+    retried({ fields: { retries: 0 } }),
+    "retry differs",
+  ],
+  "a first run that does not name its retry": [{ ...retried(), fields: {} }, "retry differs"],
+  "a retry with the old tokens": [
+    retried({ launch: { ...INTERRUPTED.launch, at: 50 } }),
+    "retry differs",
+  ],
   "a refused append": [{ surprises: ["append got 409"] }, "unexpected reply"],
   "an agent that never finished": [{ finished: false }, "agent stuck"],
 };
 
-for (const [name, [{ starts = [-60_000], ...changes }, ...rules]] of Object.entries(CASES)) {
+for (const [name, [{ starts = [-60_000], others = [], ...changes }, ...rules]] of Object.entries(
+  CASES,
+)) {
   test(`the checker ${rules.length ? "reports" : "accepts"} ${name}`, () => {
     assert.deepEqual(
-      check([ledger(changes)], starts).map(({ rule }) => rule),
+      check([changes, ...others].map(ledger), starts).map(({ rule }) => rule),
       rules,
     );
   });

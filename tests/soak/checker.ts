@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Json } from "../e2e/support/index.ts";
-import type { Kind, Ledger } from "./ledger.ts";
+import type { Kind, Ledger, Rule } from "./ledger.ts";
+import { RESCUE_RULES } from "./rescue-rules.ts";
 import { LIMITS } from "./script.ts";
 import { TALK_RULES } from "./talk-rules.ts";
 
@@ -18,6 +19,13 @@ const DEAD_CODES: Partial<Record<Kind, string[]>> = {
   killed: ["agent_lost", "stalled"],
 };
 
+/** The codes with which the other kinds of run end, unless they complete. */
+const OWN_CODES: Partial<Record<Kind, string>> = {
+  failing: "agent_error",
+  interrupted: "interrupted",
+  cancelled: "aborted",
+};
+
 /**
  * A dead run may be warned more than once: a request that was still on its way can withdraw the
  * first warning, and a second clock can give its own.
@@ -27,7 +35,6 @@ const MOST_WARNINGS = 3;
 /** The coordinator gives up an idempotent call once this many executions have been cut off. */
 const MOST_EXECUTIONS = 10;
 
-/** Each rule describes how a run broke it, or gives a falsy value if the run kept it. */
 const RULES = {
   "event lost": (run) => {
     const stored = new Set(numbers(chunks(run)));
@@ -65,10 +72,13 @@ const RULES = {
     const isShort = events.length < due.length || !record;
     return hasEnded(run) && isShort && `${events.length} of ${due.length} events, or no status`;
   },
-  "healthy run failed": (run) =>
-    !DEAD_CODES[run.kind] && hasEnded(run) && run.record.status !== "completed" && ending(run),
+  "healthy run failed": (run) => {
+    if (DEAD_CODES[run.kind] || !hasEnded(run)) return false;
+    const { status, error } = run.record;
+    return (error?.code ?? status) !== (OWN_CODES[run.kind] ?? "completed") && ending(run);
+  },
   // This holds for dead runs too, since the coordinator cannot know that they are dead.
-  "warning cut short": (run, starts) => {
+  "warning cut short": (run, { starts }) => {
     if (!CLOCK_CODES.includes(run.record?.error?.code)) return false;
     const { finishedAt } = run.record;
     const uptime = finishedAt - Math.max(...starts.filter((start) => start <= finishedAt));
@@ -95,7 +105,7 @@ const RULES = {
     return other !== undefined && `${JSON.stringify(other)} became ${ending(run)}`;
   },
   "webhook lost": (run) => hasEnded(run) && !run.announced && "run.ended never came",
-  "bridge refused": (run, starts) => {
+  "bridge refused": (run, { starts }) => {
     const refused = run.calls.find(({ key, tool, madeAt, answer, answeredAt = 0 }) => {
       if (!answer) return false;
       if ("result" in answer) return answer.result !== key || !run.executions.has(key);
@@ -113,16 +123,18 @@ const RULES = {
     return twice !== undefined && `${twice.key}: ${run.executions.get(twice.key)} executions`;
   },
   ...TALK_RULES,
+  ...RESCUE_RULES,
   "unexpected reply": (run) => run.surprises.join("; "),
   "agent stuck": (run) =>
     !run.finished && `${run.acknowledged} of ${run.sent.length} acknowledged; ${ending(run)}`,
-} satisfies Record<string, (run: Ledger, starts: number[]) => string | false>;
+} satisfies Record<string, Rule>;
 
 /** `starts` holds the times at which workerd was started. */
 export function check(runs: Ledger[], starts: number[]): Violation[] {
+  const threads = Map.groupBy(runs, ({ threadId }) => threadId);
   return runs.flatMap((run) =>
     Object.entries(RULES).flatMap(([rule, broken]) => {
-      const detail = broken(run, starts);
+      const detail = broken(run, { starts, thread: threads.get(run.threadId) ?? [] });
       const name = `${run.name} (${run.kind}, ${run.runId})`;
       return detail ? [{ rule: rule as Violation["rule"], run: name, detail }] : [];
     }),

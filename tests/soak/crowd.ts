@@ -1,13 +1,12 @@
 import { setMaxListeners } from "node:events";
 import { type Api, type Json, Receiver, Run, sleep, until } from "../e2e/support/index.ts";
-import { decide, talk } from "./app.ts";
-import { type Kind, Ledger } from "./ledger.ts";
-import { persist, unlessServerError } from "./network.ts";
+import { create, decide, talk } from "./app.ts";
+import { type Kind, Ledger, noteFailure } from "./ledger.ts";
+import { persist } from "./network.ts";
+import { FIRST_KINDS, Queues } from "./queues.ts";
 import type { Random } from "./random.ts";
-import { HUNG_TOOL_LIMIT, LIMITS, TOOLS } from "./script.ts";
 import { SimulatedAgent } from "./simulated-agent.ts";
 import { supervise } from "./supervised-agent.ts";
-import { history } from "./talk-rules.ts";
 import { view } from "./viewer.ts";
 
 export interface CrowdSize {
@@ -15,11 +14,13 @@ export interface CrowdSize {
   runs: number;
   /** How many of those are real processes under `runwarden run`. */
   real: number;
+  /** How many threads with a queue go on beside them. */
+  queues: number;
 }
 
 const KINDS: Kind[] = ["healthy", "wedged", "healthy", "killed", "healthy"];
 /** The runs that are added for each outage at a warning's deadline. */
-const DOZERS: CrowdSize = { runs: 8, real: 2 };
+const DOZERS = { runs: 8, real: 2 };
 
 /** The app, its agents and its viewers. */
 export class Crowd {
@@ -27,6 +28,7 @@ export class Crowd {
   readonly #api: Api;
   readonly #random: Random;
   readonly #end = new AbortController();
+  readonly #queues: Queues;
   /** Everything that `windDown` has to wait for. */
   readonly #playing: Promise<void>[] = [];
   #dozingGroups = 0;
@@ -36,12 +38,18 @@ export class Crowd {
     this.#api = api;
     this.#random = random;
     setMaxListeners(0, this.#end.signal);
+    this.#queues = new Queues(api, this.ledgers, random, this.#end.signal);
+  }
+
+  serveRunner(): Promise<Receiver> {
+    return this.#queues.serveRunner();
   }
 
   /** The tool is often slow, so that some kills come while it executes. */
   serveTools(): Promise<Receiver> {
-    return Receiver.start(async ({ body: { args, metadata } }, response) => {
-      const executions = this.ledgers.get(metadata.name)?.executions;
+    return Receiver.start(async ({ body }, response) => {
+      const { args } = body;
+      const executions = this.#ledgerOf(body)?.executions;
       executions?.set(args.key, (executions.get(args.key) ?? 0) + 1);
       await sleep(this.#random.fork(args.key).pick([0, 0, 300, 1500]));
       response.end(JSON.stringify({ result: args.key }));
@@ -53,29 +61,38 @@ export class Crowd {
    * and so hide an alarm that never rings.
    */
   serveWebhooks(): Promise<Receiver> {
-    return Receiver.start(({ body: { type, data } }, response) => {
-      const ledger = this.ledgers.get(data.run.metadata.name);
+    return Receiver.start(({ body: { type, data }, at }, response) => {
+      const ledger = this.#ledgerOf(data.run);
       if (ledger && type === "run.warning") ledger.firstDeadline ??= data.warning.deadline;
       if (ledger && type === "run.ended") ledger.announced ??= data.run;
+      if (ledger && type === "run.settled") ledger.settledAt ??= at;
       if (ledger && type === "call.waiting") this.#answer(ledger, data.call);
       if (type === "message.undelivered") ledger?.reportedUndelivered.add(data.message.messageId);
       response.end();
     });
   }
 
-  /** Keeps `runs` runs going until `windDown`. */
-  start({ runs, real }: CrowdSize): void {
+  /** Keeps `runs` runs and `queues` queues going until `windDown`. */
+  start({ runs, real, queues }: CrowdSize): void {
     const keepFilled = async (slot: number) => {
       // A quarter of the slots share their thread, and so its object and its alarm, with another.
       const threadId = `thread ${slot % 8 === 7 ? slot - 1 : slot}`;
       for (let turn = 0; !this.#isWindingDown; turn++) {
-        const ledger = new Ledger(`${slot}.${turn}`, KINDS[(slot + turn) % KINDS.length] as Kind);
-        const speaksAcp = slot < real && ledger.kind === "healthy" && (slot + turn) % 5 !== 0;
+        const kind = KINDS[(slot + turn) % KINDS.length] as Kind;
+        const ledger = new Ledger(`${slot}.${turn}`, kind, threadId);
+        const speaksAcp = slot < real && kind === "healthy" && (slot + turn) % 5 !== 0;
         if (speaksAcp) ledger.can = ["message", "interrupt"];
-        await this.#play(ledger, threadId, slot < real);
+        await this.#play(ledger, slot < real);
+      }
+    };
+    const keepQueueing = async (slot: number) => {
+      for (let turn = 0; !this.#isWindingDown; turn++) {
+        const kind = FIRST_KINDS[(slot + turn) % FIRST_KINDS.length] as Kind;
+        await this.#queues.play(`queue ${slot}.${turn}`, kind);
       }
     };
     for (let slot = 0; slot < runs; slot++) this.#playing.push(keepFilled(slot));
+    for (let slot = 0; slot < queues; slot++) this.#playing.push(keepQueueing(slot));
   }
 
   /**
@@ -86,7 +103,7 @@ export class Crowd {
     const group = this.#dozingGroups++;
     const dozers = Array.from({ length: DOZERS.runs }, (_, index) => {
       const ledger = new Ledger(`dozer ${group}.${index}`, "dozing");
-      this.#playing.push(this.#play(ledger, ledger.name, index < DOZERS.real));
+      this.#playing.push(this.#play(ledger, index < DOZERS.real));
       return ledger;
     });
     const deadline = await until(() => dozers.find((run) => run.firstDeadline)?.firstDeadline, {
@@ -111,26 +128,9 @@ export class Crowd {
     this.#end.abort();
   }
 
-  /** Adds to each ledger what the coordinator has stored. `api` should bypass the faulty proxy. */
-  async audit(api: Api): Promise<void> {
-    const listed = new Map<string, string[]>();
-    for (const [name, ledger] of this.ledgers) {
-      if (!ledger.runId) continue;
-      const run = new Run(api, { runId: ledger.runId });
-      try {
-        ledger.record = await run.record();
-        ledger.stored = await run.events({ late: true });
-        ledger.listed = await laterMessages(run);
-        const { threadId } = ledger.record;
-        if (!listed.has(threadId)) listed.set(threadId, await namesOnThread(api, threadId));
-        const twins = listed.get(threadId)?.filter((other) => other === name).length;
-        if (twins !== 1) ledger.surprises.push(`its thread lists it ${twins} times`);
-      } catch (error) {
-        ledger.surprises.push(`it cannot be read: ${error}`);
-      }
-    }
-    // A webhook that a kill cut off is repeated later. One that never comes is the checker's to find.
-    await until(() => this.ledgers.values().every(hasItsWebhooks)).catch(() => {});
+  /** A retry has its first run's name, so its ledger is kept under its id instead. */
+  #ledgerOf({ runId, metadata }: Json): Ledger | undefined {
+    return this.ledgers.get(runId) ?? this.ledgers.get(metadata.name);
   }
 
   #answer(ledger: Ledger, call: Json): void {
@@ -141,12 +141,12 @@ export class Crowd {
   }
 
   /** Plays one run from its creation until its end has been announced. */
-  async #play(ledger: Ledger, threadId: string, isReal: boolean): Promise<void> {
+  async #play(ledger: Ledger, isReal: boolean): Promise<void> {
     this.ledgers.set(ledger.name, ledger);
     const random = this.#random.fork(ledger.name);
     const { signal } = this.#end;
     try {
-      const run = await this.#create(ledger, threadId);
+      const run = await create(this.#api, ledger, { ifBusy: "parallel", launch: false }, signal);
       const viewer = random.pick(["none", "none", "socket", "stream"]);
       const viewed = viewer !== "none" && view(run, ledger, viewer === "socket", signal);
       const played = isReal
@@ -161,50 +161,4 @@ export class Crowd {
       noteFailure(ledger, error as Error);
     }
   }
-
-  async #create(ledger: Ledger, threadId: string): Promise<Run> {
-    const { name, kind } = ledger;
-    const limits = { ...LIMITS, ...(kind === "wedged" && { tool: HUNG_TOOL_LIMIT }) };
-    const body = {
-      threadId,
-      ifBusy: "parallel",
-      metadata: { name, kind },
-      timeouts: Object.fromEntries(Object.entries(limits).map(([key, ms]) => [key, `${ms}ms`])),
-      tools: TOOLS,
-    };
-    const { signal } = this.#end;
-    const options = { body, headers: { "idempotency-key": name }, signal };
-    const reply = await persist(signal, () =>
-      this.#api.request("POST", "/runs", options).then(unlessServerError),
-    );
-    if (reply.status !== 202) throw new Error(`POST /runs got ${reply.status}: ${reply.text}`);
-    ledger.runId = reply.body.runId;
-    return new Run(this.#api, reply.body);
-  }
-}
-
-function noteFailure(ledger: Ledger, error: Error): void {
-  if (error.name !== "AbortError") ledger.surprises.push(String(error));
-}
-
-function hasItsWebhooks(ledger: Ledger): boolean {
-  const due = ledger.said.filter((said) => history(ledger, said).includes("undelivered"));
-  return due.every(({ messageId }) => ledger.reportedUndelivered.has(String(messageId)));
-}
-
-/** The soak's few messages fit in one page. */
-async function laterMessages({ api, path }: Run): Promise<Json[]> {
-  const { messages } = await api.get(`${path}/messages`);
-  return messages.filter(({ state }: Json) => state !== "opening");
-}
-
-async function namesOnThread(api: Api, threadId: string): Promise<string[]> {
-  const names: string[] = [];
-  for (let cursor = ""; cursor !== null; ) {
-    const query = new URLSearchParams({ threadId, ...(cursor && { cursor }) });
-    const page = await api.get(`/runs?${query}`);
-    for (const { runId } of page.runs) names.push((await api.get(`/runs/${runId}`)).metadata.name);
-    cursor = page.cursor;
-  }
-  return names;
 }

@@ -1,19 +1,24 @@
 // What each party saw, for the checker to compare.
 
 import type { Json } from "../e2e/support/index.ts";
+import type { File } from "./files.ts";
 import { Random } from "./random.ts";
 
 /**
- * What a run's agent does. The first two must complete, and the watchdog must fail the others.
+ * What a run's agent does. The first three must complete, and the watchdog must fail the next two.
  *
  * - `healthy` works, with one long silence inside a tool call.
  * - `dozing` is silent with nothing open until it is warned, and goes on during an outage.
- * - `wedged` stops working, but its heartbeats go on.
+ * - `brief` finishes at once.
+ * - `wedged` stops working and ignores a nudge, but its heartbeats go on.
  * - `killed` vanishes.
+ * - `failing` reports an error of its own.
+ * - `interrupted` reports that its sandbox is being shut down.
+ * - `cancelled` is cancelled by the app, and then reports the same as `interrupted`.
  */
-export type Kind = "healthy" | "dozing" | "wedged" | "killed";
+export type Kind =
+  "healthy" | "dozing" | "brief" | "wedged" | "killed" | "failing" | "interrupted" | "cancelled";
 
-/** The agent's side of a call: its result, a tool error, or the bridge's refusal. */
 export type Answer = { result: string } | { error: string };
 
 export interface Call {
@@ -58,7 +63,14 @@ export function isApproved(key: string): boolean {
 export class Ledger {
   readonly name: string;
   readonly kind: Kind;
+  readonly threadId: string;
   runId?: string;
+  /** How many retries the run should have. */
+  retries = 1;
+  /** The run that this one retries, as far as the runner can tell. */
+  retryOf?: string;
+  /** The first launch that reached the runner. Only the runs of `Queues` are launched. */
+  launch?: { at: number; runId: string; agentToken: string; bridgeToken: string };
 
   readonly sent: Json[] = [];
   /** How many of `sent` the coordinator has acknowledged. */
@@ -69,6 +81,10 @@ export class Ledger {
   can: string[] = [];
   /** The messages that the agent took, in order, each with the place of its receipt in `sent`. */
   readonly taken: { text: string; offset: number }[] = [];
+  /** What the agent has to hand in, if it declares `collect`. */
+  files?: File[];
+  /** When a simulated agent's last upload was acknowledged. It is infinite until then. */
+  handedInAt?: number;
   /** When the agent wedged or was killed. */
   diedAt?: number;
   /** When a dozing agent was told to go on. */
@@ -89,19 +105,45 @@ export class Ledger {
   firstDeadline?: number;
   /** The record in the `run.ended` webhook. */
   announced?: Json;
+  /** When the first `run.settled` webhook came. */
+  settledAt?: number;
   /** How often the tool server executed each call. */
   readonly executions = new Map<string, number>();
 
   /** What the coordinator holds at the end. */
   record?: Json;
   stored: Json[] = [];
-  /** The messages after the opening ones. */
+  /** The app's messages after the opening ones. */
   listed: Json[] = [];
+  /** The watchdog's messages. */
+  nudges: Json[] = [];
+  /** The artifacts, described from the bytes that were downloaded. */
+  artifacts: File[] = [];
 
-  constructor(name: string, kind: Kind) {
+  constructor(name: string, kind: Kind, threadId = name) {
     this.name = name;
     this.kind = kind;
+    this.threadId = threadId;
   }
+}
+
+/** What a rule may need to know besides the run itself. */
+export interface Context {
+  /** The times at which workerd was started. */
+  starts: number[];
+  /** All the runs of the run's thread. */
+  thread: Ledger[];
+}
+
+/** Describes how a run broke the rule, or gives a falsy value if the run kept it. */
+export type Rule = (run: Ledger, context: Context) => string | false;
+
+export function noteFailure(ledger: Ledger, error: Error): void {
+  if (error.name !== "AbortError") ledger.surprises.push(String(error));
+}
+
+export function hasFiles({ files = [] }: Ledger): boolean {
+  return files.length > 0;
 }
 
 export function canTake({ can }: Ledger, { interrupt }: Said): boolean {

@@ -12,6 +12,7 @@ sequence of faults; which request meets which fault still depends on timing.
   --seed TEXT      default ${FULL.seed}
   --runs N         runs at once; default ${FULL.runs}
   --real N         how many of them are real processes under \`runwarden run\`; default ${FULL.real}
+  --queues N       threads beside them whose runs queue, hand in files and are retried; default ${FULL.queues}
   --kills N        default ${FULL.kills}
   --short          ${SHORT.runs} runs and ${SHORT.kills} kills
   --evidence FILE  save the report, with all that was seen of every run, as JSON
@@ -25,6 +26,7 @@ function parse(): { options: Options; evidence?: string } {
       seed: text,
       runs: text,
       real: text,
+      queues: text,
       kills: text,
       short: flag,
       evidence: text,
@@ -37,7 +39,7 @@ function parse(): { options: Options; evidence?: string } {
     process.exit();
   }
   const options = { ...(values.short ? SHORT : FULL), seed: values.seed ?? FULL.seed };
-  for (const name of ["runs", "real", "kills"] as const) {
+  for (const name of ["runs", "real", "queues", "kills"] as const) {
     if (!/^\d+$/.test(values[name] ?? "0")) throw new Error(`--${name} takes a whole number`);
     options[name] = Number(values[name] ?? options[name]);
   }
@@ -59,6 +61,9 @@ function totals({ runs }: Report): Record<string, number> {
     warningsAnsweredInAnOutage: sum((run) => Number(answeredInAnOutage(run))),
     wedged: sum((run) => Number(run.kind === "wedged")),
     killed: sum((run) => Number(run.kind === "killed")),
+    nudged: sum((run) => Number(run.nudges.length > 0)),
+    retries: sum((run) => Number(run.retryOf !== undefined)),
+    filesHandedIn: sum((run) => run.artifacts.length),
     eventsAcknowledged: sum((run) => run.acknowledged),
     eventsTailed: sum((run) => run.tail?.events.length ?? 0),
     lateEvents: sum((run) => run.record?.lateEvents ?? 0),

@@ -2,7 +2,7 @@
 
 import { on, once } from "node:events";
 import { type ClientOptions, WebSocket } from "ws";
-import { type Reply, sleep } from "../e2e/support/index.ts";
+import { check, type Json, type Reply, sleep } from "../e2e/support/index.ts";
 
 /** Repeats `attempt` until it gives a value, with `pause()` milliseconds in between. */
 export async function persist<T>(
@@ -25,6 +25,11 @@ export async function waitFor(signal: AbortSignal, condition: () => boolean): Pr
 /** Turns a 5xx reply into `undefined`, which makes `persist` try again. */
 export function unlessServerError(reply: Reply): Reply | undefined {
   return reply.status >= 500 ? undefined : reply;
+}
+
+/** Repeats a request through outages, and gives the body of its reply. A refusal throws. */
+export async function insist(signal: AbortSignal, request: () => Promise<Reply>): Promise<Json> {
+  return check(await persist(signal, () => request().then(unlessServerError)));
 }
 
 /** An open WebSocket and its text frames, which end when it closes. */

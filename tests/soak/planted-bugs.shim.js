@@ -9,7 +9,6 @@ const WATCHDOG_BUGS = {
   healthy: ({ stall }) => ({ tool: stall }),
   // No clock runs.
   killed: () => ({ heartbeat: "none", stall: "none", tool: "none" }),
-  wedged: () => ({}),
 };
 
 /** An agent is handed its messages twice, and the app is told that none was lost. */
@@ -23,13 +22,25 @@ async function misreport(route, response) {
   return Response.json(page);
 }
 
+/** The coordinator does not hear that an agent has files to hand in, and so does not wait. */
+function withoutCollect(request) {
+  const headers = new Headers(request.headers);
+  if (headers.get("runwarden-can") === "collect") headers.delete("runwarden-can");
+  return new Request(request, { headers });
+}
+
 export default {
-  async fetch(request, env, context) {
+  async fetch(original, env, context) {
     const serve = (...args) => new Entry(context, env).fetch(new Request(...args));
+    const request = withoutCollect(original);
     const url = new URL(request.url);
-    const [, route, runId, part] = url.pathname.split("/");
+    const [, route, runId, part, name] = url.pathname.split("/");
     if (request.method === "GET" && part === "messages") {
       return misreport(route, await serve(request));
+    }
+    if (part === "artifacts" && name) {
+      // A file comes back without its first byte.
+      return new Response((await (await serve(request)).arrayBuffer()).slice(1));
     }
     if (request.method !== "POST" || (route === "runs" && runId)) return serve(request);
     const headers = new Headers(request.headers);
@@ -38,7 +49,9 @@ export default {
 
     if (route === "runs") {
       const run = JSON.parse(body);
-      Object.assign(run.timeouts, WATCHDOG_BUGS[run.metadata.kind](run.timeouts));
+      Object.assign(run.timeouts, WATCHDOG_BUGS[run.metadata.kind]?.(run.timeouts));
+      // A run whose sandbox was shut down is not started again.
+      if (run.metadata.kind === "interrupted") run.retries = 0;
       body = JSON.stringify(run);
     } else if (route === "_agent") {
       // An event is acknowledged and not stored, and a batch that comes again is stored again.

@@ -1,13 +1,20 @@
 // What an agent does, whether it is simulated or a real process under `runwarden run`.
 
 import type { Json } from "../e2e/support/index.ts";
-import type { Approval, Call, Kind } from "./ledger.ts";
+import type { Approval, Call, Kind, Ledger } from "./ledger.ts";
 import type { Random } from "./random.ts";
 
-/** Every run's limits, in milliseconds. */
+/** The usual limits, in milliseconds. */
 export const LIMITS = { heartbeat: 6000, stall: 8000, warning: 15_000, grace: 180_000 };
-/** A wedged agent's `tool` limit. The others keep the default. */
-export const HUNG_TOOL_LIMIT = 10_000;
+
+export function limitsOf({ kind, files }: Ledger): Record<string, number> {
+  if (kind === "wedged") return { ...LIMITS, tool: 10_000 };
+  // The stop window must be able to pass while the agent is still handing in its files.
+  if (kind === "cancelled") return { ...LIMITS, grace: 1000 };
+  // With a short `stall`, either clock may fail the run, and only `heartbeat` leads to a retry.
+  if (kind === "killed" && files) return { ...LIMITS, stall: 600_000 };
+  return LIMITS;
+}
 
 export const TOOLS = [
   { name: "charge" },
@@ -27,13 +34,16 @@ export interface World {
   doze(): Promise<void>;
   /** Does nothing more until the coordinator says to stop. */
   wedge(): Promise<void>;
+  /** Waits until the app has cancelled the run. */
+  awaitCancel(): Promise<void>;
 }
 
 /** Plays an agent of one kind. A `killed` agent's script just ends, and the caller then kills it. */
 export async function act(kind: Kind, name: string, random: Random, world: World): Promise<void> {
   let events = 0;
   let calls = 0;
-  const emit = (event: Json) => world.emit({ ...event, soak: events++ });
+  // Without a timestamp of its own, a tool event would get one from the supervisor, and so change.
+  const emit = (event: Json) => world.emit({ timestamp: Date.now(), ...event, soak: events++ });
   const say = (text: string) => emit({ type: "CUSTOM", name: "note", value: text });
   const call = () => {
     const tool = random.percent(70) ? "charge" : "lookup";
@@ -61,7 +71,18 @@ export async function act(kind: Kind, name: string, random: Random, world: World
     world.emit({ type: "RUN_FINISHED" });
     return;
   }
+  if (kind === "brief") {
+    say("there is little to do");
+    world.emit({ type: "RUN_FINISHED" });
+    return;
+  }
   await work();
+  if (kind === "cancelled") await world.awaitCancel();
+  if (kind === "failing" || kind === "interrupted" || kind === "cancelled") {
+    const code = kind === "failing" ? "agent_error" : "interrupted";
+    world.emit({ type: "RUN_ERROR", code, message: "It cannot go on." });
+    return;
+  }
   if (kind === "healthy") {
     if (random.percent(60)) await world.ask({ key: `${name} ask`, isPrompt: random.percent(50) });
     openTool();

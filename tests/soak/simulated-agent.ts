@@ -2,6 +2,7 @@ import { setMaxListeners } from "node:events";
 import { type Json, type Run, sleep } from "../e2e/support/index.ts";
 import { MCP_HEADERS, mcpAnswer, mcpRequest } from "./bridge.ts";
 import { type Channel, type Greeting, type Message, overHttp, overLink } from "./channel.ts";
+import { upload } from "./files.ts";
 import type { Answer, Approval, Call, Ledger } from "./ledger.ts";
 import { persist, unlessServerError, waitFor } from "./network.ts";
 import type { Random } from "./random.ts";
@@ -11,6 +12,8 @@ import { SimulatedTalk } from "./simulated-talk.ts";
 export const HEARTBEAT_INTERVAL = LIMITS.heartbeat / 3;
 const TICK = 150;
 const LONGEST_BACKOFF = 5000;
+/** This outlasts a cancelled run's stop window, which is its `grace` and 20 s. */
+const SLOW_FINISH = 22_000;
 const ABILITIES = [[], ["message"], ["message", "interrupt"], ["message", "interrupt"]];
 
 /** Stands in for an agent and its supervisor, and speaks to the coordinator's real routes. */
@@ -33,7 +36,8 @@ export class SimulatedAgent implements World {
     this.#signal = AbortSignal.any([signal, this.#death.signal]);
     setMaxListeners(0, this.#signal);
     this.#talk = new SimulatedTalk(run, ledger, this.#signal);
-    ledger.can = random.fork("abilities").pick(ABILITIES);
+    if (ledger.files) ledger.handedInAt = Number.POSITIVE_INFINITY;
+    else ledger.can = random.fork("abilities").pick(ABILITIES);
   }
 
   async play(): Promise<void> {
@@ -46,6 +50,7 @@ export class SimulatedAgent implements World {
     if (kind === "killed") {
       this.#ledger.diedAt = Date.now();
     } else {
+      if (this.#ledger.files) await this.#handIn();
       this.#isExiting = true;
       await delivered;
     }
@@ -87,6 +92,21 @@ export class SimulatedAgent implements World {
     this.#talk.takeHeld();
   }
 
+  awaitCancel(): Promise<void> {
+    return this.#until(() => this.#isToldToStop);
+  }
+
+  /** As under a supervisor, the terminal event goes first, and a `finish` hook calls a tool. */
+  async #handIn(): Promise<void> {
+    const ledger = this.#ledger;
+    await this.#until(() => ledger.acknowledged === ledger.sent.length);
+    const quickFinish = this.#random.fork("finish").between(500, 3000);
+    await this.sleep(ledger.kind === "cancelled" ? SLOW_FINISH : quickFinish);
+    await this.call({ key: `${ledger.name} finish`, tool: "charge", madeAt: Date.now() });
+    for (const file of ledger.files ?? []) await upload(this.#run, file, this.#signal);
+    ledger.handedInAt = Date.now();
+  }
+
   #until(condition: () => boolean): Promise<void> {
     return waitFor(this.#signal, condition);
   }
@@ -119,7 +139,8 @@ export class SimulatedAgent implements World {
     // Half of the agents back off and say how many events they have written, as the supervisor
     // does. The others retry at a steady pace and do not say.
     const isLikeSupervisor = this.#random.percent(50);
-    const { can, sent } = this.#ledger;
+    const { files, sent } = this.#ledger;
+    const can = [...this.#ledger.can, ...(files ? ["collect"] : [])];
     const greeting: Greeting = () => ({
       ...(isLikeSupervisor && { "runwarden-written": `${sent.length}` }),
       ...(can.length > 0 && { "runwarden-can": can.join(", ") }),

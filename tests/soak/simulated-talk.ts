@@ -1,8 +1,8 @@
-import { type Json, type Reply, type Run, sleep } from "../e2e/support/index.ts";
+import { type Json, type Run, sleep } from "../e2e/support/index.ts";
 import { MCP_HEADERS, mcpAnswer, mcpRequest, outcomeOf } from "./bridge.ts";
 import { INSTANCE } from "./channel.ts";
 import { type Approval, canTake, type Ledger } from "./ledger.ts";
-import { persist, unlessServerError, waitFor } from "./network.ts";
+import { insist, persist, unlessServerError, waitFor } from "./network.ts";
 import type { Random } from "./random.ts";
 
 /**
@@ -36,7 +36,9 @@ export class SimulatedTalk {
     for (let after = 0; ; ) {
       await waitFor(this.#signal, () => after < this.#messages);
       const path = `/_agent/${runId}/messages?after=${after}`;
-      const { messages, through } = await this.#insist(() => api.request("GET", path, options));
+      const { messages, through } = await insist(this.#signal, () =>
+        api.request("GET", path, options),
+      );
       this.#held.push(...messages);
       after = through;
       await sleep(random.between(0, 2000), undefined, { signal: this.#signal });
@@ -47,7 +49,8 @@ export class SimulatedTalk {
   takeHeld(): void {
     const { sent, taken } = this.#ledger;
     for (const { messageId, content } of this.#held.splice(0)) {
-      taken.push({ text: content, offset: sent.length });
+      // Any other message is the watchdog's.
+      if (content.startsWith("<message ")) taken.push({ text: content, offset: sent.length });
       sent.push({ type: "CUSTOM", name: "agent.receipt", value: { messageId } });
     }
   }
@@ -73,7 +76,7 @@ export class SimulatedTalk {
   async #raise({ key }: Approval): Promise<Json> {
     const body = { type: "permission", name: "Bash", args: { key } };
     const headers = { ...INSTANCE, "idempotency-key": key };
-    const { call, wakeups } = await this.#insist(() =>
+    const { call, wakeups } = await insist(this.#signal, () =>
       this.#run.agent("calls", { body, headers, signal: this.#signal }),
     );
     if (call.state === "approval") return { wakeups };
@@ -96,11 +99,5 @@ export class SimulatedTalk {
       const answer = reply && mcpAnswer(reply.status, reply.text);
       return answer && { outcome: outcomeOf(answer) };
     });
-  }
-
-  async #insist(request: () => Promise<Reply>): Promise<Json> {
-    const reply = await persist(this.#signal, () => request().then(unlessServerError));
-    if (reply.status !== 200) throw new Error(`Its agent got ${reply.status}: ${reply.text}`);
-    return reply.body;
   }
 }

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
+import { LARGE_FILE_BYTES } from "./files.ts";
 import { answeredInAnOutage } from "./ledger.ts";
 import { SHORT, soak } from "./soak.ts";
 
@@ -32,6 +33,16 @@ describe("a short soak", { concurrency: true }, () => {
     const approvals = runs.flatMap((run) => run.approvals);
     assert.ok(approvals.some(({ isPrompt, outcome }) => isPrompt && outcome));
     assert.ok(approvals.some(({ wasParked, outcome }) => wasParked && outcome));
+    assert.ok(runs.some((run) => run.nudges.length > 0));
+    const handedIn = runs.filter((run) => run.launch && run.artifacts.length > 0);
+    const kinds = new Set(handedIn.map(({ kind }) => kind));
+    assert.deepEqual(kinds, new Set(["brief", "failing", "wedged", "cancelled", "interrupted"]));
+    assert.ok(runs.some((run) => run.artifacts.some(({ size }) => size === LARGE_FILE_BYTES)));
+    assert.ok(runs.some((run) => spokeAcp(run) && run.artifacts.length > 0));
+    const retried = runs.filter(({ record }) => record.retriedAs);
+    const codes = new Set(retried.map(({ record }) => record.error.code));
+    assert.deepEqual(codes, new Set(["agent_lost", "interrupted"]));
+    assert.ok(runs.some((run) => !run.launch && run.record.error?.code === "agent_lost"));
   });
 
   test("finds the bugs that were planted in it", async () => {
@@ -48,6 +59,9 @@ describe("a short soak", { concurrency: true }, () => {
       "call executed twice",
       "message repeated",
       "message lost",
+      "next run started early",
+      "file lost",
+      "retry missing",
     ];
     assert.deepEqual(
       planted.filter((rule) => !found.has(rule)),

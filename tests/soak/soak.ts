@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { Api } from "../e2e/support/index.ts";
+import { audit } from "./audit.ts";
 import { torment } from "./chaos.ts";
 import { check, type Violation } from "./checker.ts";
 import { Crowd, type CrowdSize } from "./crowd.ts";
@@ -22,10 +23,17 @@ export const FULL: Options = {
   seed: "1",
   runs: 200,
   real: 10,
+  queues: 24,
   kills: 2 * KILLS_IN_A_ROUND,
   patience: 240_000,
 };
-export const SHORT: Options = { ...FULL, runs: 25, real: 5, kills: KILLS_IN_A_ROUND / 2 };
+export const SHORT: Options = {
+  ...FULL,
+  runs: 25,
+  real: 5,
+  queues: 6,
+  kills: KILLS_IN_A_ROUND / 2,
+};
 
 export interface Report {
   violations: Violation[];
@@ -42,8 +50,11 @@ export async function soak(options: Options): Promise<Report> {
   const crowd = new Crowd(new Api(proxy.url, worker.key), random);
   const tools = await crowd.serveTools();
   const webhooks = await crowd.serveWebhooks();
+  const runner = await crowd.serveRunner();
   const secret = `whsec_${randomBytes(24).toString("base64")}`;
   const vars = {
+    RUNNER_URL: runner.url,
+    RUNNER_SECRET: secret,
     TOOLS_URL: tools.url,
     TOOLS_SECRET: secret,
     WEBHOOK_URL: webhooks.url,
@@ -54,14 +65,14 @@ export async function soak(options: Options): Promise<Report> {
     crowd.start(options);
     const inflicted = await torment(worker, crowd, options.kills, random.fork("kills"));
     await crowd.windDown(options.patience);
-    await crowd.audit(worker);
     const runs = [...crowd.ledgers.values()];
+    await audit(worker, runs);
     const { starts } = worker;
     const faults = { ...inflicted, ...proxy.counts };
     return { violations: check(runs, starts), runs, starts, faults };
   } finally {
     crowd.stop();
     proxy.stop();
-    await Promise.all([worker.stop(), tools.stop(), webhooks.stop()]);
+    await Promise.all([worker.stop(), tools.stop(), webhooks.stop(), runner.stop()]);
   }
 }

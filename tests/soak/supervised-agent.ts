@@ -1,9 +1,10 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { ROOT, type Run, sleep } from "../e2e/support/index.ts";
+import { contentOf, planFiles } from "./files.ts";
 import type { Ledger } from "./ledger.ts";
 import type { Random } from "./random.ts";
 
@@ -56,6 +57,12 @@ export async function supervise(run: Run, ledger: Ledger, random: Random, signal
         ];
   const patience = ["--connect-timeout", "3m", "--teardown-timeout", "3m"];
   const options = ["--quiet", "--dir", cwd, ...patience];
+  if (ledger.kind === "healthy" || ledger.kind === "wedged") {
+    ledger.files = planFiles(random.fork("files"));
+    mkdirSync(join(cwd, "out"));
+    for (const file of ledger.files) writeFileSync(join(cwd, file.name), contentOf(file));
+    options.push("--artifact", "out/*");
+  }
   const cli = spawn(CLI, ["run", ...options, ...agent], {
     cwd,
     env: {

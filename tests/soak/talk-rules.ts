@@ -1,6 +1,6 @@
 // The checker's rules for messages and approvals.
 
-import { canTake, isApproved, type Ledger, type Said } from "./ledger.ts";
+import { canTake, isApproved, type Ledger, type Rule, type Said } from "./ledger.ts";
 
 /** The changes that a message may go through. The last is a late receipt. */
 const HISTORIES = ["queued,delivered", "queued,undelivered", "queued,undelivered,delivered"];
@@ -66,7 +66,7 @@ export const TALK_RULES = {
     const executions = run.executions.get(wrong.key) ?? 0;
     return JSON.stringify({ ...wrong, isApproved: isApproved(wrong.key), executions });
   },
-} satisfies Record<string, (run: Ledger) => string | false>;
+} satisfies Record<string, Rule>;
 
 /** The states in a message's `runwarden.message` events. */
 export function history({ stored }: Ledger, { messageId }: Said): string[] {

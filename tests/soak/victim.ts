@@ -81,6 +81,7 @@ export class Victim extends Api {
       name: "runwarden",
       ...modulesOf({ shim }),
       bindings: { API_KEY, ...vars },
+      r2Buckets: ["FILES"],
       durableObjects: {
         RUN_COORDINATOR: threads,
         RUN_INDEX: { ...threads, className: "RunIndex" },
