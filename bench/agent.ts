@@ -1,5 +1,5 @@
 // `node agent.ts COUNT [PER_SECOND]` prints an AG-UI run of COUNT events. Each event is a write of
-// its own, and holds the time at which it was written.
+// its own, and holds the time at which it was written. Its result is `SECRET_0`, if that is set.
 
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -20,4 +20,5 @@ for (let index = 1; index <= count; index++) {
   await print(event(clock()));
 }
 await print('{"type":"TEXT_MESSAGE_END","messageId":"m1"}');
-await print('{"type":"RUN_FINISHED","threadId":"t","runId":"r"}');
+const result = process.env.SECRET_0;
+await print(JSON.stringify({ type: "RUN_FINISHED", threadId: "t", runId: "r", result }));

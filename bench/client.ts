@@ -57,7 +57,7 @@ export function link(run: Run): Promise<WebSocket> {
 }
 
 /** Sends a frame on a link and waits for its acknowledgement. */
-export function exchange(socket: WebSocket, frame: string): Promise<void> {
+export function exchange(socket: WebSocket, frame: string | Buffer): Promise<void> {
   return new Promise((resolve, reject) => {
     const hear = (data: Buffer) => {
       const { type } = JSON.parse(String(data));

@@ -3,8 +3,10 @@ import { type Figure, summarize } from "./figure.ts";
 import { cells, machine, table } from "./report.ts";
 import { overheads, rowsPerEvent, silentHour } from "./rows/cost.ts";
 import { coldStart, size } from "./rows/deployment.ts";
-import { create, ingestHttp, ingestLink, tool } from "./rows/floor.ts";
+import { artifact, unchangedFolder } from "./rows/files.ts";
+import { create, ingestHttp, ingestLink, ingestTools, tool } from "./rows/floor.ts";
 import { longLog, manyRuns } from "./rows/growth.ts";
+import { masking } from "./rows/masking.ts";
 import { largeRequests, replayMemory } from "./rows/memory.ts";
 import { burst, latency, replay, wholeRun } from "./rows/streaming.ts";
 import { approvalWait, messageLatency } from "./rows/talking.ts";
@@ -13,7 +15,9 @@ import { type Row, Session, type Settings } from "./session.ts";
 const ROWS = new Map<string, Row>([
   ["ingest-http", ingestHttp],
   ["ingest-link", ingestLink],
+  ["ingest-tools", ingestTools],
   ["run", wholeRun],
+  ["masking", masking],
   ["replay", replay],
   ["burst", burst],
   ["latency", latency],
@@ -24,6 +28,8 @@ const ROWS = new Map<string, Row>([
   ["overheads", overheads],
   ["silence", silentHour],
   ["approval", approvalWait],
+  ["artifact", artifact],
+  ["checkpoint", unchangedFolder],
   ["size", size],
   ["cold-start", coldStart],
   ["many-runs", manyRuns],

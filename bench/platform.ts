@@ -32,6 +32,7 @@ const WORKERS = {
   metered: { main: "metered-runwarden.ts", objects: RUNWARDEN, build: BUILD },
   baselines: { main: "baselines.ts", objects: BASELINES },
   meteredBaselines: { main: "metered-baselines.ts", objects: BASELINES },
+  bucket: { main: "bucket.ts", objects: {} },
 } satisfies Record<string, Definition>;
 
 export type WorkerName = keyof typeof WORKERS;
@@ -104,6 +105,7 @@ function configure(name: string, port: number, { main, objects, build }: Definit
     modules: modules.sort((a, b) => isMain(b) - isMain(a)),
     modulesRoot: SOURCES,
     bindings: { API_KEY },
+    r2Buckets: ["FILES"],
     durableObjects: Object.fromEntries(
       Object.entries(objects).map(([binding, className]) => [
         binding,

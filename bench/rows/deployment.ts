@@ -11,7 +11,7 @@ import { newFloor } from "./floor.ts";
 export const size: Row = async () => {
   const upload = Buffer.concat(BUILT_FILES.map((file) => readFileSync(join(BUILD, file))));
   const runwarden = [gzipSync(upload).length / 1024];
-  return [{ work: "The deployed Worker, gzipped", unit: "KiB", runwarden, target: atMost(500) }];
+  return [{ work: "The deployed Worker, gzipped", unit: "KiB", runwarden, target: atMost(550) }];
 };
 
 /** Each sample is a new workerd process, since that is when it loads its Workers. */

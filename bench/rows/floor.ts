@@ -5,11 +5,11 @@ import { randomUUID } from "node:crypto";
 import type { WebSocket } from "ws";
 import { until } from "../../tests/e2e/support/index.ts";
 import { append, bearer, connect, exchange, link, send } from "../client.ts";
-import { batch } from "../events.ts";
+import { batch, toolBatch } from "../events.ts";
 import { type Measurement, ratioAtLeast } from "../figure.ts";
 import { BATCH } from "../logs.ts";
 import { type Endpoint, withWorkers } from "../platform.ts";
-import { type Row, repeat } from "../session.ts";
+import { type Row, repeat, type Session } from "../session.ts";
 
 const ROUNDS = 9;
 
@@ -31,21 +31,41 @@ export const ingestHttp: Row = (session) =>
     return againstFloor("Ingest in batches of 500, HTTP", "events/s", samples, 0.7);
   });
 
-export const ingestLink: Row = (session) =>
-  withWorkers(["runwarden", "baselines"], async ([worker, baselines]) => {
-    const [count, events] = [session.size(200, 4), batch(BATCH)];
+export const ingestLink: Row = (session) => {
+  const events = batch(BATCH);
+  return overLink(session, "Ingest in batches of 500, link", () => events);
+};
+
+export const ingestTools: Row = (session) =>
+  overLink(session, "The same, where four events in five are of tool calls", (offset) =>
+    toolBatch(offset, BATCH),
+  );
+
+function overLink(session: Session, work: string, batchAt: (offset: number) => string) {
+  return withWorkers(["runwarden", "baselines"], async ([worker, baselines]) => {
+    const count = session.size(200, 4);
+    const frames = Array.from({ length: count }, (_, index) => {
+      const offset = index * BATCH;
+      return Buffer.from(`{"type":"append","offset":${offset}}\n${batchAt(offset)}`);
+    });
     const ingest = async (socket: WebSocket) => {
-      const frame = (index: number) => `{"type":"append","offset":${index * BATCH}}\n${events}`;
-      const batches = await repeat(count, (index) => exchange(socket, frame(index)));
+      const batches = await repeat(count, (index) => exchange(socket, frames[index] as Buffer));
       socket.close();
       return batches * BATCH;
     };
     const samples = await session.interleave(worker, ROUNDS, {
-      runwarden: async () => ingest(await link(await worker.createRun())),
+      async runwarden() {
+        const run = await worker.createRun();
+        const speed = await ingest(await link(run));
+        // A warning would be one more event.
+        assert.equal((await run.record()).lastSeq, count * BATCH - 1);
+        return speed;
+      },
       floor: async () => ingest(await connect(`${await newFloor(baselines)}/link`)),
     });
-    return againstFloor("Ingest in batches of 500, link", "events/s", samples, 0.7);
+    return againstFloor(work, "events/s", samples, 0.7);
   });
+}
 
 export const tool: Row = (session) =>
   withWorkers(["withTool", "baselines"], async ([worker, baselines]) => {

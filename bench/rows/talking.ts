@@ -58,7 +58,7 @@ async function timeMessages(worker: Endpoint, count: number): Promise<number[]> 
     const headers = { ...bearer(worker.key), "idempotency-key": content };
     return send(`${worker.url}${run.path}/messages`, headers, JSON.stringify({ content }));
   };
-  const delays = await supervise(run, claude("listen"), async (folder) => {
+  const work = async (folder: string) => {
     const file = join(folder, "delays");
     writeFileSync(file, "");
     const read = () => readFileSync(file, "utf8").split("\n").slice(0, -1);
@@ -70,7 +70,8 @@ async function timeMessages(worker: Endpoint, count: number): Promise<number[]> 
     const lines = read();
     await say("end");
     return lines.map((microseconds) => Number(microseconds) / 1000);
-  });
+  };
+  const delays = await supervise(run, claude("listen"), { work });
   assert.equal((await run.record()).status, "completed");
   return delays;
 }
@@ -80,7 +81,7 @@ export const approvalWait: Row = (session) =>
     const duration = session.settings.realHour ? HOUR : session.size(200_000, TIME_TO_HIBERNATE);
     const measure = async (subject: string, worker: Endpoint, args: string[]) => {
       const run = await worker.createRun({ launch: false, tools: TOOLS });
-      const cost = await supervise(run, args, () => keepWaiting(worker, run, duration));
+      const cost = await supervise(run, args, { work: () => keepWaiting(worker, run, duration) });
       assert.equal((await run.record()).status, "completed");
       return figures(subject, cost);
     };

@@ -23,8 +23,8 @@ export class Floor {
     return Response.json({ jsonrpc: "2.0", id, result: { content: [{ type: "text", text }] } });
   }
 
-  webSocketMessage(socket: Socket, frame: string): void {
-    socket.send(JSON.stringify(this.#append(frame)));
+  webSocketMessage(socket: Socket, frame: ArrayBuffer): void {
+    socket.send(JSON.stringify(this.#append(new TextDecoder().decode(frame))));
   }
 
   webSocketClose(): void {}

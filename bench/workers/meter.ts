@@ -11,6 +11,9 @@ export interface Reading {
   storedBytes: number;
   alarms: number;
   constructions: number;
+  /** The bodies of all requests to the agent's upload routes. */
+  uploadedBytes: number;
+  uploadsFinished: number;
   /** Wasm memory never shrinks, so this is also its peak. */
   wasmBytes: number;
 }
@@ -30,6 +33,7 @@ declare const WebAssembly: {
 };
 
 const totals = { rowsWritten: 0, rowsRead: 0, alarms: 0, constructions: 0 };
+const uploads = { uploadedBytes: 0, uploadsFinished: 0 };
 const sizes = new Map<string, number>();
 let memory: { buffer: ArrayBuffer } | undefined;
 
@@ -45,7 +49,14 @@ export function reading(request: Request): Response | undefined {
   if (!request.url.endsWith("/meter")) return undefined;
   const storedBytes = [...sizes.values()].reduce((sum, size) => sum + size, 0);
   const wasmBytes = memory?.buffer.byteLength ?? 0;
-  return Response.json({ ...totals, storedBytes, wasmBytes } satisfies Reading);
+  return Response.json({ ...totals, ...uploads, storedBytes, wasmBytes } satisfies Reading);
+}
+
+/** Counts a request that has been answered, if it was part of an upload. */
+export function countUpload({ method, url, headers }: Request, response: Response): void {
+  if (!url.includes("/uploads")) return;
+  uploads.uploadedBytes += Number(headers.get("content-length"));
+  if (method === "POST" && !url.endsWith("/uploads") && response.ok) uploads.uploadsFinished++;
 }
 
 export function metered(Inner: ObjectClass): ObjectClass {

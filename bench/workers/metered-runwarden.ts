@@ -1,4 +1,4 @@
-import { metered, reading } from "./meter.ts";
+import { countUpload, metered, reading } from "./meter.ts";
 
 // The meter must be loaded first. This import is dynamic so that the formatter cannot sort it above
 // the meter's.
@@ -8,6 +8,9 @@ export const RunCoordinator = metered(built.RunCoordinator);
 export const RunIndex = metered(built.RunIndex);
 
 export default {
-  fetch: (request: Request, env: unknown, context: unknown) =>
-    reading(request) ?? new built.default(context, env).fetch(request),
+  async fetch(request: Request, env: unknown, context: unknown): Promise<Response> {
+    const response = reading(request) ?? (await new built.default(context, env).fetch(request));
+    countUpload(request, response);
+    return response;
+  },
 };
