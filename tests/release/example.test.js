@@ -30,6 +30,14 @@ for (const [name, build] of Object.entries(BUILDS)) {
       assert.match(error.message, /; see the runbook$/);
     });
 
+    it("fails a stalled run whose agent could have been interrupted", async () => {
+      const run = await worker.createRun({ timeouts });
+      await run.agent("heartbeat", { headers: { "runwarden-can": "message, interrupt" } });
+      const { error, nudgesUsed = 0 } = await run.ended();
+      assert.match(error.message, /; see the runbook$/);
+      assert.equal(nudgesUsed, 0);
+    });
+
     it("gives an overnight run another hour", async () => {
       const run = await stallingRun(worker, { overnight: true });
       await extended(run);

@@ -5,7 +5,6 @@ import { it } from "node:test";
 import {
   acceptedMessages,
   acp,
-  check,
   gate,
   logged,
   Sandbox,
@@ -18,18 +17,16 @@ import { CURRENT, RELEASED } from "./builds.js";
 const current = await startWorker({ build: CURRENT.worker });
 const released = await startWorker({ build: RELEASED.worker });
 
-const say = (run, body) => run.api.request("POST", `${run.path}/messages`, { body });
-
 together("the released supervisor with the current Worker", () => {
   it("is sent no message, and its run says so", async (t) => {
     const box = new Sandbox(t, RELEASED.cli);
     const run = await current.createRun();
-    const { messageId } = await check(say(run, { content: "Before the claim." }));
+    const { messageId } = await run.say({ content: "Before the claim." });
     const cli = box.join(run, sh(`echo ready; ${gate("go")}`));
     await logged(run, ({ name }) => name === "agent.output");
 
     for (const interrupt of [false, true]) {
-      const { status, body } = await say(run, { content: "After the claim.", interrupt });
+      const { status, body } = await run.trySay({ content: "After the claim.", interrupt });
       assert.deepEqual([status, body.code], [409, "not_supported"]);
     }
     const { messages } = await current.get(`${run.path}/messages`);
@@ -74,7 +71,7 @@ it("a released thread refuses a database that the current one has opened, and ha
   const worker = await startWorker({ build: RELEASED.worker }, t);
   const run = await worker.createRun();
   await worker.restart({ build: CURRENT.worker });
-  const { messageId } = await check(say(run, { content: "Still there?" }));
+  const { messageId } = await run.say({ content: "Still there?" });
 
   await worker.restart({ build: RELEASED.worker });
   const { status, body } = await worker.request("GET", run.path);
