@@ -11,6 +11,10 @@ use super::{
     tree::{Family, Tree},
 };
 
+/// An agent has written at least this many bytes. A process that has printed nothing may still
+/// have written a few: Node's children write one to a lock before they start their program.
+const SHORTEST_EVENT: u64 = 16;
+
 pub struct Sampler {
     agent: Family,
     is_plain: bool,
@@ -81,7 +85,9 @@ impl Sampler {
                 FDTarget::Pipe(inode) => Some(inode),
                 _ => None,
             };
-            Ok(pipe.is_some() && pipe == self.agent.stdout() && process.io()?.wchar > 0)
+            Ok(pipe.is_some()
+                && pipe == self.agent.stdout()
+                && process.io()?.wchar >= SHORTEST_EVENT)
         };
         Process::new(member.pid).and_then(check).unwrap_or(false)
     }
