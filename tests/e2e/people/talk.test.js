@@ -31,7 +31,6 @@ const take = (run, { messageId }) =>
   post(run, "events", { type: "CUSTOM", name: "agent.receipt", value: { messageId } });
 const ask = async (run, body) =>
   (await post(run, "calls", body, { "idempotency-key": randomUUID() })).call;
-const send = (run, body) => check(worker.request("POST", `${run.path}/messages`, { body }));
 const messages = async (run) => (await worker.get(`${run.path}/messages`)).messages;
 const queued = (run) =>
   until(async () => (await messages(run)).find(({ state }) => state === "queued"));
@@ -81,7 +80,7 @@ test("say sends its text as it is, and exits 0 at the receipt", async (t) => {
 test("say waits for its own receipt, through a restart and a gateway's refusals", async (t) => {
   const proxy = await startProxy(t, worker);
   const run = await liveRun();
-  const other = await send(run, { content: "another" });
+  const other = await run.say({ content: "another" });
   const process = begin(t, ["say", run.runId, "hello", "--json"], { RUNWARDEN_URL: proxy.url });
   await process.says(/queued; waiting/);
   await take(run, other);
@@ -142,7 +141,7 @@ test("say reports a refusal", async () => {
     RUNWARDEN_API_KEY: run.viewerToken,
   });
   assert.equal((await start(worker, ["say", run.runId, " "]).done).code, 2);
-  for (let count = 0; count < 100; count++) await send(run, { content: `number ${count}` });
+  for (let count = 0; count < 100; count++) await run.say({ content: `number ${count}` });
   await refused(["say", run.runId, "hi"], /refused.*429 queue_full/);
   assert.match(await ok("show", run.runId), /80 more.*\n.*number 80\n/);
   await run.cancel({ force: true });
@@ -191,8 +190,8 @@ test("approve and deny answer the agent's own prompts", async () => {
 test("show and tail give the prompt, the messages and how to answer", async (t) => {
   const run = await liveRun(PROMPT);
   const image = { type: "image", source: { type: "url", value: "https://e.test/cat.png" } };
-  await take(run, await send(run, { content: "Use \x1b[2Jmake", interrupt: true }));
-  await send(run, { content: [{ type: "text", text: "See" }, image] });
+  await take(run, await run.say({ content: "Use \x1b[2Jmake", interrupt: true }));
+  await run.say({ content: [{ type: "text", text: "See" }, image] });
   const permission = (await ask(run, PERMISSION)).callId;
   const question = (await ask(run, QUESTION)).callId;
 
