@@ -16,6 +16,8 @@ use super::{
 };
 
 const OUTPUT_EVENT: &str = "agent.output";
+/// Under this key an event may have the model's own, which holds the same piece unmasked.
+const RAW_KEY: &str = "rawEvent";
 /// Past this many messages and calls, the oldest is released, so that memory stays bounded.
 const MOST_HELD: usize = 1024;
 
@@ -94,9 +96,7 @@ impl EventMasker {
             _ => {}
         }
         let is_rewritten = match edge {
-            "CONTENT" | "ARGS" | "CHUNK" if delta.is_string() => {
-                self.delta(span, line, &delta.text(), out)
-            }
+            "CONTENT" | "ARGS" | "CHUNK" if delta.is_string() => self.delta(span, line, delta, out),
             _ => name == OUTPUT_EVENT && self.output(value, out),
         };
         if !is_rewritten {
@@ -141,21 +141,11 @@ impl EventMasker {
     }
 
     /// Returns false, and writes nothing, if the delta can pass as it is.
-    fn delta(&mut self, span: SpanId, line: &str, delta: &str, out: &mut Vec<u8>) -> bool {
+    fn delta(&mut self, span: SpanId, line: &str, delta: Node<'_>, out: &mut Vec<u8>) -> bool {
         let held = self.deltas.iter().position(|(held, _)| *held == span);
         let mut deltas = held.map_or_else(Deltas::default, |at| self.deltas.remove(at).1);
-        let other_members = || {
-            let mut members = String::new();
-            Node::scan(line, |key, value| {
-                // The model's own event has the same piece in it, unmasked.
-                if !matches!(&*key, "delta" | "rawEvent") {
-                    let value = self.member(&key, value, Keys::Masked);
-                    members.extend([Json::of(&key).as_str(), ":", &value, ","]);
-                }
-            });
-            members
-        };
-        let is_rewritten = deltas.push(&self.masker.0, delta, other_members, out);
+        let members = || self.other_members(line, delta);
+        let is_rewritten = deltas.push(&self.masker.0, &delta.text(), members, out);
         if deltas.is_holding() {
             self.deltas.push((span, deltas));
         }
@@ -163,6 +153,30 @@ impl EventMasker {
             self.deltas.remove(0).1.finish(&self.masker.0, out);
         }
         is_rewritten
+    }
+
+    /// An event's members other than its delta, masked, and each followed by a comma.
+    fn other_members(&self, line: &str, delta: Node<'_>) -> String {
+        // Nearly always the delta comes last, and the rest can be copied without parsing it again.
+        let start = || {
+            let inner = line.strip_prefix('{')?.strip_suffix('}')?;
+            inner.strip_suffix(delta.raw())?.strip_suffix(r#""delta":"#)
+        };
+        if let Some(start) = start()
+            && !start.contains('\\')
+            && !start.contains(RAW_KEY)
+            && self.masker.0.find(start).is_empty()
+        {
+            return start.to_owned();
+        }
+        let mut members = String::new();
+        Node::scan(line, |key, value| {
+            if key != "delta" && key != RAW_KEY {
+                let value = self.member(&key, value, Keys::Masked);
+                members.extend([Json::of(&key).as_str(), ":", &value, ","]);
+            }
+        });
+        members
     }
 
     /// Returns false, and writes nothing, if the output can pass as it is.

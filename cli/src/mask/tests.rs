@@ -188,12 +188,24 @@ fn only_what_could_begin_a_value_waits_and_it_comes_before_the_end() {
 }
 
 #[test]
-fn a_delta_that_is_changed_loses_the_models_own_copy() {
-    let line = r#"{"type":"TOOL_CALL_ARGS", "delta" : "a tok-4f", "rawEvent":{"text":"a tok-4f"}}"#;
-    assert_eq!(
-        masked_line(&[TOKEN], line),
-        r#"{"type":"TOOL_CALL_ARGS","delta":"a "}"#
-    );
+fn a_delta_that_is_changed_loses_the_models_own_copy_and_its_other_members_are_masked() {
+    let event = |members: &str| format!(r#"{{"type":"TOOL_CALL_ARGS",{members}}}"#);
+    for (given, expected) in [
+        (
+            r#" "delta" : "a tok-4f", "rawEvent":["tok-4f"]"#,
+            r#""delta":"a ""#,
+        ),
+        (
+            r#""rawEvent":["tok-4f"],"delta":"a tok-4f""#,
+            r#""delta":"a ""#,
+        ),
+        (
+            r#""b":"tok-4f9a7c21e0b8","delta":"a t""#,
+            r#""b":"[masked]","delta":"a ""#,
+        ),
+    ] {
+        assert_eq!(masked_line(&[TOKEN], &event(given)), event(expected));
+    }
 }
 
 #[test]
