@@ -57,6 +57,8 @@ export type CallOrigin = "agent";
  * - `failed`: It has an error.
  */
 export type CallState = "approval" | "pending" | "running" | "done" | "failed";
+/** Names a run. It is opaque and URL-safe. */
+export type RunId = string;
 /**
  * Whether the bridge is open.
  *
@@ -66,6 +68,14 @@ export type CallState = "approval" | "pending" | "running" | "done" | "failed";
  */
 export type BridgeState = "open" | "lingering" | "closed";
 /**
+ * What happens when an agent repeats the same tool calls over and over.
+ *
+ * - `warn`: Warns, and tells the agent.
+ * - `stop`: Also fails the run, if it is still looping when the warning runs out.
+ * - `ignore`: Does nothing.
+ */
+export type OnLoop = "warn" | "stop" | "ignore";
+/**
  * What an expired `stall` or `tool` clock does.
  *
  * - `stop`: Fails the run and asks the agent to stop.
@@ -73,8 +83,6 @@ export type BridgeState = "open" | "lingering" | "closed";
  * - `warn`: Warns once per silence and never fails the run.
  */
 export type OnStall = "stop" | "detach" | "warn";
-/** Names a run. It is opaque and URL-safe. */
-export type RunId = string;
 /** A limit: a positive duration with a unit, such as "90s" or "1h 30m", or "none". */
 export type Limit = string;
 /**
@@ -85,7 +93,7 @@ export type Limit = string;
  * - `tool`: No activity, with a tool call or step open.
  * - `heartbeat`: No contact of any kind, once the agent has sent a heartbeat.
  * - `run`: Leaving the queue until the end.
- * - `custom`: A rule of the app's own watchdog.
+ * - `custom`: A named rule: `loop`, `budget`, or one of the app's own watchdog.
  */
 export type Clock = "connect" | "stall" | "tool" | "heartbeat" | "run" | "custom";
 /**
@@ -116,8 +124,9 @@ export type Via = "http" | "app";
  * Who sent a message.
  *
  * - `app`: The holder of the API key.
+ * - `watchdog`: The coordinator, to an agent that is stuck.
  */
-export type Sender = "app";
+export type Sender = "app" | "watchdog";
 /**
  * Whether the agent has a message.
  *
@@ -127,9 +136,21 @@ export type Sender = "app";
  * - `undelivered`: The run ended first, or its agent cannot take it. A late receipt makes it `delivered`.
  */
 export type MessageState = "opening" | "queued" | "delivered" | "undelivered";
+/**
+ * The kinds of file that an agent can hand in.
+ *
+ * - `artifact`: A result of the run.
+ * - `checkpoint`: What the thread's next agent needs in order to go on in a new sandbox.
+ */
+export type UploadKind = "artifact" | "checkpoint";
 
 /** The reply to an append, a heartbeat or an exit. */
 export interface Ack {
+  /**
+   * Tells an agent that has declared `collect` that the run was cancelled by force, so that no
+   * file will be taken.
+   */
+  forced?: boolean;
   /** The run's `heartbeat` limit, which a `PATCH` can change; `null` for none. */
   heartbeatMs: number | null;
   lastSeq: Seq;
@@ -163,6 +184,7 @@ export interface Agent {
   can?: string[];
   exit?: AgentExit;
   lastSeenAt?: Timestamp;
+  processes?: Processes;
   state: AgentState;
 }
 /** How the agent exited. */
@@ -179,6 +201,12 @@ export interface RunError {
   code: string;
   /** The cause, for people. */
   message: string;
+}
+/** Whether the commands that the agent has started are using the processor or doing I/O. */
+export interface Processes {
+  /** A command that spins in vain is busy too. */
+  busy: boolean;
+  since: Timestamp;
 }
 /** The body of `POST /_agent/:id/calls`: something that the agent asks a person. */
 export interface AgentCall {
@@ -235,18 +263,53 @@ export interface Answer {
   /** MCP's `structuredContent`, alone or with `content`. */
   structuredContent?: unknown;
 }
+/** A file that a run has handed in. */
+export interface Artifact {
+  /** Its media type. */
+  contentType: string;
+  /** A relative path. */
+  name: string;
+  /** Its SHA-256 in lower-case hex, as the agent gave it. */
+  sha256: string;
+  /** Its length in bytes. */
+  size: number;
+}
+/** The reply to `GET /runs/:id/artifacts`. */
+export interface Artifacts {
+  /** In order of name. */
+  artifacts: Artifact[];
+}
 /** The reply to `GET /_agent/:id`. */
 export interface Assignment {
+  /** Whether the coordinator can store artifacts and checkpoints. The first release leaves it out. */
+  files?: boolean;
   /** The `messages` that the run was created with. */
   messages: unknown;
+  retry?: Retry;
   run: Record;
+  /** The names of the run's secrets, if it has any. */
+  secrets?: string[];
   /** The names of the run's host tools, if it has any. */
   tools?: string[];
+}
+/** What the agent of a retry needs in order to go on where the lost one stopped. */
+export interface Retry {
+  /**
+   * How many of the `messages`, at their end, were sent to the earlier runs while they were live.
+   * Each has its `messageId` as its `id`.
+   */
+  carried: number;
+  firstRunId: RunId;
 }
 /** Everything that the coordinator knows about a run, apart from its log and calls. */
 export interface Record {
   agent: Agent;
   bridge: Bridge;
+  budget?: Budget;
+  /** The run has ended, and its agent is handing in its files. */
+  collecting?: boolean;
+  /** What they cost: by the app's `PRICES` if those cover every model, else as the agent says. */
+  costUsd?: number;
   error?: RunError;
   finishedAt?: Timestamp;
   lastSeq: Seq;
@@ -255,10 +318,20 @@ export interface Record {
   launch?: LaunchTrouble;
   /** The app's own data. */
   metadata: unknown;
+  /** How often a stuck agent is interrupted before its run fails. */
+  nudges: number;
+  /** How often it has been. */
+  nudgesUsed: number;
+  onLoop: OnLoop;
   onStall: OnStall;
   phase: Phase;
+  repetition?: Repetition;
   /** The terminal event's `result`, if it is 64 KiB or less. */
   result?: unknown;
+  retriedAs?: RunId;
+  /** How many more times the run is started again if its sandbox is lost. */
+  retries: number;
+  retryOf?: RunId;
   runId: RunId;
   startedAt: Timestamp;
   status: Status;
@@ -266,7 +339,7 @@ export interface Record {
   threadId: string;
   timeouts: Timeouts;
   updatedAt: Timestamp;
-  /** The terminal event's `usage`, if it is 64 KiB or less. */
+  /** The tokens used so far, as the agent last reported them, if that is 64 KiB or less. */
   usage?: unknown;
   /** How many calls wait for approval or for the app's answer. */
   waitingCalls: number;
@@ -277,6 +350,13 @@ export interface Bridge {
   closesAt?: Timestamp;
   state: BridgeState;
 }
+/** The budget that is in effect. An absent key has no limit. */
+export interface Budget {
+  /** The sum of `totalTokens` at which the run fails. */
+  tokens?: number;
+  /** The `costUsd` at which the run fails. */
+  usd?: number;
+}
 /** A launch that the runner has not taken yet. */
 export interface LaunchTrouble {
   /** How many times the launch has been sent. */
@@ -284,9 +364,17 @@ export interface LaunchTrouble {
   /** What was wrong with the last attempt that failed. */
   error: string;
 }
+/** A cycle of tool calls that keeps coming back with the same arguments and results. */
+export interface Repetition {
+  /** How many times in a row the cycle has been completed. */
+  times: number;
+  /** The names of the cycle's one to four tools, in order. */
+  tools: string[];
+}
 /** The effective value of every limit. */
 export interface Timeouts {
   answer: Limit;
+  collect: Limit;
   connect: Limit;
   grace: Limit;
   heartbeat: Limit;
@@ -307,6 +395,8 @@ export interface Watch {
   deadline: Timestamp | null;
   /** The tool calls and steps that are open, oldest first. */
   open: OpenWork[];
+  /** The warnings of named rules, such as `loop`, that will end in a failure. */
+  rules?: Warning[];
   /** Whether a warning stands. */
   warned: boolean;
 }
@@ -327,6 +417,23 @@ export interface OpenWork {
   /** The subagent that is doing it, or that it stands for. */
   subagentRunId?: string;
 }
+/** The value of a `runwarden.warning` event. */
+export interface Warning {
+  clock: Clock;
+  /** The code that the run would fail with. */
+  code: string;
+  /** When the run will fail if the cause still holds; `null` if time alone will not fail it. */
+  deadline: Timestamp | null;
+  /** The cause, for people. */
+  message: string;
+}
+/** A budget to set in a request. An absent key is left alone, and `null` inherits the app's value. */
+export interface BudgetChanges {
+  /** A number of tokens, text such as `"500k"`, or `"none"`. */
+  tokens?: number | string | null;
+  /** A number of US dollars, text such as `"$5"`, or `"none"`. */
+  usd?: number | string | null;
+}
 /** The reply to `GET /runs/:id/calls`. */
 export interface CallPage {
   /** Oldest first. */
@@ -341,8 +448,26 @@ export interface Cancel {
   /** Shown to the agent and kept in the record's `error`. */
   reason?: string | null;
 }
+/** A saved state of a thread's workspace. */
+export interface Checkpoint {
+  at: Timestamp;
+  /** Names it. */
+  checkpointId: string;
+  runId: RunId;
+  /** Its SHA-256 in lower-case hex, as the agent gave it. */
+  sha256: string;
+  /** Its length in bytes. */
+  size: number;
+}
+/** The reply to `GET /_agent/:id/checkpoints`. */
+export interface Checkpoints {
+  /** The thread's newest, and then the one before it. */
+  checkpoints: Checkpoint[];
+}
 /** The body of `POST /runs`. */
 export interface CreateRun {
+  /** What the run may spend. */
+  budget?: BudgetChanges | null;
   /** What to do if the thread is busy. */
   ifBusy?: IfBusy | null;
   /** `false` keeps the run from the runner, for an agent that you start yourself. */
@@ -353,8 +478,16 @@ export interface CreateRun {
   metadata?: {
     [k: string]: unknown;
   } | null;
+  /** How often a stuck agent is interrupted before its run fails. */
+  nudges?: number | null;
+  /** What a loop does. */
+  onLoop?: OnLoop | null;
   /** What an expired `stall` or `tool` clock does. */
   onStall?: OnStall | null;
+  /** How often the run is started again if its sandbox is lost. */
+  retries?: number | null;
+  /** Environment variables that only the agent can read. */
+  secrets?: SecretValues | null;
   /** Lets the run's viewers read the user's and the assistant's opening messages. */
   shareMessages?: boolean | null;
   /** The conversation or workspace. By default, a new one. */
@@ -364,9 +497,14 @@ export interface CreateRun {
   /** Host tools of this run, beside the app's Rust ones. */
   tools?: Tool[] | null;
 }
-/** Limits to set. `null` inherits the app's value. `warning`, `grace` and `linger` cannot be "none". */
+/** The values of environment variables, by name. `Debug` shows only the names. */
+export interface SecretValues {
+  [k: string]: string;
+}
+/** Limits to set. `null` inherits the app's value. `warning`, `grace`, `linger` and `collect` cannot be "none". */
 export interface TimeoutChanges {
   answer?: Limit | null;
+  collect?: Limit | null;
   connect?: Limit | null;
   grace?: Limit | null;
   heartbeat?: Limit | null;
@@ -429,7 +567,7 @@ export interface Created {
   runId: RunId;
   /** Its thread. */
   threadId: string;
-  /** Reads the record, the log, the calls and the messages. */
+  /** Reads the record, the log, the calls, the messages and the artifacts. */
   viewerToken: string;
 }
 /** One event of the log, in a page or a tail. */
@@ -450,6 +588,7 @@ export interface ErrorReply {
   error: string;
   /** With `offset_gap`: the offset that the coordinator expects next. */
   offset?: number;
+  retriedAs?: RunId;
 }
 /** The reply to `GET /runs/:id/events`. */
 export interface EventPage {
@@ -475,6 +614,11 @@ export interface RunErrorInput {
   code?: string;
   /** The cause, for people. */
   message: string;
+}
+/** The body of `POST /_agent/:id/uploads/:uploadId`. */
+export interface FinishUpload {
+  /** The SHA-256 of the whole file, in lower-case hex. */
+  sha256: string;
 }
 /** The reply to `GET /_agent/:id/messages`. */
 export interface Inbox {
@@ -521,6 +665,18 @@ export interface MessageSent {
   messageId: string;
   state: MessageState;
 }
+/** The body of `POST /_agent/:id/uploads`. */
+export interface NewUpload {
+  /** An artifact's media type. */
+  contentType?: string | null;
+  /** An artifact's relative path, with `/` between its segments. */
+  name?: string | null;
+  /** For a checkpoint: the thread's newest one, if it has any. */
+  parent?: string | null;
+  /** Its length in bytes. */
+  size: number;
+  type: UploadKind;
+}
 /** The bridge's 202 to a caller that is to wait on the link. */
 export interface Parked {
   /** Repeat the request once an ack's `wakeups` is more than this. */
@@ -528,8 +684,16 @@ export interface Parked {
 }
 /** The body of `PATCH /runs/:id`. */
 export interface PatchRun {
+  /** A budget to merge into the run's. `null` returns to the app's. */
+  budget?: BudgetChanges | null;
+  /** A new `nudges`, which counts those already used. `null` returns to the app's value. */
+  nudges?: number | null;
+  /** A new `onLoop`. `null` returns to the app's value. */
+  onLoop?: OnLoop | null;
   /** A new `onStall`. `null` returns to the app's value. */
   onStall?: OnStall | null;
+  /** A new `retries`. `null` returns to the app's value. */
+  retries?: number | null;
   /** Limits to merge into the run's. `null` returns all of them to the app's values. */
   timeouts?: TimeoutChanges | null;
 }
@@ -556,6 +720,10 @@ export interface Summary {
   /** Whether a warning stands. */
   warned: boolean;
 }
+/** The reply to `GET /_agent/:id/secrets`. */
+export interface Secrets {
+  secrets: SecretValues;
+}
 /** The body of `POST /runs/:id/messages`. */
 export interface SendMessage {
   /** Text, or an array of AG-UI content parts. */
@@ -569,12 +737,22 @@ export interface Settings {
   allowedOrigins: string[];
   /** `"key"`, or `"none"` where the app's routes are open. */
   auth: string;
+  budget?: Budget;
+  /** Whether the `FILES` bucket is bound, for artifacts and checkpoints. */
+  files: boolean;
   /** The size of a run's log at most. */
   maxLogBytes: number;
+  /** The `nudges` of a run that sets none. */
+  nudges: number;
+  onLoop: OnLoop;
   onStall: OnStall;
+  /** The models that `PRICES` lists. */
+  pricedModels?: string[];
   /** The base of the URLs that agents are given; `null` for the request's origin. */
   publicUrl: string | null;
   retention: Limit;
+  /** The `retries` of a run that sets none. */
+  retries: number;
   /** Where runs are launched: a URL's origin, `"binding"` or `null`. */
   runner: string | null;
   /** `"push"` or `"stream"`. */
@@ -608,8 +786,19 @@ export interface ToolResult {
   /** MCP's `structuredContent`, if the answer had it. */
   structuredContent?: unknown;
 }
+/** How far an upload has come. */
+export interface Upload {
+  /** Whether the file is whole. */
+  done: boolean;
+  /** The length of every part but the last. */
+  partBytes: number;
+  /** The numbers of the parts that are stored, from 1. */
+  parts: number[];
+  /** Names it. A checkpoint keeps this as its id. */
+  uploadId: string;
+}
 /** The reply to `GET /runs/:id/viewer-token`. */
 export interface ViewerToken {
-  /** Reads the record, the log, the calls and the messages. */
+  /** Reads the record, the log, the calls, the messages and the artifacts. */
   viewerToken: string;
 }

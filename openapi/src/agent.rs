@@ -1,8 +1,8 @@
 //! The routes that a sandbox needs.
 
 use runwarden::protocol::{
-    Ack, AgentCall, AgentCallReply, Assignment, Call, Exit, Inbox, LINK_PROTOCOL, Parked, ToolExec,
-    ToolResult,
+    Ack, AgentCall, AgentCallReply, Assignment, Call, Exit, Inbox, LINK_PROTOCOL, Parked, Secrets,
+    ToolExec, ToolResult,
 };
 use serde_json::{Value, json};
 
@@ -12,20 +12,22 @@ use crate::{
     schemas::Schemas,
 };
 
+/// An operation for the one agent that has claimed the run.
+pub fn from_claimant(id: &str, summary: &str) -> Operation {
+    Operation::new(id, summary)
+        .header(
+            "Runwarden-Instance",
+            name_schema(),
+            "The first value seen claims the run. From then on it is required.",
+        )
+        .error(409, "claimed")
+}
+
 pub fn agent(paths: &mut Paths, schemas: &Schemas) {
-    let from_claimant = |id, summary| {
-        Operation::new(id, summary)
-            .header(
-                "Runwarden-Instance",
-                name_schema(),
-                "The first value seen claims the run. From then on it is required.",
-            )
-            .error(409, "claimed")
-    };
     let claims = |id, summary| {
         from_claimant(id, summary).header(
             "Runwarden-Can",
-            json!({"type": "string", "examples": ["message, interrupt"]}),
+            json!({"type": "string", "examples": ["message, interrupt, collect, secrets"]}),
             "What the agent can do. Send it with the first request; later ones can only add to it.",
         )
     };
@@ -46,6 +48,15 @@ pub fn agent(paths: &mut Paths, schemas: &Schemas) {
             "The record and the messages.",
             schemas.reply::<Assignment>(),
         ),
+    );
+    paths.add(
+        "GET /_agent/{id}/secrets",
+        Who::Agent,
+        from_claimant("getSecrets", "Reads the run's secrets")
+            .describe("First claim the run, with an instance and with `Runwarden-Can: secrets`.")
+            .reply(200, "The values, by name.", schemas.reply::<Secrets>())
+            .error(409, "not_supported")
+            .error(410, "closed"),
     );
     paths.add(
         "POST /_agent/{id}/events",
@@ -168,9 +179,10 @@ pub fn bridge(paths: &mut Paths, schemas: &Schemas) {
             .reply_as(200, SSE, sse_message(one_or_many(json_rpc())))
             .reply(
                 202,
-                "The call is parked. Without a body: a notification was taken.",
+                "As JSON: the call is parked. As empty text: a notification was taken.",
                 schemas.reply::<Parked>(),
             )
+            .reply_as(202, "text/plain", json!({"type": "string", "maxLength": 0}))
             .reply_as(400, JSON, json_rpc())
             .reply(
                 404,

@@ -53,15 +53,18 @@ pub fn runs(paths: &mut Paths, schemas: &Schemas) {
     paths.add(
         "PATCH /runs/{id}",
         Who::App,
-        Operation::new("patchRun", "Changes a live run's limits, at once")
-            .optional_body(schemas.request::<PatchRun>())
-            .reply(200, "The changed record.", record())
-            .error(409, "ended"),
+        Operation::new(
+            "patchRun",
+            "Changes a live run's limits and settings, at once",
+        )
+        .optional_body(schemas.request::<PatchRun>())
+        .reply(200, "The changed record.", record())
+        .error(409, "ended"),
     );
     paths.add(
         "DELETE /runs/{id}",
         Who::App,
-        Operation::new("deleteRun", "Deletes a run")
+        Operation::new("deleteRun", "Deletes a run and its artifacts")
             .describe("Refused until it has ended, its bridge has closed and its clean-up is done.")
             .empty_reply(204, "The run is deleted.")
             .error(409, "not_settled"),

@@ -3,6 +3,7 @@
 
 mod agent;
 mod app;
+mod files;
 mod operation;
 mod schemas;
 
@@ -24,8 +25,11 @@ fn document() -> Value {
     app::log(&mut paths, &schemas);
     app::calls(&mut paths, &schemas);
     app::messages(&mut paths, &schemas);
+    files::artifacts(&mut paths, &schemas);
     app::deployment(&mut paths, &schemas);
     agent::agent(&mut paths, &schemas);
+    files::uploads(&mut paths, &schemas);
+    files::checkpoints(&mut paths, &schemas);
     agent::bridge(&mut paths, &schemas);
     let paths = paths.finish();
 

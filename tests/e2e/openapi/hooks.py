@@ -1,9 +1,11 @@
 """Gives Schemathesis's requests real runs and tokens, so that they get past 401 and 404."""
 
+import hashlib
 import os
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import quote
 
 import requests
 import schemathesis
@@ -19,6 +21,11 @@ PERMISSION = {"type": "permission", "name": "Bash"}
 TOKENS = {"agent": "agentToken", "bridge": "bridgeToken", "viewer": "viewerToken"}
 # A stream ends, and a run can be deleted, only once its agent has gone.
 NEED_AN_ENDED_RUN = {"streamRun", "deleteRun"}
+CONTENT = b"The bytes of a file"
+FINISH = {"sha256": hashlib.sha256(CONTENT).hexdigest()}
+ARTIFACT = {"type": "artifact", "name": "out/r\u00e9sum\u00e9 1.txt", "contentType": "text/plain"}
+CHECKPOINT = {"type": "checkpoint"}
+CLAIM = {"Runwarden-Instance": "first", "Runwarden-Can": "secrets"}
 
 cases = Counter()
 background = ThreadPoolExecutor(4)
@@ -31,8 +38,9 @@ def send(method, path, token, body=None):
     return requests.request(method, URL + path, headers=headers, json=body, timeout=60).json()
 
 
-def new_run(ended):
-    body = {"threadId": f"t{cases.total() // 50}", "ifBusy": "parallel", "launch": False}
+def new_run(ended, own_thread):
+    thread = f"own{cases.total()}" if own_thread else f"t{cases.total() // 50}"
+    body = {"threadId": thread, "ifBusy": "parallel", "launch": False}
     run = send("POST", "/runs", KEY, body | {"tools": TOOLS, "timeouts": {"answer": "2s"}})
     agent = f"/_agent/{run['runId']}"
     event = {"type": "TOOL_CALL_START", "toolCallId": "c", "toolCallName": "Bash"}
@@ -52,6 +60,52 @@ def waiting_call(run, tool):
     raise TimeoutError(f"no call of {tool} was stored")
 
 
+def upload(run, file, until):
+    """Takes an upload as far as "started", "sent" or "finished", and gives its id."""
+    token = run["agentToken"]
+    uploads = f"/_agent/{run['runId']}/uploads"
+    upload_id = send("POST", uploads, token, file | {"size": len(CONTENT)})["uploadId"]
+    if until != "started":
+        headers = {"Authorization": f"Bearer {token}"}
+        part = f"{URL}{uploads}/{upload_id}/1"
+        requests.put(part, headers=headers, data=CONTENT, timeout=60).raise_for_status()
+    if until == "finished":
+        send("POST", f"{uploads}/{upload_id}", token, FINISH)
+    return upload_id
+
+
+def prepare_files(case, name, run, is_valid):
+    """With `is_valid`, it also replaces the input that Schemathesis could hardly guess."""
+    path = case.path_parameters
+    if name in ("listArtifacts", "getArtifact"):
+        upload(run, ARTIFACT, "finished")
+    if name == "getArtifact" and is_valid:
+        path["name"] = quote(ARTIFACT["name"], safe="")
+    if name in ("listCheckpoints", "getCheckpoint"):
+        checkpoint_id = upload(run, CHECKPOINT, "finished")
+        if name == "getCheckpoint" and is_valid:
+            path["checkpointId"] = checkpoint_id
+    if name == "startUpload" and is_valid and isinstance(case.body, dict):
+        case.body = ARTIFACT | {"size": case.body.get("size")}
+    if name == "uploadPart":
+        path["uploadId"] = upload(run, ARTIFACT, "started")
+        if is_valid:
+            path["part"] = 1
+            case.body = CONTENT
+    if name == "finishUpload":
+        path["uploadId"] = upload(run, ARTIFACT, "sent")
+        if is_valid:
+            case.body = FINISH
+
+
+def claimed_run_with_secrets():
+    run = send("POST", "/runs", KEY, {"launch": False, "secrets": {"NAME": "a secret value"}})
+    headers = CLAIM | {"Authorization": f"Bearer {run['agentToken']}"}
+    heartbeat = f"{URL}/_agent/{run['runId']}/heartbeat"
+    requests.post(heartbeat, headers=headers, timeout=60).raise_for_status()
+    return run
+
+
 @schemathesis.hook
 def before_call(ctx, case, kwargs):
     operation = case.operation.definition.raw
@@ -64,9 +118,15 @@ def before_call(ctx, case, kwargs):
     token = KEY
     if "{id}" in case.path:
         ended = name in NEED_AN_ENDED_RUN or (turn % 4 == 0 and name != "answerCall")
-        run = new_run(ended)
+        if name == "getSecrets" and turn % 2:
+            run = claimed_run_with_secrets()
+            case.headers = {**(case.headers or {}), **CLAIM}
+        else:
+            # A thread's first checkpoint is the only one that needs no parent.
+            run = new_run(ended, own_thread="Checkpoint" in name)
         token = run.get(TOKENS.get(operation["tags"][0]), KEY)
         case.path_parameters["id"] = run["runId"]
+        prepare_files(case, name, run, is_valid=turn % 3 != 0)
         if name == "answerCall":
             case.path_parameters["callId"] = waiting_call(run, ["ask", "publish"][turn % 2])
         if name == "withdrawCall":
