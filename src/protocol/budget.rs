@@ -52,7 +52,10 @@ pub enum Allowance {
 impl Allowance {
     /// Reads a number of tokens as people write it: `500000`, `500,000`, `500k`, `1.5M` or `none`.
     pub fn parse_tokens(text: &str) -> Result<Self, String> {
-        match Self::parse(text.trim()) {
+        let text = text.trim();
+        match Self::parse(text) {
+            // In many countries `500.000` is half a million.
+            Some(_) if text.ends_with(".000") => None,
             Some(Self::UpTo(tokens)) if tokens.fract() != 0.0 => None,
             parsed => parsed,
         }
@@ -94,7 +97,7 @@ impl Allowance {
                 .next()
                 .is_some_and(|whole| whole.len() == 3)
         };
-        if !groups.all(|group| is_thousands(group) && !first.contains('.')) {
+        if !groups.all(|group| is_thousands(group) && !first.contains('.') && !first.is_empty()) {
             return None;
         }
         let zero = if number.starts_with('.') { "0" } else { "" };

@@ -78,6 +78,8 @@ error_codes! {
     TooLarge = 413 "too_large",
     /// The run's log is full.
     LogLimit = 413 "log_limit",
+    /// The `Range` starts past the end of the file.
+    RangeNotSatisfiable = 416 "range_not_satisfiable",
     /// The tool answered with an error.
     ToolFailed = 422 "tool_failed",
     /// The route needs a WebSocket.

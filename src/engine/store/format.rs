@@ -212,7 +212,8 @@ pub(crate) struct StoredProgress {
     pub repeats: StoredRepeats,
 }
 
-/// What loop detection remembers. It is on most rows of the log, so it holds hashes, in tuples.
+/// What loop detection remembers. It is on most rows of the log, so it holds hashes, under
+/// short names.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct StoredRepeats {
@@ -227,11 +228,14 @@ pub(crate) struct StoredRepeats {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct StartedCall {
+    #[serde(rename = "i")]
     pub id: u32,
+    #[serde(rename = "l", default, skip_serializing_if = "is_default")]
     pub lane: u32,
-    pub name: String,
-    /// The hash of its name and of its arguments so far, once any have come.
+    /// The hash of its arguments so far, once any have come.
+    #[serde(rename = "h", default, skip_serializing_if = "is_default")]
     pub hash: Option<u64>,
+    #[serde(rename = "t")]
     pub at: Timestamp,
 }
 
@@ -241,8 +245,8 @@ pub(crate) struct StartedCall {
 pub(crate) struct Lane {
     #[serde(skip_serializing_if = "is_default")]
     pub id: u32,
-    /// The last four, oldest first: the hash of a call, that of its result, and its tool's name if it
-    /// repeats an earlier call.
+    /// The last four, oldest first: the hash of a call's arguments, that of its tool's name and its
+    /// result, and that name if it repeats an earlier call.
     pub recent: Vec<(u32, u32, String)>,
     /// For cycles of one to four calls: how many calls in a row were the same as the one a cycle
     /// earlier, and how many milliseconds they took.

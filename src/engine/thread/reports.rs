@@ -18,15 +18,15 @@ impl<S: Store> Thread<S> {
     /// Gives a run one input. A task's report is kept if it cannot be stored.
     pub(super) fn tell_run(&mut self, id: &RunId, input: RunInput<'_>) -> Result<Ack> {
         let report = input.report_to_repeat();
-        let result = self.apply(id, |run, step| {
-            run.handle(input, step).map(|()| run.ack(step.config))
-        });
+        let result = self.apply(id, |run, step| run.handle(input, step));
         if let (Some(report), Err(fault)) = (report, &result)
             && fault.code == ErrorCode::Unavailable
         {
             self.unstored_reports.push((id.clone(), report));
         }
-        result
+        result?;
+        // The ack comes last, so that it has all that followed from the input, such as a stop.
+        Ok(self.run(id)?.ack(&self.app.config))
     }
 
     pub(super) fn repeat_reports(&mut self) {

@@ -180,8 +180,8 @@ impl RunLog {
             self.late_events += 1;
             self.collect_events += u64::from(arrival == Arrival::WhileCollecting);
         } else if let Some(event) = WorkEvent::read(event) {
-            self.work.observe(&event, step.now);
-            self.repeats.observe(&event, step.now);
+            let closed = self.work.observe(&event, step.now);
+            self.repeats.observe(&event, closed, step.now);
         }
     }
 

@@ -26,7 +26,6 @@ const SLOW_TIMES: u32 = 100;
 /// Past these, the oldest is forgotten. That can hide a loop, but never invents one.
 const MOST_OPEN: usize = 32;
 const MOST_LANES: usize = 16;
-const LONGEST_NAME: usize = 64;
 
 #[derive(Clone, Default)]
 pub(crate) struct Repeats(StoredRepeats);
@@ -70,11 +69,19 @@ impl Repeats {
         self.0.lanes.clear();
     }
 
-    pub(super) fn observe(&mut self, event: &WorkEvent<'_>, now: Timestamp) {
+    /// `closed` is the name of the work that the event has closed.
+    pub(super) fn observe(
+        &mut self,
+        event: &WorkEvent<'_>,
+        closed: Option<String>,
+        now: Timestamp,
+    ) {
         let id = event.id.map(hash_of);
         match (event.span, event.edge) {
             (Span::Subagent, Edge::End) => self.0.lanes.retain(|lane| Some(lane.id) != id),
-            (Span::Tool, Edge::End) => self.finish(id, event, now),
+            (Span::Tool, Edge::End) => self.finish(id, closed, event, now),
+            // Different calls may have one summary. Once forgotten, this one matches nothing.
+            (Span::Tool, _) if event.is_summary() => self.0.open.retain(|call| Some(call.id) != id),
             (Span::Tool, edge) => {
                 let is_new = edge != Edge::Content && self.position(id).is_none();
                 if let Some(id) = id.filter(|_| is_new) {
@@ -95,13 +102,9 @@ impl Repeats {
         if self.0.open.len() >= MOST_OPEN {
             self.0.open.remove(0);
         }
-        let name = json::plain(event.name.unwrap_or_default());
-        // The end of a long name is what tells one MCP tool from the next.
-        let start = name.ceil_char_boundary(name.len().saturating_sub(LONGEST_NAME));
         self.0.open.push(StartedCall {
             id,
             lane: event.subagent.map_or(0, hash_of),
-            name: name.get(start..).unwrap_or_default().to_owned(),
             hash: None,
             at: time_of(event, now),
         });
@@ -116,13 +119,20 @@ impl Repeats {
         let Some((call, delta)) = call.zip(delta.filter(|delta| !delta.is_empty())) else {
             return;
         };
-        let so_far = call.hash.unwrap_or_else(|| hash_of(&call.name).into());
-        let mut hasher = FnvHasher::with_key(so_far);
+        let mut hasher = call
+            .hash
+            .map_or_else(FnvHasher::default, FnvHasher::with_key);
         hasher.write(delta.as_bytes());
         call.hash = Some(hasher.finish());
     }
 
-    fn finish(&mut self, id: Option<u32>, event: &WorkEvent<'_>, now: Timestamp) {
+    fn finish(
+        &mut self,
+        id: Option<u32>,
+        name: Option<String>,
+        event: &WorkEvent<'_>,
+        now: Timestamp,
+    ) {
         self.0.finished = self.0.finished.saturating_add(1);
         let call = self
             .position(id)
@@ -135,22 +145,23 @@ impl Repeats {
         let mut lane = known
             .map(|position| lanes.remove(position))
             .unwrap_or_default();
-        // A call whose arguments or result are unknown matches nothing, so its lane starts afresh.
+        // A call whose name, arguments or result are unknown matches nothing, so its lane starts afresh.
         let (
             Some(StartedCall {
                 hash: Some(hash),
-                name,
                 at,
                 ..
             }),
+            Some(name),
             Some(content),
-        ) = (call, event.content)
+        ) = (call, name, event.content)
         else {
             return;
         };
         lane.id = lane_id;
         let took = time_of(event, now).0.saturating_sub(at.0);
-        lane.add((short(hash), hash_of(content), name), took);
+        let result = hash_of(&name).rotate_left(16) ^ hash_of(content);
+        lane.add((short(hash), result, name), took);
         if lanes.len() >= MOST_LANES {
             lanes.remove(0);
         }

@@ -44,11 +44,11 @@ impl Work {
         !self.listed.is_empty() || self.unlisted > 0
     }
 
-    /// Takes account of an event that opens or closes work.
-    pub(super) fn observe(&mut self, event: &WorkEvent<'_>, now: Timestamp) {
+    /// Takes account of an event that opens or closes work. It gives the name of what has closed.
+    pub(super) fn observe(&mut self, event: &WorkEvent<'_>, now: Timestamp) -> Option<String> {
         let WorkEvent { span, edge, .. } = *event;
         if edge == Edge::Content {
-            return;
+            return None;
         }
         let [id, subagent, name] = [event.id, event.subagent, event.name]
             .map(|text| text.map(|text| shorten(&json::plain(text))));
@@ -58,9 +58,7 @@ impl Work {
             subagent
         };
         // A chunk without an id continues the call before it.
-        let Some(id) = id.or_else(|| (edge != Edge::Chunk).then(String::new)) else {
-            return;
-        };
+        let id = id.or_else(|| (edge != Edge::Chunk).then(String::new))?;
         // The record has no kind for a subagent, so it is listed as a step of its own.
         let kind = if span == Span::Tool {
             WorkKind::Tool
@@ -83,7 +81,7 @@ impl Work {
             (Edge::End, Some(_)) if span == Span::Subagent && subagent.is_some() => {
                 self.listed.retain(|work| work.subagent != subagent);
             }
-            (Edge::End, Some(position)) => drop(self.listed.remove(position)),
+            (Edge::End, Some(position)) => return Some(self.listed.remove(position).name),
             (Edge::End, None) => self.unlisted = self.unlisted.saturating_sub(1),
             // Steps of one name may run side by side, but an id means one call or one subagent.
             (_, Some(_)) if span != Span::Step => {}
@@ -98,6 +96,7 @@ impl Work {
             (Edge::Chunk, _) if name.is_none() => {}
             _ => self.unlisted += 1,
         }
+        None
     }
 }
 

@@ -20,6 +20,7 @@ pub(super) struct WorkEvent<'a> {
     /// A call's result.
     pub content: Option<&'a str>,
     pub timestamp: Option<&'a str>,
+    metadata: Option<&'a str>,
 }
 
 impl<'a> WorkEvent<'a> {
@@ -43,9 +44,18 @@ impl<'a> WorkEvent<'a> {
             "delta",
             "content",
             "timestamp",
+            "metadata",
         ];
-        let [id, subagent, name, other_name, delta, content, timestamp] =
-            json::members(event.text, keys).map(|text| text.filter(|text| *text != "null"));
+        let [
+            id,
+            subagent,
+            name,
+            other_name,
+            delta,
+            content,
+            timestamp,
+            metadata,
+        ] = json::members(event.text, keys).map(|text| text.filter(|text| *text != "null"));
         Some(Self {
             span,
             edge,
@@ -55,6 +65,13 @@ impl<'a> WorkEvent<'a> {
             delta,
             content,
             timestamp,
+            metadata,
         })
+    }
+
+    /// Whether its `delta` only describes the arguments, as by naming the file of an edit.
+    pub fn is_summary(&self) -> bool {
+        self.metadata
+            .is_some_and(|metadata| json::members(metadata, ["isSummary"]) == [Some("true")])
     }
 }
