@@ -44,8 +44,10 @@ impl Model {
             }
             luck => {
                 self.world.store.0.failing.set(self.rng.u8(..12) == 0);
-                if luck >= 86 {
+                if luck >= 88 {
                     self.talk(&id);
+                } else if luck >= 82 {
+                    self.spend_or_repeat(&id);
                 } else {
                     self.request(&id);
                 }
@@ -108,18 +110,20 @@ impl Model {
             "warning",
             "grace",
             "linger",
+            "collect",
         ]);
         json!({name: self.pick(&[json!("20s"), json!("4m"), json!("30m"), Value::Null])})
     }
 
     fn create(&mut self) {
         let if_busy = self.pick(&["queue", "queue", "reject", "interrupt", "parallel"]);
-        let body = json!({
+        let mut body = json!({
             "ifBusy": if_busy,
             "timeouts": self.timeouts(),
             "onStall": self.pick(&["stop", "detach", "warn"]),
             "tools": [{"name": "ask", "via": "app"}, {"name": "gate", "approval": true}, {"name": "web"}],
         });
+        self.rescue_settings(&mut body);
         let was_told_to_stop = |world: &World, id| {
             let stop = world.thread.run(id).unwrap().ack(&world.app.config).stop;
             stop.is_some_and(|stop| stop.reason == "interrupted")
@@ -129,8 +133,9 @@ impl Model {
                 known.cancelled |= was_told_to_stop(&self.world, other);
             }
             self.runs.insert(
-                id,
+                id.clone(),
                 Known {
+                    first: Some(id),
                     parallel: if_busy == "parallel",
                     ..Known::default()
                 },
@@ -181,19 +186,34 @@ impl Model {
                 self.known(id).allow_another_warning();
                 let _ = self.world.patch(id, patch);
             }
-            90..93 => {
-                self.known(id).cancelled |= {
-                    let force = self.rng.bool();
-                    self.world.cancel(id, json!({"force": force})).is_ok()
-                }
-            }
+            90..93 => self.cancel(id),
             93..97 => {
                 self.known(id).exited |= {
-                    let code = self.rng.u8(..2);
-                    self.world.exit(id, json!({"code": code})).is_ok()
+                    let lost = json!({"error": {"code": "interrupted", "message": "SIGTERM"}});
+                    let exit = self.pick(&[json!({"code": 0}), json!({"code": 1}), lost]);
+                    self.world.exit(id, exit).is_ok()
                 }
             }
             _ => drop(self.world.delete(id)),
+        }
+    }
+
+    /// A cancel also reaches the retry that is live in the run's place.
+    fn cancel(&mut self, id: &RunId) {
+        let force = self.rng.bool();
+        if self.world.cancel(id, json!({"force": force})).is_err() {
+            return;
+        }
+        let first = self.known(id).first.clone();
+        for (other, known) in &mut self.runs {
+            let is_live = known
+                .seen
+                .as_ref()
+                .is_some_and(|seen| seen.finished_at.is_none());
+            if other == id || (known.first == first && is_live) {
+                known.cancelled = true;
+                known.is_forced |= force;
+            }
         }
     }
 
@@ -333,7 +353,17 @@ impl Model {
             let call = event["toolCallId"].as_str().unwrap_or_default().to_owned();
             match event["type"].as_str() {
                 Some("TOOL_CALL_START") => drop(known.open.insert(call)),
-                Some("TOOL_CALL_RESULT") => drop(known.open.remove(&call)),
+                Some("TOOL_CALL_RESULT") => {
+                    known.open.remove(&call);
+                    known
+                        .rescue
+                        .results
+                        .push(event["content"].as_str().map(str::to_owned));
+                }
+                Some("CUSTOM") => {
+                    let tokens = event["value"]["usage"][0]["totalTokens"].as_u64();
+                    known.rescue.tokens = tokens.unwrap_or(known.rescue.tokens);
+                }
                 _ => {}
             }
             known.acknowledged.push(event);
@@ -387,7 +417,14 @@ impl Model {
             (Task::Consult { due, .. }, 1) => {
                 world.rule(&id, due, Ok(Ruling::Extend(duration("3m"))))
             }
-            (Task::Consult { due, error }, _) => world.rule(&id, due, Ok(Ruling::Fail(error))),
+            (Task::Consult { due, error }, _) => {
+                let ruling = match (world.thread.record(&id, world.now), self.rng.u8(..4)) {
+                    (_, 0) if error.code != "loop" => Ruling::Interrupt("stop that".into()),
+                    (Ok(record), 1..) => Ruling::default_for(&record, error),
+                    _ => Ruling::Fail(error),
+                };
+                world.rule(&id, due, Ok(ruling));
+            }
             (Task::CleanUp { attempt, .. }, 0) => world.finish_clean_up(&id, attempt, Err(why())),
             (Task::CleanUp { attempt, .. }, _) => world.finish_clean_up(&id, attempt, Ok(())),
         }

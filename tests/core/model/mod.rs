@@ -1,8 +1,10 @@
 //! Drives a thread with random inputs, clock jumps, repeated alarms, failing storage and reloads,
-//! and checks the six promises after every step. `RUNWARDEN_SEEDS` sets how many seeds run.
+//! and checks the seven promises after every step. `RUNWARDEN_SEEDS` sets how many seeds run.
 
 mod inputs;
 mod promises;
+mod rescue;
+mod saving;
 mod talk;
 
 use std::{
@@ -16,7 +18,7 @@ use serde_json::Value;
 use super::world::{RUNNER, TOOLS, WEBHOOKS, World};
 use crate::{
     RunView, Verdict, Watchdog,
-    engine::{message::Abilities, run::RunInput},
+    engine::{message::Abilities, run::RunInput, store::format::StoredState},
     protocol::{Cancel, Clock, MessageState, Phase, Record, RunError, RunId, Timestamp},
 };
 
@@ -50,6 +52,12 @@ struct Known {
     log: Vec<(Timestamp, Value)>,
     rows_seen: usize,
     talk: talk::Talk,
+    rescue: rescue::Rescue,
+    /// The run that the app created, of which this may be a retry.
+    first: Option<RunId>,
+    is_forced: bool,
+    /// It has ended, and its agent is owed time to hand in its files.
+    has_files: bool,
 }
 
 impl Known {
@@ -82,7 +90,12 @@ impl Model {
         variables.extend(rng.bool().then_some(("RUNNER_MODE", "stream")));
         variables.extend(rng.bool().then_some(("RETENTION", "2h")));
         let mut world = World::with_watchdog(&variables, watchdog);
-        let abilities = ["", "message", "message, interrupt", "message, interrupt"];
+        let abilities = [
+            "",
+            "message, collect",
+            "message, interrupt",
+            "message, interrupt, collect",
+        ];
         world.abilities = Abilities::read(rng.choice(abilities).unwrap());
         (world.hooks_return, world.mail_flows) = (false, false);
         Self {
@@ -155,9 +168,11 @@ fn failing_a_run_that_takes_its_bridge_along_is_caught() {
             }
         }
     };
-    let message = caught(|seed| Model {
-        bug,
-        ..Model::new(seed, crate::DefaultWatchdog)
+    let message = caught(|seed| {
+        let mut model = Model::new(seed, crate::DefaultWatchdog);
+        // With files to wait for, the same bug would break the seventh promise first.
+        model.world.abilities.collect = false;
+        Model { bug, ..model }
     });
     assert!(message.contains("the bridge outlives the run"), "{message}");
 }
@@ -208,6 +223,49 @@ fn queueing_a_repeated_message_again_is_caught() {
         ..Model::new(seed, crate::DefaultWatchdog)
     });
     assert!(message.contains("a message is delivered once"), "{message}");
+}
+
+#[test]
+fn letting_the_thread_go_before_the_files_are_in_is_caught() {
+    let bug = |model: &mut Model| {
+        let mut data = model.world.store.0.data.borrow_mut();
+        let mut is_changed = false;
+        for run in data.runs.values_mut() {
+            let mut state: StoredState = serde_json::from_str(&run.json[1]).unwrap();
+            is_changed |= state.collect.wait.take().is_some();
+            run.json[1] = serde_json::to_string(&state).unwrap();
+        }
+        drop(data);
+        if is_changed {
+            model.world.reload();
+        }
+    };
+    let message = caught(|seed| Model {
+        bug,
+        ..Model::new(seed, crate::DefaultWatchdog)
+    });
+    assert!(message.contains("work is not stranded"), "{message}");
+}
+
+#[test]
+fn retrying_for_ever_is_caught() {
+    let bug = |model: &mut Model| {
+        for id in model.runs.keys() {
+            let Ok(record) = model.world.thread.record(id, model.world.now) else {
+                continue;
+            };
+            if let Some(next) = record.retried_as {
+                let _ = model
+                    .world
+                    .patch(&next, serde_json::json!({"retries": record.retries}));
+            }
+        }
+    };
+    let message = caught(|seed| Model {
+        bug,
+        ..Model::new(seed, crate::DefaultWatchdog)
+    });
+    assert!(message.contains("one retry fewer"), "{message}");
 }
 
 #[test]

@@ -1,10 +1,15 @@
-//! The promises, and the rules of the queue and the outbox. The one on messages is in `talk.rs`.
+//! The promises, and the rules of the queue and the outbox. The one on messages is in `talk.rs`,
+//! and the one on files in `saving.rs`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{Known, Model, talk::a_message_is_delivered_once_or_reported};
+use super::{
+    Known, Model,
+    rescue::{is_founded, the_rules_hold},
+    talk::a_message_is_delivered_once_or_reported,
+};
 use crate::{
     engine::{
         index::IndexEntry,
@@ -36,8 +41,11 @@ impl Model {
             );
             exists
         });
-        let records: Vec<_> = self.runs.keys().map(|id| world.record(id)).collect();
+        self.adopt_retries();
+        let records: Vec<_> = self.runs.keys().map(|id| self.world.record(id)).collect();
         self.check_queue(&records);
+        self.work_is_not_stranded(&records);
+        let world = &self.world;
         for (known, record) in self.runs.values_mut().zip(records) {
             if record.phase != Phase::Queued {
                 known.left_queue_at.get_or_insert(world.now);
@@ -46,6 +54,7 @@ impl Model {
             quiet_is_not_dead(world, known, &record, &log);
             the_bridge_outlives_the_run(world, known, &record);
             nothing_acknowledged_is_lost(world, known, &record, &log);
+            the_rules_hold(world, known, &record, &log);
             an_outcome_is_final(known, &record, &log);
             a_message_is_delivered_once_or_reported(world, &known.talk, &record, &log);
             (known.seen, known.log) = (Some(record), log);
@@ -89,9 +98,14 @@ impl Model {
         self.check_mail(&known);
     }
 
-    /// A run that is not `parallel` starts only when it is the oldest that has not ended.
+    /// A run that is not `parallel` starts only when it is the oldest that has not ended. Retries go first.
     fn check_queue(&self, records: &[Record]) {
-        let key = |record: &Record| self.world.thread.run(&record.run_id).unwrap().key();
+        let key = |record: &Record| {
+            (
+                record.retry_of.is_none(),
+                self.world.thread.run(&record.run_id).unwrap().key(),
+            )
+        };
         for (known, record) in self.runs.values().zip(records) {
             let has_just_started = known.left_queue_at.is_none()
                 && matches!(record.phase, Phase::Starting | Phase::Active);
@@ -234,6 +248,14 @@ fn quiet_is_not_dead(
         .filter(|(_, event)| event["name"] == "runwarden.warning")
         .collect();
     for (_, warning) in &warnings[known.warnings_seen..] {
+        if warning["value"]["clock"] == "custom" {
+            let code = warning["value"]["code"].as_str().unwrap();
+            assert!(
+                is_founded(code, &known.rescue, record),
+                "no false alarm: {warning}"
+            );
+            continue;
+        }
         assert!(
             has_run_out(
                 warning["value"]["code"].as_str().unwrap(),
@@ -261,8 +283,8 @@ fn quiet_is_not_dead(
         .as_ref()
         .filter(|error| has_just_ended && CLOCK_CODES.contains(&error.code.as_str()))
     {
-        let (warned_at, warning) = warnings
-            .last()
+        let (warned_at, warning) = (warnings.iter())
+            .rfind(|(_, warning)| warning["value"]["clock"] != "custom")
             .expect("quiet is not dead: a warning comes first");
         assert!(
             has_run_out(&error.code, &warning["value"]["clock"]),
@@ -319,7 +341,9 @@ fn nothing_acknowledged_is_lost(
 ) {
     // The coordinator's own events are CUSTOM, or terminal ones with a code or a run id.
     let is_the_agents = |event: &&Value| {
-        (event["type"] != "CUSTOM" || event["name"] == "agent.receipt")
+        (event["type"] != "CUSTOM"
+            || event["name"] == "agent.receipt"
+            || event["name"] == "supervisor.usage")
             && event.get("code").or(event.get("runId")).is_none()
     };
     let stored = log.iter().map(|(_, event)| event).filter(is_the_agents);

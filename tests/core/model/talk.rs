@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::Model;
 use crate::{
     engine::message::MessageNumber,
-    protocol::{BridgeState, ErrorCode, MessageState, Record, RunId, Status, Timestamp},
+    protocol::{BridgeState, ErrorCode, MessageState, Record, RunId, Sender, Status, Timestamp},
     tests::world::*,
 };
 
@@ -15,7 +15,9 @@ use crate::{
 #[derive(Default)]
 pub(super) struct Talk {
     /// Each message that was accepted, with its `interrupt`. Its index is its content and its key.
-    sent: Vec<(String, bool)>,
+    pub sent: Vec<(String, bool)>,
+    /// How many messages a retry has from the runs before it.
+    pub carried: usize,
     /// The agent's place in its inbox.
     through: u32,
     /// What the agent has fetched and not yet taken into its conversation.
@@ -99,19 +101,18 @@ pub(super) fn a_message_is_delivered_once_or_reported(
     log: &[(Timestamp, Value)],
 ) {
     const PROMISE: &str = "a message is delivered once, or reported as undelivered";
-    if talk.sent.is_empty() {
-        return;
-    }
-    let listed = world.messages(&record.run_id, false);
-    let ids: Vec<_> = listed.iter().map(|message| &message.message_id).collect();
-    assert!(
-        talk.sent.iter().map(|(id, _)| id).eq(ids.clone()),
-        "{PROMISE}"
-    );
-    let in_order = ids.into_iter().filter(|id| talk.taken.contains(id));
+    let listed = world
+        .messages(&record.run_id, false)
+        .split_off(talk.carried);
+    let from_app = listed.iter().filter(|message| message.from == Sender::App);
+    let from_app =
+        from_app.map(|message| (&message.message_id, message.content.as_str().to_owned()));
+    let sent = (talk.sent.iter().enumerate()).map(|(index, (id, _))| (id, format!("\"{index}\"")));
+    assert!(sent.eq(from_app), "{PROMISE}");
+    let ids = listed.iter().map(|message| &message.message_id);
+    let in_order = ids.filter(|id| talk.taken.contains(id));
     assert!(in_order.eq(&talk.taken), "{PROMISE}: in order");
-    for (index, message) in listed.iter().enumerate() {
-        assert_eq!(message.content.as_str(), format!("\"{index}\""));
+    for message in &listed {
         let can = |ability: &str| {
             let declared = record.agent.can.as_ref();
             declared.is_none_or(|can| can.iter().any(|word| word == ability))
