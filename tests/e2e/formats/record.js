@@ -1,9 +1,10 @@
 // Records what this build stores, as a fixture for later ones: node tests/e2e/formats/record.js VERSION
+import { createHash } from "node:crypto";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { check, until, Worker } from "../support/index.ts";
-import { observe } from "./observe.js";
+import { asClaimant, observe } from "./observe.js";
 
 const folder = join(import.meta.dirname, "fixtures", process.argv[2]);
 mkdirSync(folder);
@@ -53,7 +54,49 @@ const { messageId } = await say("taken");
 await say("still queued");
 await talking.append([{ type: "CUSTOM", name: "agent.receipt", value: { messageId } }]);
 
-const runs = [ended, live, await create("queued"), talking];
+const queued = await create("queued");
+
+const saving = await worker.createRun({
+  threadId: "stored",
+  ifBusy: "parallel",
+  timeouts: forever,
+  secrets: { NAME: "not really a secret" },
+  budget: { tokens: 1000, usd: 2 },
+  nudges: 1,
+  onLoop: "stop",
+  retries: 3,
+});
+const send = (method, route, body, headers) =>
+  check(
+    worker.request(method, `/_agent/${saving.runId}/${route}`, {
+      ...asClaimant(saving, headers),
+      body,
+    }),
+  );
+const usage = { usage: [{ model: "m", totalTokens: 900 }], costUsd: 0.5 };
+const reports = [
+  { type: "CUSTOM", name: "supervisor.usage", value: usage },
+  { type: "CUSTOM", name: "supervisor.processes", value: { busy: true } },
+];
+await send("POST", "events", reports, { "runwarden-can": "collect, secrets" });
+/** What the bucket holds, by key. */
+const objects = {};
+for (const [text, file] of Object.entries({
+  artifact: { type: "artifact", name: "out/é.txt", contentType: "text/plain" },
+  checkpoint: { type: "checkpoint" },
+})) {
+  const body = { ...file, size: text.length };
+  const { uploadId } = await send("POST", "uploads", body, { "idempotency-key": text });
+  await send("PUT", `uploads/${uploadId}/1`, text);
+  const sha256 = createHash("sha256").update(text).digest("hex");
+  await send("POST", `uploads/${uploadId}`, { sha256 });
+}
+const bucket = await worker.bucket();
+for (const { key } of (await bucket.list()).objects) {
+  objects[key] = await (await bucket.get(key)).text();
+}
+
+const runs = [ended, live, queued, talking, saving];
 await until(async () => (await worker.get("/runs?phase=queued")).runs.length);
 const seen = await observe(worker, runs);
 await worker.kill();
@@ -69,5 +112,6 @@ const created = runs.map(({ runId, agentToken, bridgeToken }) => ({
   agentToken,
   bridgeToken,
 }));
-writeFileSync(join(folder, "expected.json"), `${JSON.stringify({ created, seen }, null, 1)}\n`);
+const expected = JSON.stringify({ created, objects, seen }, null, 1);
+writeFileSync(join(folder, "expected.json"), `${expected}\n`);
 await worker.stop();

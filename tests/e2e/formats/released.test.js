@@ -3,8 +3,8 @@ import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { it } from "node:test";
 import { gunzipSync } from "node:zlib";
-import { Run, Worker } from "../support/index.ts";
-import { observe } from "./observe.js";
+import { check, Run, Worker } from "../support/index.ts";
+import { asClaimant, observe } from "./observe.js";
 
 const FIXTURES = join(import.meta.dirname, "fixtures");
 // Observing a run lists its tools, which is activity.
@@ -31,11 +31,19 @@ for (const version of readdirSync(FIXTURES)) {
     }
     await worker.restart();
 
-    const { created, seen } = JSON.parse(readFileSync(join(folder, "expected.json"), "utf8"));
+    const expected = JSON.parse(readFileSync(join(folder, "expected.json"), "utf8"));
+    const { created, objects = {}, seen } = expected;
     const runs = created.map((run) => new Run(worker, run));
     assert.deepEqual(like(seen, await observe(worker, runs)), like(seen, seen));
 
-    const [, live, queued, talking] = runs;
+    const [, live, queued, talking, saving] = runs;
+    if (saving) {
+      const bucket = await worker.bucket();
+      for (const [key, text] of Object.entries(objects)) await bucket.put(key, text);
+      const download = await worker.request("GET", `${saving.path}/artifacts/out/é.txt`);
+      assert.equal(download.text, "artifact");
+      await check(saving.agent("exit", asClaimant(saving)));
+    }
     const say = (run) =>
       worker.request("POST", `/runs/${run.runId}/messages`, { body: { content: "hello" } });
     assert.equal((await say(live)).body.code, "not_supported");
@@ -48,5 +56,8 @@ for (const version of readdirSync(FIXTURES)) {
     assert.equal(rejoined.body.result, "after the upgrade");
     await live.exit();
     await queued.until((record) => record.phase === "starting");
+    const parent = seen.runs[0].checkpoints?.[0].checkpointId;
+    const body = { type: "checkpoint", size: 1, parent };
+    await check(queued.agent("uploads", { headers: { "idempotency-key": "k" }, body }));
   });
 }
