@@ -2,13 +2,11 @@
 
 import assert from "node:assert/strict";
 import { randomBytes, randomUUID } from "node:crypto";
-import { once } from "node:events";
 import * as fs from "node:fs";
-import { request } from "node:http";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { check, sleep, until } from "../../tests/e2e/support/index.ts";
-import { open } from "../client.ts";
+import { open, send } from "../client.ts";
 import { atMost, ratioAtLeast } from "../figure.ts";
 import { type Endpoint, withWorkers } from "../platform.ts";
 import { number } from "../report.ts";
@@ -19,8 +17,8 @@ import { hasOption, pull, supervise } from "../supervisor.ts";
 const MB = 1e6;
 const MIB = 1 << 20;
 const NAME = "large.bin";
-/** A streamed body is read in pieces of this size, so that the client is not what is measured. */
-const PIECE = { highWaterMark: MIB };
+/** The baseline's parts are as large as the coordinator's. */
+const PART_BYTES = 16 * MIB;
 
 /** A file's way up and down, in MB/s. */
 interface Trip {
@@ -28,16 +26,17 @@ interface Trip {
   down: number;
 }
 
+/** It takes one round by default, because the simulated R2 needs minutes for that. */
 export const artifact: Row = (session) =>
   withWorkers(["metered", "bucket"], ([worker, bucket]) =>
     inScratchFolder(async (folder) => {
       if (!hasOption("--artifact")) return [];
       const mebibytes = session.size(1024, 2);
       const large = writeRandomFile(join(folder, "large"), mebibytes);
-      const small = writeRandomFile(join(folder, "small"), session.size(64, 1));
+      const small = writeRandomFile(join(folder, "small"), session.size(17, 1));
       const { ours, plain } = await session.interleave<"ours" | "plain", Trip & { peak?: number }>(
         worker,
-        3,
+        1,
         {
           ours: (isWarmUp) => throughRunwarden(worker, isWarmUp ? small : large),
           plain: (isWarmUp) => throughBucket(bucket, isWarmUp ? small : large),
@@ -134,15 +133,19 @@ async function throughBucket(bucket: Endpoint, file: string): Promise<Trip> {
   const { size } = fs.statSync(file);
   const path = `/${randomUUID()}`;
   const up = await rate(size / MB, async () => {
-    const put = request(bucket.url + path, { method: "PUT", headers: { "content-length": size } });
-    const sent = pipeline(fs.createReadStream(file, PIECE), put);
-    const [[response]] = await Promise.all([once(put, "response"), sent]);
-    assert.equal(response.resume().statusCode, 204);
+    const post = async (to: string, body: string | Buffer) =>
+      JSON.parse(String(await send(bucket.url + to, {}, body)));
+    const upload = `${path}/${await post(path, "")}`;
+    const parts: unknown[] = [];
+    for await (const part of fs.createReadStream(file, { highWaterMark: PART_BYTES })) {
+      parts.push(await post(`${upload}/${parts.length + 1}`, part));
+    }
+    await post(upload, JSON.stringify(parts));
   });
   const down = await inScratchFolder(async (folder) => {
     const copy = join(folder, NAME);
     const speed = await rate(size / MB, async () =>
-      pipeline(await open(bucket.url + path), fs.createWriteStream(copy, PIECE)),
+      pipeline(await open(bucket.url + path), fs.createWriteStream(copy, { highWaterMark: MIB })),
     );
     assert.equal(fs.statSync(copy).size, size);
     return speed;
