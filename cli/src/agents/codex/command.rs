@@ -45,8 +45,20 @@ pub fn unknown_argument(args: &[OsString]) -> Option<String> {
 
 /// Runs it headless, with the relay's tools approved and no others.
 pub fn command_line(wiring: &Wiring, args: &[OsString], resume: Option<&str>) -> CommandLine {
+    let names_folder = |arg: &OsString| {
+        let arg = arg.to_string_lossy();
+        arg.starts_with("-C") || arg.starts_with("--cd")
+    };
+    // Otherwise a resumed conversation works where it was started, which a new sandbox may not have.
+    let needs_folder = resume.is_some() && !args.iter().any(names_folder);
     CommandLine::new(PROGRAM)
         .with_args(["exec", "--json", "--skip-git-repo-check"])
+        .with_args(
+            needs_folder
+                .then_some(["--cd", &wiring.folder])
+                .into_iter()
+                .flatten(),
+        )
         .with_args(relay_options(wiring))
         .with_args(args)
         .with_args(resume.into_iter().flat_map(|id| ["resume", id]))

@@ -84,6 +84,8 @@ impl Handshake {
             Step::ResumeThread => {
                 let mut params = Value::from(self.settings.clone());
                 params["threadId"] = json!(self.resume);
+                // Otherwise it works where the thread was started, which a new sandbox may not have.
+                params["cwd"] = json!(self.folder);
                 params["excludeTurns"] = true.into();
                 params
             }

@@ -1,7 +1,9 @@
 use serde_json::json;
 
 use super::{accept, codex, in_turn, notice, ready, refuse, turn_completed, turn_started};
-use crate::agents::{Permissions, Wiring, codex::unknown_argument, tests::stand_in::StandIn};
+use crate::agents::{
+    Conversation, Permissions, Wiring, codex::unknown_argument, tests::stand_in::StandIn,
+};
 
 fn resuming(args: &[&str]) -> StandIn {
     let mut agent = StandIn::two_way(&codex(args), Permissions::Deny, Some("t"));
@@ -56,9 +58,24 @@ fn a_thread_is_resumed_with_the_flags_and_then_the_config() {
         accept(&mut agent, "thread/resume", json!({"thread": {"id": "t"}})),
         json!({
             "threadId": "t", "excludeTurns": true, "model": "flag", "sandbox": "read-only",
-            "approvalPolicy": "never", "approvalsReviewer": "user",
+            "approvalPolicy": "never", "approvalsReviewer": "user", "cwd": "/work",
         })
     );
+}
+
+#[test]
+fn one_way_codex_resumes_in_the_working_folder_unless_the_user_names_another() {
+    for (args, resume, is_added) in [
+        (&["--color=never"][..], Some("t"), true),
+        (&["--color=never"], None, false),
+        (&["-C", "other"], Some("t"), false),
+        (&["--cd=other"], Some("t"), false),
+    ] {
+        let resume = resume.map(|id| Conversation::new(id.to_owned()));
+        let (line, _) = codex(args).prepare(&Wiring::example(), resume).unwrap();
+        let has_folder = line.args.windows(2).any(|pair| pair == ["--cd", "/work"]);
+        assert_eq!(has_folder, is_added, "{args:?}");
+    }
 }
 
 #[test]
