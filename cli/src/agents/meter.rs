@@ -38,7 +38,7 @@ impl Progress {
     }
 }
 
-#[derive(Clone, Default, PartialEq)]
+#[derive(Default, PartialEq)]
 struct Totals {
     usage: Option<Json>,
     cost_usd: Option<f64>,
@@ -93,22 +93,28 @@ impl Meter {
 
     /// Writes the report that is due, unless it has no news.
     pub fn report(&mut self, events: &mut Events) {
-        if !std::mem::take(&mut self.is_due) || self.latest == self.reported {
+        if !std::mem::take(&mut self.is_due) {
             return;
         }
-        let fits = |usage: &&Json| {
+        let fits = |usage: &Json| {
             usage.as_str().len() <= PIECE_BYTES && scan::depth(usage.as_str()) <= MOST_NESTING
         };
-        let usage = self.latest.usage.as_ref().filter(fits);
-        if usage.is_some() || self.latest.cost_usd.is_some() {
+        let totals = Totals {
+            usage: self
+                .usage()
+                .filter(fits)
+                .or_else(|| self.reported.usage.clone()),
+            ..self.latest
+        };
+        if totals != self.reported && (totals.usage.is_some() || totals.cost_usd.is_some()) {
             let no_tokens = Json::of(&[(); 0]);
             let report = Report {
-                usage: usage.unwrap_or(&no_tokens),
-                cost_usd: self.latest.cost_usd,
-                done: self.latest.is_done,
+                usage: totals.usage.as_ref().unwrap_or(&no_tokens),
+                cost_usd: totals.cost_usd,
+                done: totals.is_done,
             };
             events.custom(USAGE_EVENT, report);
-            self.reported = self.latest.clone();
+            self.reported = totals;
         }
     }
 }

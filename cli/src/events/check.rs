@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use runwarden::protocol::limits::EVENT_BYTES;
+use runwarden::protocol::{USAGE_EVENT, limits::EVENT_BYTES, scan};
 use serde_json::Value;
 
 pub fn log(bytes: &[u8]) -> Vec<Value> {
@@ -59,5 +59,22 @@ pub fn log(bytes: &[u8]) -> Vec<Value> {
         log.push(event);
     }
     assert!(open.is_empty(), "left open: {open:?}");
+    usage(&log);
     log
+}
+
+/// Each report has news, and the last has the terminal event's tokens, unless those are freakish.
+fn usage(log: &[Value]) {
+    let reports = Vec::from_iter(log.iter().filter(|event| event["name"] == USAGE_EVENT));
+    assert!(
+        reports.windows(2).all(|pair| pair[0] != pair[1]),
+        "{reports:?}"
+    );
+    let total = log.last().and_then(|end| end.get("usage"));
+    if let Some(total) = total.filter(|total| scan::depth(&total.to_string()) <= 2) {
+        assert_eq!(
+            reports.last().map(|last| &last["value"]["usage"]),
+            Some(total)
+        );
+    }
 }

@@ -79,6 +79,31 @@ together("output", () => {
     assert.deepEqual((await run.record()).result, { ok: true });
   });
 
+  test("an AG-UI agent's own usage is live, and its calls get their times", async (t) => {
+    const agent = script("ag-ui", async ({ emit, gate }) => {
+      const value = { usage: [{ model: "m", totalTokens: 7 }], costUsd: 0.5 };
+      emit({ type: "TOOL_CALL_START", toolCallId: "c", toolCallName: "ls" });
+      emit({ type: "CUSTOM", name: "supervisor.usage", value });
+      await gate("go");
+      emit({ type: "TOOL_CALL_RESULT", toolCallId: "c", content: "ok" });
+      emit({ type: "RUN_FINISHED", usage: [{ model: "m", totalTokens: 12 }] });
+    });
+    const body = { budget: { tokens: 10 } };
+    const { box, cli, run } = await supervise(t, worker, agent, { body });
+    const live = await run.until(({ usage }) => usage);
+    assert.deepEqual([live.usage[0].totalTokens, live.costUsd], [7, 0.5]);
+    const between = Date.now();
+    box.write("go");
+    await cli.exits(0);
+    const { status, usage, costUsd } = await run.record();
+    assert.deepEqual([status, usage[0].totalTokens, costUsd], ["completed", 12, 0.5]);
+    const chunks = await run.chunks();
+    const [start, result] = ["START", "RESULT"].map((end) => ofType(chunks, `TOOL_CALL_${end}`)[0]);
+    const isNear = ({ timestamp }) => Math.abs(timestamp - between) < 120_000;
+    assert.ok(isNear(start) && isNear(result) && start.timestamp <= result.timestamp);
+    await acceptedMessages(chunks);
+  });
+
   test("sloppy AG-UI becomes a log that the official client accepts", async (t) => {
     const agent = script("ag-ui", async ({ emit, finish }) => {
       emit({ type: "RUN_STARTED", threadId: "other", runId: "other" });

@@ -106,14 +106,11 @@ impl AgUi {
         }
         events.end_all();
         Node::scan(event.line, |key, value| match &*key {
-            "type" | "threadId" | "runId" | "code" | "message" | "usage" => {}
+            "type" | "threadId" | "runId" | "code" | "message" => {}
             _ if value.is_null() => {}
+            "usage" => self.tokens.note(value, &mut outputs.meter),
             _ => conclusion.set(&key, Json::of(&value)),
         });
-        self.tokens.note(
-            Node::parse(event.line).unwrap_or_default(),
-            &mut outputs.meter,
-        );
         outputs.end_turn_unless_failed(conclusion);
     }
 }

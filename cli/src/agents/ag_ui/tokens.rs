@@ -11,9 +11,7 @@ use crate::{
 #[derive(Default)]
 pub struct Tokens {
     earlier: Tally,
-    earlier_cost: f64,
     latest: Option<Json>,
-    latest_cost: f64,
     /// Whether the agent writes `supervisor.usage` events. Its figures are then all totals.
     reports_totals: bool,
 }
@@ -21,44 +19,31 @@ pub struct Tokens {
 impl Tokens {
     /// Takes the value of the agent's own `supervisor.usage` event. `None` if it has another shape.
     pub fn note_report(&mut self, value: Node<'_>, meter: &mut Meter) -> Option<()> {
-        let [usage, done] = value.pick(["usage", "done"]);
+        let [usage, cost, done] = value.pick(["usage", "costUsd", "done"]);
         usage.is_array().then_some(())?;
-        *self = Self {
-            reports_totals: true,
-            ..Self::default()
-        };
-        self.note(value, meter);
+        self.reports_totals = true;
+        self.earlier = Tally::default();
+        self.note(usage, meter);
+        meter.set_cost(dollars(cost));
         meter.mark(Progress::of(done.raw() == "true"));
         Some(())
     }
 
-    /// Takes the `usage` and the `costUsd` of a terminal event or a report.
-    pub fn note(&mut self, holder: Node<'_>, meter: &mut Meter) {
-        let [usage, cost] = holder.pick(["usage", "costUsd"]);
-        if !cost.is_null() {
-            self.latest_cost = dollars(cost);
-            meter.set_cost(self.earlier_cost + self.latest_cost);
-        }
-        if !usage.is_null() {
-            let latest = self.latest.insert(Json::of(&usage));
+    /// Takes the `usage` of a terminal event or a report.
+    pub fn note(&mut self, usage: Node<'_>, meter: &mut Meter) {
+        let latest = self.latest.insert(Json::of(&usage));
+        if self.earlier.models().next().is_none() {
+            meter.set_usage(Some(latest.clone()));
+        } else {
             let mut all = self.earlier.clone();
-            let has_earlier = all.models().next().is_some();
             add(latest, &mut all);
-            meter.set_usage(if has_earlier {
-                all.to_json()
-            } else {
-                self.latest.clone()
-            });
+            meter.set_usage(all.to_json());
         }
         meter.mark_due();
     }
 
     pub fn start_run(&mut self) {
-        if self.reports_totals {
-            return;
-        }
-        self.earlier_cost += std::mem::take(&mut self.latest_cost);
-        if let Some(usage) = self.latest.take() {
+        if let Some(usage) = self.latest.take_if(|_| !self.reports_totals) {
             add(&usage, &mut self.earlier);
         }
     }

@@ -88,7 +88,8 @@ impl Tokens {
             .iter()
             .any(|call| call.get("name").text() == ANSWER_TOOL);
         // Without a stream, nothing ends a message. If it calls no tool, a `result` follows.
-        if !known.is_streamed && !(calls.is_empty() && parent.is_empty()) {
+        let awaits_result = calls.is_empty() && parent.is_empty();
+        if !known.is_streamed && !awaits_result {
             meter.mark(Progress::of(parent.is_empty() && known.calls_answer_tool));
         }
     }

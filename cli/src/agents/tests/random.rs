@@ -92,7 +92,13 @@ fn ag_ui_in_any_order_makes_a_valid_log() {
             if kind.is_some_and(|kind| kind.starts_with("SUBAGENT")) {
                 return json!({"type": kind, "subagentRunId": id});
             }
-            json!({"type": kind, "messageId": id, "toolCallId": id, "stepName": id, "name": id, "delta": "x", "content": "y"})
+            let usage = json!([{"model": id, "inputTokens": random.u8(..3)}]);
+            if random.u8(..100) == 0 {
+                let value = json!({"usage": usage, "costUsd": 0.5, "done": random.bool()});
+                return json!({"type": "CUSTOM", "name": "supervisor.usage", "value": value});
+            }
+            json!({"type": kind, "messageId": id, "toolCallId": id, "stepName": id, "name": id, "delta": "x", "content": "y",
+                "timestamp": 1, "usage": usage})
         };
         let lines: Vec<_> = (0..80).map(event).collect();
         check(Format::AgUi, &damaged(&lines, random), random);

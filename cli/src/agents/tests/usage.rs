@@ -170,14 +170,14 @@ fn opencodes_costs_add_up_and_nonsense_among_them_counts_for_nothing() {
 fn the_runs_of_one_ag_ui_process_add_up() {
     let started = json!({"type": "RUN_STARTED"});
     let usage = json!([{"provider": "p", "model": "m", "totalTokens": 7}]);
-    let finished = json!({"type": "RUN_FINISHED", "usage": usage, "costUsd": 0.25});
+    let finished = json!({"type": "RUN_FINISHED", "usage": usage});
     let mut agent = StandIn::new(Format::AgUi);
     let first = agent.prints([started.clone(), finished.clone(), finished.clone()]);
     assert_eq!(first[0]["value"]["usage"], usage);
     agent.prints([started, finished]);
     assert_eq!(
         reports(&agent.exits()),
-        json!([[7, 0.25, true], [7, 0.25, false], [14, 0.5, true]])
+        json!([[7, null, true], [7, null, false], [14, null, true]])
     );
 }
 

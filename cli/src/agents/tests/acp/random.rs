@@ -21,6 +21,10 @@ fn damaged_lines_make_a_valid_log_with_each_receipt_once() {
         report("stored", json!({"id": "1"})),
         report("read", json!({"id": "1"})),
         update("agent_thought_chunk", thought),
+        update(
+            "usage_update",
+            json!({"cost": {"amount": 0.5, "currency": "USD"}}),
+        ),
         text("Look."),
         command("a"),
         command("b"),
@@ -28,7 +32,10 @@ fn damaged_lines_make_a_valid_log_with_each_receipt_once() {
         permission(json!({"toolCallId": "x", "rawInput": {"a": 1}})),
         result("a", "completed", "fine"),
         result("b", "failed", "no"),
-        report("step", json!({"reason": "stop", "tokens": {"input": 1}})),
+        report(
+            "step",
+            json!({"reason": "stop", "tokens": {"input": 1}, "cost": 1, "model": "m"}),
+        ),
     ];
     let mut delivered = 0;
     for seed in 0..300 {
