@@ -79,7 +79,7 @@ export class Api {
   }
 }
 
-/** One run, from every side. Only `agent` and `callTool` give a whole reply; the rest `check` it. */
+/** One run, from every side. Only `agent`, `trySay` and `callTool` give a whole reply; the rest `check` it. */
 export class Run {
   readonly api: Api;
   declare readonly runId: string;
@@ -141,6 +141,15 @@ export class Run {
 
   cancel(body?: Json): Promise<Json> {
     return check(this.api.request("POST", `${this.path}/cancel`, { body }));
+  }
+
+  /** Sends the agent a message, and gives the whole reply. */
+  trySay(body: Json, options?: RequestOptions): Promise<Reply> {
+    return this.api.request("POST", `${this.path}/messages`, { body, ...options });
+  }
+
+  say(body: Json, options?: RequestOptions): Promise<Json> {
+    return check(this.trySay(body, options));
   }
 
   /** The first page of calls. */

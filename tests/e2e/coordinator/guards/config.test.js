@@ -24,6 +24,7 @@ const DEFAULTS = {
   warning: "2m",
   grace: "30s",
   linger: "1h",
+  collect: "5m",
 };
 
 together(
@@ -35,6 +36,9 @@ together(
       assert.deepEqual(config.timeouts, DEFAULTS);
       assert.partialDeepStrictEqual(config, {
         onStall: "stop",
+        nudges: 2,
+        onLoop: "warn",
+        retries: 0,
         retention: "none",
         maxLogBytes: 256 * MIB,
         runnerMode: "push",
@@ -55,6 +59,7 @@ together(
         WARNING_TIMEOUT: "8m",
         GRACE_TIMEOUT: "9m",
         LINGER_TIMEOUT: "10m",
+        COLLECT_TIMEOUT: "11m",
         ON_STALL: "detach",
       };
       const app = Object.fromEntries(Object.keys(DEFAULTS).map((name, i) => [name, `${i + 1}m`]));

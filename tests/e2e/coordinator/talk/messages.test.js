@@ -18,8 +18,6 @@ import {
 const { worker, hook } = await startWatched({});
 const CAN = { headers: { "runwarden-can": "message, interrupt" } };
 
-const say = (run, body, options) =>
-  run.api.request("POST", `${run.path}/messages`, { body, ...options });
 const list = (run, options) => check(run.api.request("GET", `${run.path}/messages`, options));
 const inbox = (run, after) =>
   run.api.request("GET", `/_agent/${run.runId}/messages?after=${after}`, { token: run.agentToken });
@@ -43,7 +41,7 @@ together("messages", () => {
       { type: "text", text: "é\n'; DROP TABLE messages" },
       { type: "image", source: { type: "url", value: "u" } },
     ];
-    const reply = await say(run, { content, interrupt: true });
+    const reply = await run.trySay({ content, interrupt: true });
     assert.deepEqual([reply.status, reply.body.state], [202, "queued"]);
     const { messageId } = reply.body;
     assert.equal((await run.heartbeat()).messages, 1);
@@ -68,7 +66,7 @@ together("messages", () => {
   it("are announced on the link at once", async () => {
     const run = await worker.createRun();
     const link = await openLink(run, CAN);
-    await check(say(run, { content: "hello" }));
+    await check(run.trySay({ content: "hello" }));
     await until(() => link.frames.some((frame) => frame.type === "state" && frame.messages === 1));
     link.socket.close();
   });
@@ -77,30 +75,30 @@ together("messages", () => {
     const own = await startWorker({}, t);
     const run = await listening(own);
     const content = "x".repeat(3 * MIB - 2);
-    const first = await check(say(run, { content }, keyed("k")));
+    const first = await check(run.trySay({ content }, keyed("k")));
     await own.kill();
     await own.restart();
-    assert.deepEqual(await check(say(run, { content }, keyed("k"))), first);
+    assert.deepEqual(await check(run.trySay({ content }, keyed("k"))), first);
     const { messages } = await check(inbox(run, 0));
     assert.ok(messages.length === 1 && messages[0].content === content);
-    await assertRefused(say(run, { content: `${content}x` }), 413, "too_large", /3 MiB/);
+    await assertRefused(run.trySay({ content: `${content}x` }), 413, "too_large", /3 MiB/);
   });
 
   it("are reported by a webhook if the run ends first", async () => {
     const run = await listening(worker);
-    const { messageId } = await check(say(run, { content: "too late" }));
+    const { messageId } = await check(run.trySay({ content: "too late" }));
     await run.append(FINISHED);
     const { message } = await hook(run, "message.undelivered");
     assert.deepEqual(message, { messageId, state: "undelivered", from: "app" });
     assert.deepEqual((await run.chunks()).at(-1), FINISHED);
-    await assertRefused(say(run, { content: "later still" }), 409, "ended");
+    await assertRefused(run.trySay({ content: "later still" }), 409, "ended");
   });
 
   it("are refused by an agent that declared nothing", async () => {
     const run = await worker.createRun();
     await run.append(STARTED);
     assert.deepEqual((await run.record()).agent.can, []);
-    await assertRefused(say(run, { content: "hello" }), 409, "not_supported");
+    await assertRefused(run.trySay({ content: "hello" }), 409, "not_supported");
     await assertRefused(inbox(run, 0), 409, "not_supported", /Runwarden-Can/);
   });
 
@@ -115,8 +113,8 @@ together("messages", () => {
     ]) {
       const run = await listening(worker, { messages, shareMessages });
       const viewer = { token: run.viewerToken };
-      await assertRefused(say(run, { content: "no" }, viewer), 401, "unauthorized");
-      await check(say(run, { content: "later" }));
+      await assertRefused(run.trySay({ content: "no" }, viewer), 401, "unauthorized");
+      await check(run.trySay({ content: "later" }));
       const texts = (page) => page.messages.map(({ content }) => content);
       assert.deepEqual(texts(await list(run, viewer)), seen);
       assert.deepEqual(texts(await worker.get(`${run.path}/messages`)), [

@@ -31,6 +31,22 @@ together("examples/custom-watchdog", () => {
     assert.equal((await run.append(FINISHED)).status, "completed");
   });
 
+  it("extends a quiet command that is busy, and interrupts one that is idle", async () => {
+    const quiet = async (busy) => {
+      const run = await worker.createRun({ timeouts: { stall: "2s", tool: "2s", warning: "2s" } });
+      const body = [
+        { type: "TOOL_CALL_START", toolCallId: "c", toolCallName: "Bash" },
+        { type: "CUSTOM", name: "supervisor.processes", value: { busy } },
+      ];
+      await run.agent("events", { body, headers: { "runwarden-can": "message, interrupt" } });
+      return run;
+    };
+    const [busy, idle] = await Promise.all([quiet(true), quiet(false)]);
+    const extended = await busy.until(({ watchdog }) => watchdog.deadline > Date.now() + 500_000);
+    assert.equal(extended.nudgesUsed, 0);
+    assert.equal((await assertFails(idle, "tool_timeout")).nudgesUsed, 1);
+  });
+
   it("offers its Rust tool", async () => {
     const run = await worker.createRun();
     const { result } = await responseOf(
