@@ -1,0 +1,11 @@
+export { AgentClient, type AgentOptions } from "./client/agent.ts";
+export { BridgeClient, type BridgeOptions } from "./client/bridge.ts";
+export type { CallOptions, HttpOptions, KeyedOptions } from "./client/http.ts";
+export { RunClient } from "./client/run.ts";
+export { type RunFilter, Runwarden, type RunwardenOptions } from "./client/runwarden.ts";
+export { RunwardenError } from "./error.ts";
+export { type HandlerOptions, launchHandler, toolHandler, webhookHandler } from "./handlers.ts";
+export type { AgUiFrame, AgUiOptions } from "./tail/ag-ui.ts";
+export type { TailFrame, TailOptions } from "./tail/log.ts";
+export type { ResumeOptions } from "./tail/resume.ts";
+export type * from "./wire.ts";
