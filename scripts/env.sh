@@ -58,7 +58,7 @@ need_node() {
 need_node_modules() (
   cd "$RUNWARDEN_ROOT" || return 1
   local matches_lock='for (const [path, locked] of Object.entries(require("./package-lock.json").packages)) {
-    if (path && !locked.optional && require("./" + path + "/package.json").version !== locked.version) {
+    if (path && !locked.optional && !locked.link && require("./" + path + "/package.json").version !== locked.version) {
       process.exit(1);
     }
   }'
