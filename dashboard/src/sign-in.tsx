@@ -1,6 +1,7 @@
 import type { JSX } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
-import { ApiError, asApiError, Client } from "./api/client.ts";
+import { RunwardenError } from "runwarden";
+import { asApiError, Client } from "./api/client.ts";
 import { remember } from "./browser/storage.ts";
 import { Form } from "./ui/form.tsx";
 import { useTitle } from "./ui/hooks.ts";
@@ -13,14 +14,14 @@ interface Props {
 }
 
 export function SignIn({ refused, onSignedIn }: Props): JSX.Element | null {
-  const [withoutKey, setWithoutKey] = useState<ApiError>();
+  const [withoutKey, setWithoutKey] = useState<RunwardenError>();
   const input = useRef<HTMLInputElement>(null);
   useTitle("Sign in");
 
   // Try once without a key. A coordinator with AUTH = "none" accepts that, and one that lacks its
   // API_KEY answers with an error that says how to set it.
   useEffect(() => {
-    new Client("app", "").settings().then(
+    new Client("app", "").config().then(
       () => onSignedIn(""),
       (error) => setWithoutKey(asApiError(error)),
     );
@@ -29,9 +30,9 @@ export function SignIn({ refused, onSignedIn }: Props): JSX.Element | null {
 
   async function signIn(data: FormData): Promise<void> {
     const key = String(data.get("key")).trim();
-    await new Client("app", key).settings().catch((error) => {
+    await new Client("app", key).config().catch((error) => {
       throw asApiError(error).status === 401
-        ? new ApiError(401, "That is not the API key.")
+        ? new RunwardenError(401, { code: "unauthorized", error: "That is not the API key." })
         : error;
     });
     remember("key", key, data.has("stay"));

@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
-import type { Phase } from "../api/types.ts";
+import type { Phase } from "runwarden";
 import { listHref } from "../browser/route.ts";
 
 /** The parameters of `GET /runs`. An empty one does not filter. */

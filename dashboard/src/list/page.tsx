@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { useCallback, useEffect, useState } from "preact/hooks";
+import type { RunPage } from "runwarden";
 import type { Client } from "../api/client.ts";
-import type { RunPage } from "../api/types.ts";
 import { listHref } from "../browser/route.ts";
 import { useNow, usePoll, useTitle } from "../ui/hooks.ts";
 import { Empty, Loading, Notice, Stale } from "../ui/parts.tsx";
@@ -15,13 +15,17 @@ export function ListPage(props: { client: Client; query: URLSearchParams }): JSX
   const filter = readFilter(query);
   const cursor = query.get("cursor") ?? "";
   const search = listHref({ ...filter, cursor }).replace(/^#\/\??/, "");
-  const load = useCallback(() => client.runs(new URLSearchParams(search)), [client, search]);
+  // The filter comes from the address. The coordinator checks it, and explains a bad one.
+  const load = useCallback(
+    () => client.listRuns(Object.fromEntries(new URLSearchParams(search))),
+    [client, search],
+  );
   const { value: page, error, at } = usePoll(load, interval);
   const [warnings, setWarnings] = useState<string[]>([]);
   useTitle("Runs");
   useEffect(() => {
     // An error is ignored here, because loading the list will fail too and show the reason.
-    client.settings().then(
+    client.config().then(
       (settings) => setWarnings(settings.warnings),
       () => {},
     );
@@ -33,7 +37,7 @@ export function ListPage(props: { client: Client; query: URLSearchParams }): JSX
       return (
         <Empty icon="alert" tone="bad" title="The runs cannot be listed">
           <p>
-            {error.message} {error.passing ? "Retrying." : <a href={listHref()}>Show all runs</a>}
+            {error.message} {error.transient ? "Retrying." : <a href={listHref()}>Show all runs</a>}
           </p>
         </Empty>
       );

@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { useCallback, useEffect, useRef, useState } from "preact/hooks";
+import type { Summary } from "runwarden";
 import type { Client } from "../api/client.ts";
-import type { Summary } from "../api/types.ts";
 import { runHref } from "../browser/route.ts";
 import { dateAndTime, shorten, span, visible } from "../model/format.ts";
 import { sentence, standing, verdict } from "../model/liveness.ts";
@@ -27,7 +27,7 @@ export function RunRow(props: { client: Client; summary: Summary; now: number })
   // activity has to be read from its record.
   const live = summary.status === "running";
   const load = useCallback(async () => {
-    const run = await client.run(runId);
+    const run = await client.run(runId).record();
     // A running call pauses the `stall` and `tool` clocks. While the record names the `heartbeat`
     // clock it does not show that pause, so the running calls are read as well.
     const hidden = run.watchdog.clock === "heartbeat" && run.waitingCalls === 0;

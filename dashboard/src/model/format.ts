@@ -1,4 +1,4 @@
-import type { Limit } from "../api/types.ts";
+import type { Limit } from "runwarden";
 
 export const SECOND = 1000;
 export const MINUTE = 60 * SECOND;

@@ -1,10 +1,10 @@
 // What a record says about whether its run is working, quiet, hung or dead.
-import type { Call, Clock, Run, Summary, Timeouts } from "../api/types.ts";
+import type { Call, Clock, RunRecord, Summary, Timeouts } from "runwarden";
 import { count, millis, SECOND, shorten, span, visible } from "./format.ts";
 
 /** A run at one moment. */
 export interface Moment {
-  run: Run;
+  run: RunRecord;
   unanswered: Call[];
   now: number;
 }
@@ -55,7 +55,7 @@ export function verdict({ run, now }: Moment): Verdict {
 }
 
 /** The effective limit in milliseconds. The coordinator never lets `tool` be less than `stall`. */
-export function limit(run: Run, name: keyof Timeouts): number {
+export function limit(run: RunRecord, name: keyof Timeouts): number {
   return Math.max(millis(run.timeouts[name]), name === "tool" ? limit(run, "stall") : 0);
 }
 
@@ -125,7 +125,7 @@ function work({ run, unanswered: [call], now }: Moment): string {
   return `Last activity ${span(now - run.updatedAt)} ago, with nothing open`;
 }
 
-function contactKind(run: Run): string {
+function contactKind(run: RunRecord): string {
   if (run.agent.state === "lost") return "agent lost, last heard";
   return (run.agent.lastSeenAt ?? 0) > run.updatedAt ? "last heartbeat" : "last contact";
 }

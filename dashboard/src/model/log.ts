@@ -1,7 +1,7 @@
 // Turns a run's events, one at a time, into the rows of the log and the marks on the timeline.
 
+import type { CallState, Entry } from "runwarden";
 import { type Fields, fields, plain } from "../api/json.ts";
-import type { CallState, Entry } from "../api/types.ts";
 
 export type RowKind =
   | "text"

@@ -1,5 +1,5 @@
 // Where things go on the liveness timeline. Positions are percentages of its width.
-import type { Run } from "../api/types.ts";
+import type { RunRecord } from "runwarden";
 import { DAY, HOUR, MINUTE, SECOND } from "./format.ts";
 import { countdown, limit, type Moment } from "./liveness.ts";
 import { type Log, rank, type Span, type Stamp } from "./log.ts";
@@ -28,7 +28,7 @@ export function future(moment: Moment): Future {
 }
 
 /** The time at which the timeline's past ends and its future, if it has one, begins. */
-export function presentOf(run: Run, log: Log, now: number): number {
+export function presentOf(run: RunRecord, log: Log, now: number): number {
   const known = Math.max(
     run.updatedAt,
     run.agent.lastSeenAt ?? 0,

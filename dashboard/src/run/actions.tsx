@@ -1,6 +1,7 @@
 import type { JSX } from "preact";
 import { useEffect, useState } from "preact/hooks";
-import { ApiError, asApiError, type Client } from "../api/client.ts";
+import { RunwardenError } from "runwarden";
+import { asApiError, type Client } from "../api/client.ts";
 import { runHref } from "../browser/route.ts";
 import { HOUR, MINUTE, span } from "../model/format.ts";
 import { countdown, limit, type Moment, raised } from "../model/liveness.ts";
@@ -69,7 +70,7 @@ function Extend({ client, runId, moment, onChange, onClose }: DialogProps): JSX.
   });
   const submit = (data: FormData): Promise<void> => {
     const timeouts = { [name]: raised(moment, name, Number(data.get("by"))) };
-    return client.patch(runId, { timeouts }).then(onChange);
+    return client.run(runId).patch({ timeouts }).then(onChange);
   };
   return (
     <Dialog title="Give the run more time" action="Extend" onSubmit={submit} onClose={onClose}>
@@ -108,7 +109,10 @@ function Cancel({ client, runId, moment: { run }, onChange, onClose }: DialogPro
   const live = run.status === "running";
   const submit = (data: FormData): Promise<void> => {
     const reason = String(data.get("reason")).trim() || undefined;
-    return client.cancel(runId, { reason, force: data.has("force") }).then(onChange);
+    return client
+      .run(runId)
+      .cancel({ reason, force: data.has("force") })
+      .then(onChange);
   };
   return (
     <Dialog
@@ -143,16 +147,22 @@ function Share({ client, runId, onClose }: DialogProps): JSX.Element {
   const [link, setLink] = useState("");
   const [error, setError] = useState<string>();
   useEffect(() => {
-    client.viewerToken(runId).then(
-      (token) => setLink(new URL(runHref(runId, token), location.href).href),
-      (error) => setError(asApiError(error).message),
-    );
+    client
+      .run(runId)
+      .viewerToken()
+      .then(
+        (token) => setLink(new URL(runHref(runId, token), location.href).href),
+        (error) => setError(asApiError(error).message),
+      );
   }, [client, runId]);
   const copy = async (): Promise<void> => {
     try {
       await navigator.clipboard.writeText(link);
     } catch {
-      throw new ApiError(0, "The browser would not copy it. Select the link and copy it yourself.");
+      throw new RunwardenError(0, {
+        code: "not_copied",
+        error: "The browser would not copy it. Select the link and copy it yourself.",
+      });
     }
   };
   return (

@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { useMemo, useState } from "preact/hooks";
+import type { Answer, Call } from "runwarden";
 import { plain } from "../api/json.ts";
-import type { Answer, Call } from "../api/types.ts";
 import { span, visible } from "../model/format.ts";
 import { doing } from "../model/liveness.ts";
 import { Dialog, Form } from "../ui/form.tsx";
@@ -35,7 +35,7 @@ export function WaitingCall({ call, now, steering }: Props): JSX.Element {
 function Decision({ call, steering }: { call: Call; steering: Steering }): JSX.Element {
   const [denying, setDenying] = useState(false);
   const answer = (body: Answer): Promise<unknown> =>
-    steering.client.answer(steering.runId, call.callId, body).finally(steering.onChange);
+    steering.client.run(steering.runId).answer(call.callId, body).finally(steering.onChange);
   const deny = (data: FormData): Promise<unknown> =>
     answer({ approve: false, reason: String(data.get("reason")).trim() || undefined });
   const other = (

@@ -1,12 +1,12 @@
 import type { ComponentChildren, JSX } from "preact";
+import type { Agent, RunRecord } from "runwarden";
 import { plain } from "../api/json.ts";
-import type { Agent, Run } from "../api/types.ts";
 import { listHref } from "../browser/route.ts";
 import { count, dateAndTime, visible } from "../model/format.ts";
 
 const LIMITS = ["stall", "tool", "heartbeat", "run", "warning"] as const;
 
-export function Facts({ run, linkThread }: { run: Run; linkThread: boolean }): JSX.Element {
+export function Facts({ run, linkThread }: { run: RunRecord; linkThread: boolean }): JSX.Element {
   const thread = visible(run.threadId);
   const data = Object.entries({ Result: run.result, Usage: run.usage, Metadata: run.metadata })
     .map(([title, value]) => ({ title, text: visible(plain(value, 2)) }))

@@ -1,12 +1,12 @@
 import type { JSX } from "preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
-import type { TailState } from "../api/tail.ts";
 import { count } from "../model/format.ts";
 import type { Moment } from "../model/liveness.ts";
 import { type Log, type Row, rank } from "../model/log.ts";
 import { Icon } from "../ui/icon.tsx";
 import { Empty } from "../ui/parts.tsx";
 import { LogRow } from "./log-row.tsx";
+import type { TailState } from "./use-run.ts";
 import { useVirtualList } from "./use-virtual-list.ts";
 
 /**

@@ -1,6 +1,7 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
-import type { ApiError, Client } from "../api/client.ts";
+import type { RunwardenError } from "runwarden";
+import type { Client } from "../api/client.ts";
 import { listHref } from "../browser/route.ts";
 import { shorten, visible } from "../model/format.ts";
 import { sentence, verdict } from "../model/liveness.ts";
@@ -24,7 +25,7 @@ export function RunPage({ client, id }: { client: Client; id: string }): JSX.Ele
   const state = moment && verdict(moment);
   useTitle(moment ? `${state?.label} · ${moment.run.threadId}` : "Run");
 
-  if (error && !(moment && error.passing)) return <Unavailable client={client} error={error} />;
+  if (error && !(moment && error.transient)) return <Unavailable client={client} error={error} />;
   if (!moment || !state) return <Loading />;
   const { run, unanswered, now } = moment;
   const steering = client.role === "app" ? { client, runId: id, onChange: refresh } : undefined;
@@ -68,13 +69,13 @@ export function RunPage({ client, id }: { client: Client; id: string }): JSX.Ele
   );
 }
 
-function Unavailable({ client, error }: { client: Client; error: ApiError }): JSX.Element {
+function Unavailable({ client, error }: { client: Client; error: RunwardenError }): JSX.Element {
   const [title, detail] =
     error.status === 404
       ? ["There is no such run", "It may have been deleted."]
       : error.status === 401
         ? ["This link does not open a run", "It is incomplete, or the run has been deleted."]
-        : ["The run cannot be read", `${error.message}${error.passing ? " Retrying." : ""}`];
+        : ["The run cannot be read", `${error.message}${error.transient ? " Retrying." : ""}`];
   return (
     <section class="card">
       <Empty icon="alert" tone="bad" title={title}>

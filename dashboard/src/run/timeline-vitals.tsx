@@ -1,7 +1,7 @@
 // The timeline's Heartbeat and Watchdog lanes. The first shows whether the agent's process is still
 // there, and the second how long the run has until it is warned or failed.
 import type { JSX } from "preact";
-import type { Clock, Run } from "../api/types.ts";
+import type { Clock, RunRecord } from "runwarden";
 import { span, timeOfDay, visible } from "../model/format.ts";
 import {
   countdown,
@@ -115,7 +115,7 @@ export function Watchdog({ moment, log, scale, next }: Props & { next: Future })
   );
 }
 
-function originOf(clock: Clock, run: Run): number | undefined {
+function originOf(clock: Clock, run: RunRecord): number | undefined {
   return run.watchdog.clocks.find((running) => running.clock === clock)?.since;
 }
 

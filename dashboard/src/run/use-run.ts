@@ -1,15 +1,16 @@
 import { useCallback, useEffect, useMemo, useState } from "preact/hooks";
+import type { Call, RunRecord } from "runwarden";
 import type { Client } from "../api/client.ts";
-import { type TailState, tail } from "../api/tail.ts";
-import type { Call, Run } from "../api/types.ts";
 import { Log } from "../model/log.ts";
 import { type Polled, usePoll } from "../ui/hooks.ts";
 
 /** Events are drawn in batches, however fast they come. */
 const DRAW_INTERVAL = 80;
 
+export type TailState = "loading" | "live" | "reconnecting" | "ended" | "refused";
+
 interface Snapshot {
-  run: Run;
+  run: RunRecord;
   unanswered: Call[];
 }
 
@@ -31,7 +32,7 @@ export function useRun(client: Client, id: string): LiveRun {
 
   const calls = useMemo(() => ({ version: "", unanswered: [] as Call[] }), [log]);
   const load = useCallback(async (): Promise<Snapshot> => {
-    const run = await client.run(id);
+    const run = await client.run(id).record();
     // Arguments can be megabytes, so calls are read only when one has changed.
     const version = `${log.changes} ${run.waitingCalls}`;
     if (version !== calls.version) {
@@ -49,18 +50,22 @@ export function useRun(client: Client, id: string): LiveRun {
       timer = undefined;
       setDrawn(log.size);
     };
-    void tail(
-      client,
-      id,
-      {
-        entry(entry) {
-          log.add(entry);
-          timer ??= setTimeout(draw, DRAW_INTERVAL);
-        },
-        state: setTailState,
-      },
-      stop.signal,
-    );
+    const follow = async (): Promise<void> => {
+      const frames = client.run(id).tail({
+        late: true,
+        webSocket: true,
+        viewerToken: client.viewerToken,
+        reconnectForMs: Infinity,
+        onState: setTailState,
+        signal: stop.signal,
+      });
+      for await (const frame of frames) {
+        if (!("chunk" in frame)) return setTailState("ended");
+        log.add(frame);
+        timer ??= setTimeout(draw, DRAW_INTERVAL);
+      }
+    };
+    follow().catch(() => stop.signal.aborted || setTailState("refused"));
     return () => {
       stop.abort();
       clearTimeout(timer);

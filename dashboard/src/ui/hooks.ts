@@ -1,5 +1,6 @@
 import { useCallback, useEffect, useRef, useState } from "preact/hooks";
-import { type ApiError, asApiError } from "../api/client.ts";
+import type { RunwardenError } from "runwarden";
+import { asApiError } from "../api/client.ts";
 import { now } from "../api/clock.ts";
 
 /** Gives the coordinator's time, and redraws the calling component every second. */
@@ -21,7 +22,7 @@ export function useTitle(title: string): void {
 export interface Polled<T> {
   /** The last value that was loaded. It is kept when a later load fails. */
   value?: T;
-  error?: ApiError;
+  error?: RunwardenError;
   /** When `value` was loaded. */
   at?: number;
   refresh: () => void;
@@ -58,7 +59,7 @@ export function usePoll<T>(
       if (stopped) return;
       setState(latest);
       const pause = again ? 0 : interval(latest.value);
-      if (pause < Infinity && latest.error?.passing !== false) timer = setTimeout(poll, pause);
+      if (pause < Infinity && latest.error?.transient !== false) timer = setTimeout(poll, pause);
     };
 
     poke.current = poll;

@@ -1,5 +1,5 @@
 import type { ComponentChildren, JSX } from "preact";
-import type { ApiError } from "../api/client.ts";
+import type { RunwardenError } from "runwarden";
 import { timeOfDay } from "../model/format.ts";
 import type { Tone, Verdict } from "../model/liveness.ts";
 import { Icon, type IconName } from "./icon.tsx";
@@ -38,7 +38,7 @@ export function Notice(props: { tone: Tone; children: ComponentChildren }): JSX.
 }
 
 /** Says that what is on the page is old, and why. */
-export function Stale({ error, at = 0 }: { error: ApiError; at?: number }): JSX.Element {
+export function Stale({ error, at = 0 }: { error: RunwardenError; at?: number }): JSX.Element {
   return (
     <Notice tone="warn">
       {error.message} This is how things stood at {timeOfDay(at)}. Retrying.

@@ -1,2 +1,0 @@
-export type * from "../../../openapi/runwarden.d.ts";
-export type { Record as Run } from "../../../openapi/runwarden.d.ts";
