@@ -1,0 +1,2 @@
+export { Launcher } from "./launcher.ts";
+export { Sandbox, type SandboxEnv } from "./sandbox.ts";

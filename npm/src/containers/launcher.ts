@@ -1,0 +1,19 @@
+import { WorkerEntrypoint } from "cloudflare:workers";
+import type { Launch } from "../wire.ts";
+import type { Sandbox } from "./sandbox.ts";
+
+/**
+ * Passes each launch to its thread's sandbox. Bind it as `RUNNER`. It checks no signature, since
+ * only a service binding can reach a named entrypoint, so never make it the default export.
+ */
+export class Launcher extends WorkerEntrypoint<{ SANDBOX: DurableObjectNamespace<Sandbox> }> {
+  override async fetch(request: Request): Promise<Response> {
+    // The bytes are passed on as they came, because parsing would round large numbers.
+    const body = await request.arrayBuffer();
+    const { threadId, agentUrl }: Launch = JSON.parse(new TextDecoder().decode(body));
+    // The launch's own `runId` may be one that an AG-UI client chose, which the API does not know.
+    const runId = agentUrl.slice(agentUrl.lastIndexOf("/") + 1);
+    const { text, ...reply } = await this.env.SANDBOX.getByName(threadId).launch(runId, body);
+    return new Response(text, reply);
+  }
+}
