@@ -24,12 +24,6 @@ export interface AgUiInput {
   resume?: unknown;
 }
 
-export interface ThreadMessages {
-  messages: ({ id: string; role: string } & JsonObject)[];
-  activeRunId: string | null;
-  cursor: string | null;
-}
-
 /** What a runner is sent. It also has the keys of `RUNNER_PARAMS`. */
 export interface Launch extends AgUiInput, JsonObject {
   messages: unknown[];

@@ -22,7 +22,8 @@ export class BridgeClient {
 
   /** After a cut it rejoins the same call. A call that fails throws `tool_failed`. */
   call(name: string, args: JsonObject = {}, options?: KeyedOptions): Promise<ToolResult> {
-    return this.#toolExec.json({ ...keyedPost("", { name, args }, options), timeoutMs: Infinity });
+    const exchange = keyedPost("", { name, args }, options);
+    return this.#toolExec.json({ ...exchange, timeoutMs: Infinity, rejoins: true });
   }
 
   /** Sends one MCP message. The response is JSON, or SSE if a call takes over a second. */

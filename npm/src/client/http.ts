@@ -35,11 +35,15 @@ export interface Exchange extends CallOptions {
   /** Whether sending it twice does no more than sending it once. Only a GET is by default. */
   repeatable?: boolean;
   timeoutMs?: number;
+  /** Whether a repeat rejoins a long wait, so that a cut late in it uses up no retry. */
+  rejoins?: boolean;
 }
 
 /** These refusals last until somebody acts, so the caller should hear of them at once. */
 const LASTING = ["not_configured", "schema_too_new", "queue_full", "storage_full"];
 const LONGEST_RETRY_AFTER_MS = 60_000;
+/** A request that stayed open this long had got through. Node's `fetch` cuts one after 300 s. */
+const LONG_WAIT_MS = 60_000;
 
 /** A POST that its idempotency key makes safe to repeat. */
 export function keyedPost(path: string, json: unknown, options: KeyedOptions = {}): Exchange {
@@ -116,6 +120,7 @@ export class Http {
 
     for (let failures = 0; ; failures++) {
       signal?.throwIfAborted();
+      const sentAt = Date.now();
       const attempt = new AbortController();
       init.signal = signal ? AbortSignal.any([signal, attempt.signal]) : attempt.signal;
       try {
@@ -126,6 +131,7 @@ export class Http {
         const error = networkError(cause);
         const forgiven = failures > 0 && forgive?.(error);
         if (forgiven) return forgiven.value;
+        if (exchange.rejoins && Date.now() - sentAt >= LONG_WAIT_MS) failures = 0;
         if (failures >= retries || !isWorthRepeating(error)) throw error;
         await backOff(failures, error.retryAfterMs, signal);
       }

@@ -53,7 +53,7 @@ export class Runwarden {
   async threadMessages(
     threadId: string,
     { signal, ...query }: { cursor?: string } & CallOptions = {},
-  ): Promise<Api.ThreadMessages> {
+  ): Promise<Api.ThreadPage> {
     const path = `/threads/${segment("A thread's id", threadId)}/messages`;
     return this.#http.json({ path, query, signal });
   }
