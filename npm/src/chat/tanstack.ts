@@ -25,7 +25,7 @@ export function tanstackChat(runwarden: Runwarden, threadId: string): Chat {
       // After a reload the client waits only 2 s for an event, so this one needs no coordinator.
       let count = 1;
       if (count > seen) yield sseFrame({ type: "RUN_STARTED", ...ids }, count);
-      for await (const event of turn) {
+      for await (const event of keepReasoningApart(turn)) {
         for (const chunk of chunksOf(event, ids)) {
           // A cut has no place in the turn, and can come before the client's last event.
           if (event.type === "cut") yield sseFrame(chunk);
@@ -34,6 +34,32 @@ export function tanstackChat(runwarden: Runwarden, threadId: string): Chat {
       }
     },
   });
+}
+
+/**
+ * The client adds reasoning to the newest message. If that is a text that is still growing, it
+ * shows the text twice. So reasoning that something has interrupted goes on in a new message.
+ */
+async function* keepReasoningApart(turn: AsyncIterable<TurnEvent>): AsyncGenerator<TurnEvent> {
+  let open: { given: string; id: string } | undefined;
+  let count = 0;
+  for await (const event of turn) {
+    const given = event.type === "reasoning-delta" ? event.id : undefined;
+    const interrupts = ["text-start", "call-start", "reasoning-end"].includes(event.type);
+    if (open && (interrupts || (given && given !== open.given))) {
+      yield { type: "reasoning-end", id: open.id };
+      open = undefined;
+    }
+    if (event.type === "reasoning-delta") {
+      if (!open) {
+        open = { given: event.id, id: `${event.id}:${count++}` };
+        yield { type: "reasoning-start", id: open.id };
+      }
+      yield { ...event, id: open.id };
+    } else if (event.type !== "reasoning-start" && event.type !== "reasoning-end") {
+      yield event;
+    }
+  }
 }
 
 function chunksOf(event: TurnEvent, ids: { threadId: string; runId: string }): JsonObject[] {
