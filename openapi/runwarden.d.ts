@@ -324,6 +324,8 @@ export interface Record {
   nudgesUsed: number;
   onLoop: OnLoop;
   onStall: OnStall;
+  /** Whose run it is. */
+  owner?: string;
   phase: Phase;
   repetition?: Repetition;
   /** The terminal event's `result`, if it is 64 KiB or less. */
@@ -338,6 +340,8 @@ export interface Record {
   /** The conversation or workspace that it belongs to. */
   threadId: string;
   timeouts: Timeouts;
+  /** As given, or else the start of the last opening user message. */
+  title?: string;
   updatedAt: Timestamp;
   /** The tokens used so far, as the agent last reported them, if that is 64 KiB or less. */
   usage?: unknown;
@@ -441,6 +445,13 @@ export interface CallPage {
   /** Gives the next page; `null` on the last. */
   cursor: string | null;
 }
+/** The tool and the arguments of a [`ThreadToolCall`]. */
+export interface CalledFunction {
+  /** JSON text, unless the arguments were cut or never finished. */
+  arguments: string;
+  /** The tool's name. */
+  name: string;
+}
 /** The body of `POST /runs/:id/cancel`. */
 export interface Cancel {
   /** Ends the run, closes the bridge and shuts the log at once. */
@@ -484,6 +495,8 @@ export interface CreateRun {
   onLoop?: OnLoop | null;
   /** What an expired `stall` or `tool` clock does. */
   onStall?: OnStall | null;
+  /** Whose run it is, such as a customer's id. `GET /runs?owner=` lists by it. */
+  owner?: string | null;
   /** How often the run is started again if its sandbox is lost. */
   retries?: number | null;
   /** Environment variables that only the agent can read. */
@@ -494,6 +507,8 @@ export interface CreateRun {
   threadId?: string | null;
   /** Limits that replace the app's. */
   timeouts?: TimeoutChanges | null;
+  /** What lists call the run. By default, the start of the last opening user message. */
+  title?: string | null;
   /** Host tools of this run, beside the app's Rust ones. */
   tools?: Tool[] | null;
 }
@@ -708,12 +723,16 @@ export interface RunPage {
 export interface Summary {
   error?: RunError;
   finishedAt?: Timestamp;
+  /** Whose run it is. */
+  owner?: string;
   phase: Phase;
   runId: RunId;
   startedAt: Timestamp;
   status: Status;
   /** The conversation or workspace that it belongs to. */
   threadId: string;
+  /** As given, or else the start of the last opening user message. */
+  title?: string;
   updatedAt: Timestamp;
   /** How many calls wait for approval or for the app's answer. */
   waitingCalls: number;
@@ -769,6 +788,41 @@ export interface Settings {
 export interface StatusFrame {
   record: Record;
   type: "status";
+}
+/** An AG-UI message. */
+export interface ThreadMessage {
+  /** Text, or an array of AG-UI content parts. An assistant's is always text, and may be empty. */
+  content: string | unknown[];
+  /** Its id in the run's stream, or the one that the app gave it. */
+  id: string;
+  /** The call that a tool's message answers has failed. */
+  isError?: boolean;
+  /** Who speaks. */
+  role: "user" | "assistant" | "tool";
+  runId: RunId;
+  /** The call that a tool's message answers. */
+  toolCallId?: string;
+  /** The tools that an assistant's message calls. */
+  toolCalls?: ThreadToolCall[];
+  /** It was sent to a live run, whose agent never took it. */
+  undelivered?: boolean;
+}
+/** A tool call in an assistant's message. */
+export interface ThreadToolCall {
+  function: CalledFunction;
+  /** Its `toolCallId`. */
+  id: string;
+  /** Always `function`. */
+  type: "function";
+}
+/** The reply to `GET /threads/:id/messages`. */
+export interface ThreadPage {
+  /** The oldest run that has not ended, whose output is not listed. Go by the last page's. */
+  activeRunId: RunId | null;
+  /** Gives the next page; `null` on the last. */
+  cursor: string | null;
+  /** Oldest first. A page may be short, or empty, and still not be the last. */
+  messages: ThreadMessage[];
 }
 /** The body of `POST /tool-exec/:id`. */
 export interface ToolExec {

@@ -3,7 +3,7 @@
 use runwarden::protocol::{
     Answer, Call, CallPage, CallState, Cancel, CreateRun, Created, Entry, EventPage, MessagePage,
     MessageSent, PatchRun, Phase, Record, RunId, RunPage, SendMessage, Settings, Status,
-    StatusFrame, ViewerToken,
+    StatusFrame, ThreadPage, ViewerToken,
 };
 use serde_json::{Value, json};
 
@@ -40,6 +40,12 @@ pub fn runs(paths: &mut Paths, schemas: &Schemas) {
                 json!({"type": "boolean"}),
                 "Only runs with, or without, a call that waits for approval or an answer.",
             )
+            .query(
+                "warned",
+                json!({"type": "boolean"}),
+                "Only runs with, or without, a standing warning.",
+            )
+            .query("owner", name_schema(), "Only this owner's.")
             .query("threadId", name_schema(), "Only this thread.")
             .query("limit", page_size(50, 1000), "Runs in a page at most.")
             .query("cursor", text(), "The last page's `cursor`.")
@@ -93,7 +99,14 @@ pub fn runs(paths: &mut Paths, schemas: &Schemas) {
             "runAgUi",
             "Runs an agent for an AG-UI client",
         ))
-        .describe("A repeat of `threadId` and `runId` rejoins that run from its first event.")
+        .describe("A repeat of `threadId` and `runId` rejoins that run.")
+        .header(
+            "Last-Event-ID",
+            text(),
+            "Resumes a repeat after this event.",
+        )
+        .empty_reply(204, "`Last-Event-ID` is the terminal event's.")
+        .error(404, "not_found")
         .body(run_agent_input())
         .empty_reply(
             200,
@@ -149,6 +162,17 @@ pub fn log(paths: &mut Paths, schemas: &Schemas) {
             .empty_reply(204, "`Last-Event-ID` is at the end of an ended run.")
             .error(429, "too_many_tails"),
     );
+    paths.add(
+        "GET /runs/{id}/ag-ui",
+        Who::Viewer,
+        Operation::new("streamAgUi", "Follows a run as plain AG-UI events")
+            .query("lastEventId", text(), "Resumes after this event.")
+            .header("Last-Event-ID", text(), "Replaces `lastEventId`.")
+            .empty_reply(200, "SSE. Any end but a terminal event is a cut.")
+            .reply_as(200, SSE, sse_message(event()))
+            .empty_reply(204, "The id is the terminal event's.")
+            .error(429, "too_many_tails"),
+    );
 }
 
 pub fn calls(paths: &mut Paths, schemas: &Schemas) {
@@ -200,6 +224,14 @@ pub fn messages(paths: &mut Paths, schemas: &Schemas) {
             .describe("A viewer gets the opening messages only if the run has `shareMessages`.")
             .query("cursor", text(), "The last page's `cursor`.")
             .reply(200, "A page of messages.", schemas.reply::<MessagePage>()),
+    );
+    paths.add(
+        "GET /threads/{threadId}/messages",
+        Who::App,
+        Operation::new("listThreadMessages", "Reads a thread's conversation")
+            .path("threadId", name_schema(), "The thread.")
+            .query("cursor", text(), "The last page's `cursor`.")
+            .reply(200, "A page of messages.", schemas.reply::<ThreadPage>()),
     );
 }
 

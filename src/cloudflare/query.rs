@@ -18,6 +18,8 @@ use crate::{
 /// The largest whole number that JSON clients hold exactly.
 pub const LARGEST: i64 = (1 << 53) - 1;
 
+pub const LAST_EVENT_ID: &str = "Last-Event-ID";
+
 pub struct Query(Vec<(String, String)>);
 
 impl Query {
@@ -95,15 +97,25 @@ impl Query {
     }
 
     pub fn filter(&self) -> Result<Filter> {
-        self.allow(&["status", "phase", "waiting", "limit", "cursor"])?;
-        self.refuse_empty(&["threadId", "status", "phase", "waiting"])?;
-        self.text("threadId")
-            .map(|id| check_name("threadId", id))
-            .transpose()?;
+        self.allow(&[
+            "status", "phase", "waiting", "warned", "owner", "limit", "cursor",
+        ])?;
+        self.refuse_empty(&["threadId", "status", "phase", "waiting", "warned", "owner"])?;
+        for key in ["threadId", "owner"] {
+            self.text(key)
+                .map(|name| check_name(key, name))
+                .transpose()?;
+        }
+        // The last of two would win, and text that was pasted into a URL unescaped could add one.
+        if self.0.iter().filter(|(key, _)| key == "owner").count() > 1 {
+            return Err(Fault::invalid("owner: give only one"));
+        }
         Ok(Filter {
             status: self.choice("status")?,
             phase: self.choice("phase")?,
             waiting: self.flag("waiting")?,
+            warned: self.flag("warned")?,
+            owner: self.text("owner").map(str::to_owned),
             limit: self.number("limit", 1..=1000)?.unwrap_or(50) as usize,
             cursor: self.text("cursor").map(str::to_owned),
         })

@@ -14,6 +14,8 @@ pub enum Route<'a> {
     Create,
     AgUi,
     List,
+    /// The thread's id is still percent-encoded.
+    ThreadMessages(&'a str),
     /// The run's id is as given, and may be no id at all.
     Run(&'a str, RunRoute<'a>),
 }
@@ -27,6 +29,7 @@ pub enum RunRoute<'a> {
     Delete,
     Events,
     Stream,
+    AgUiStream,
     Calls,
     Answer(&'a str),
     Messages,
@@ -95,6 +98,7 @@ impl<'a> Route<'a> {
             ["config"] => vec![("GET", Self::Config)],
             ["ag-ui"] => vec![("POST", Self::AgUi)],
             ["runs"] => vec![("GET", Self::List), ("POST", Self::Create)],
+            ["threads", id, "messages"] => vec![("GET", Self::ThreadMessages(id))],
             ["runs", id] => [
                 one("GET", id, Record),
                 one("PATCH", id, Patch),
@@ -105,6 +109,7 @@ impl<'a> Route<'a> {
             ["runs", id, "cancel"] => one("POST", id, Cancel),
             ["runs", id, "events"] => one("GET", id, Events),
             ["runs", id, "stream"] => one("GET", id, Stream),
+            ["runs", id, "ag-ui"] => one("GET", id, AgUiStream),
             ["runs", id, "calls"] => one("GET", id, Calls),
             ["runs", id, "calls", call] => one("POST", id, Answer(call)),
             ["runs", id, "messages"] => {
@@ -145,9 +150,12 @@ impl<'a> Route<'a> {
 impl RunRoute<'_> {
     pub fn audience(self) -> Audience {
         match self {
-            Self::Record | Self::Events | Self::Stream | Self::Calls | Self::Messages => {
-                Audience::AppOrViewer
-            }
+            Self::Record
+            | Self::Events
+            | Self::Stream
+            | Self::AgUiStream
+            | Self::Calls
+            | Self::Messages => Audience::AppOrViewer,
             Self::ViewerToken
             | Self::Patch
             | Self::Cancel
@@ -174,6 +182,7 @@ impl RunRoute<'_> {
         match self {
             Self::Events => &["lastSeq", "limit", "late"],
             Self::Stream => &["lastSeq", "late"],
+            Self::AgUiStream => &["lastEventId"],
             Self::Calls => &["state", "cursor"],
             Self::Messages => &["cursor"],
             Self::Inbox => &["after"],

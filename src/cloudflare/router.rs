@@ -6,13 +6,18 @@
 use std::time::Duration;
 
 use wasm_bindgen::{JsCast, JsValue};
-use worker::{ResponseBuilder, js_sys::Uint8Array, web_sys};
+use worker::{
+    ResponseBuilder,
+    js_sys::{Uint8Array, decode_uri_component},
+    web_sys,
+};
 
 use super::{
     environment::Env,
     forwarding::{IDEMPOTENCY_KEY, THREAD_HEADER, new_run, unreachable},
     http::{Request, no_content, reply, reply_json, with_headers},
     js::{self, Fetcher, Message, ResponseCopy},
+    query::LAST_EVENT_ID,
     random,
     route::{FileRoute, Route, RunRoute},
     time::within,
@@ -24,6 +29,7 @@ use crate::{
         config::{Auth, Config},
         fault::{Fault, Result},
         text::hex,
+        thread::check_name,
     },
     protocol::{ErrorCode, RunId},
 };
@@ -87,6 +93,10 @@ async fn route(request: &Request, env: &Env) -> Result<Handled> {
                 .ok_or_else(late)?
                 .map(Handled::Forwarded);
         }
+        Route::ThreadMessages(id) => {
+            admit_without_run(Audience::App)?;
+            return thread_messages(request, env, id).await;
+        }
         Route::Create | Route::AgUi => {
             admit_without_run(Audience::App)?;
             return create(request, env).await;
@@ -123,6 +133,20 @@ async fn serve_run(
     }
 }
 
+async fn thread_messages(request: &Request, env: &Env, encoded_id: &str) -> Result<Handled> {
+    let id = decode_uri_component(encoded_id)
+        .map(String::from)
+        .map_err(|_| Fault::invalid("threadId: it is not percent-encoded UTF-8"))?;
+    check_name("threadId", &id)?;
+    request.query().allow(&["cursor"])?;
+    let reply = forward(request, &|| env.thread(&object_name(&id))).await?;
+    // An unknown thread is an empty page, so this is an object that does not know the route.
+    if reply.unchecked_ref::<web_sys::Response>().status() == 404 {
+        return Err(ErrorCode::Unavailable.because("the thread is still on an earlier release"));
+    }
+    Ok(Handled::Forwarded(reply))
+}
+
 /// The body names the thread, so it is read and checked here. A bad one wakes no object.
 async fn create(request: &Request, env: &Env) -> Result<Handled> {
     if request.query().text("threadId").is_some() {
@@ -135,9 +159,11 @@ async fn create(request: &Request, env: &Env) -> Result<Handled> {
     let thread_id = new_run(request, &body)?.thread_id;
     let new_thread = format!("thread_{}", hex(&random::<16>()?));
     let key = request.header(IDEMPOTENCY_KEY).unwrap_or_default();
+    let last_event_id = request.header(LAST_EVENT_ID).unwrap_or_default();
     let headers = js::object(&[
         (THREAD_HEADER, &new_thread.as_str().into()),
         (IDEMPOTENCY_KEY, &key.into()),
+        (LAST_EVENT_ID, &last_event_id.into()),
     ]);
     let init = js::object(&[
         ("method", &"POST".into()),

@@ -12,6 +12,8 @@ pub(crate) struct Filter {
     pub status: Option<Status>,
     pub phase: Option<Phase>,
     pub waiting: Option<bool>,
+    pub warned: Option<bool>,
+    pub owner: Option<String>,
     pub limit: usize,
     pub cursor: Option<String>,
 }
@@ -39,6 +41,8 @@ impl Filter {
 
     pub fn passes(&self, run: &Summary) -> bool {
         self.status.is_none_or(|status| status == run.status)
+            && self.warned.is_none_or(|warned| warned == run.warned)
+            && (self.owner.is_none() || self.owner == run.owner)
             && self.phase.is_none_or(|phase| phase == run.phase)
             && self
                 .waiting

@@ -1,5 +1,7 @@
 //! A message to a live agent, and what an agent can take.
 
+pub(crate) mod opening;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{

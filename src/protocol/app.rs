@@ -16,6 +16,14 @@ pub struct CreateRun {
     /// The conversation or workspace. By default, a new one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub thread_id: Option<String>,
+    /// Whose run it is, such as a customer's id. `GET /runs?owner=` lists by it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schema", schemars(length(min = 1, max = super::limits::NAME_BYTES)))]
+    pub owner: Option<String>,
+    /// What lists call the run. By default, the start of the last opening user message.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schema", schemars(length(min = 1, max = super::limits::NAME_BYTES)))]
+    pub title: Option<String>,
     /// An array of messages for the agent.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "schema", schemars(with = "Option<Vec<Json>>"))]

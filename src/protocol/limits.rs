@@ -13,7 +13,7 @@ pub const MESSAGE_BYTES: usize = 3 * MIB;
 pub const METADATA_BYTES: usize = 64 * KIB;
 /// Bytes of a terminal event's `result` and `usage` that the record keeps.
 pub const RESULT_BYTES: usize = 64 * KIB;
-/// Bytes in a `threadId`, an `Idempotency-Key` or a `Runwarden-Instance`.
+/// Bytes in a `threadId`, an `owner`, a `title`, an `Idempotency-Key` or a `Runwarden-Instance`.
 pub const NAME_BYTES: usize = 256;
 /// Levels of arrays and objects in any JSON.
 pub const NESTING: usize = 128;

@@ -15,6 +15,12 @@ pub struct Record {
     pub run_id: RunId,
     /// The conversation or workspace that it belongs to.
     pub thread_id: String,
+    /// Whose run it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
+    /// As given, or else the start of the last opening user message.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
     /// Its outcome so far.
     pub status: Status,
     /// Where it is in its life.
@@ -111,6 +117,12 @@ pub struct Summary {
     pub run_id: RunId,
     /// The conversation or workspace that it belongs to.
     pub thread_id: String,
+    /// Whose run it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
+    /// As given, or else the start of the last opening user message.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
     /// Its outcome so far.
     pub status: Status,
     /// Where it is in its life.

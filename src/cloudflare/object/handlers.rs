@@ -9,7 +9,7 @@ use crate::{
     cloudflare::{
         forwarding::{THREAD_HEADER, new_run},
         http::{Request, no_content, reply, reply_json},
-        query::{LARGEST, Query},
+        query::{LARGEST, LAST_EVENT_ID, Query},
         random,
         route::{Route, RunRoute},
     },
@@ -19,6 +19,7 @@ use crate::{
         index::Filter,
         json,
         run::{AgentRequest, Introduction, RunInput},
+        tail::{EventId, History},
         thread::Input,
     },
     protocol::{Ack, Answer, Call, RunId, ViewerToken},
@@ -27,12 +28,13 @@ use crate::{
 impl Object {
     pub(super) async fn serve(self: &Rc<Self>, request: &Request) -> Result<Response> {
         match request.route()? {
-            // The router has admitted these three.
+            // The router has admitted these four.
             Route::Create | Route::AgUi => self.create(request).await,
             Route::List => {
                 let filter = request.query().filter()?;
                 self.read(|thread, _| Ok(reply(200, &thread.list(&filter)?)))
             }
+            Route::ThreadMessages(_) => self.history(&request.query()).await,
             Route::Run(id, route) => {
                 let id = RunId::parse(id).ok_or_else(Fault::no_run)?;
                 self.read(|thread, _| thread.admit(&id, route.audience(), &request.credentials()))?;
@@ -48,6 +50,13 @@ impl Object {
         let mut new = Box::new(new_run(request, &request.body().await?)?);
         new.thread_id = new.thread_id.or_else(|| request.header(THREAD_HEADER));
         let ag_ui_run_id = new.ag_ui_run_id().map(str::to_owned);
+        let seen = request
+            .header(LAST_EVENT_ID)
+            .filter(|_| ag_ui_run_id.is_some());
+        let seen = seen.as_deref().map(EventId::read).transpose()?;
+        if seen.is_some() {
+            new.refuse_unless_repeated();
+        }
         let entropy = [random()?, random()?, random()?, random()?];
         let id: RunId = self.ask(Input::Create {
             new,
@@ -55,10 +64,20 @@ impl Object {
             entropy,
         })?;
         match ag_ui_run_id {
-            Some(client_run_id) => self.ag_ui_tail(&id, client_run_id),
+            Some(client_run_id) => self.ag_ui_tail(&id, client_run_id, seen),
             None => {
                 self.read(|thread, _| Ok(reply(202, &thread.run(&id)?.created(&self.app.config))))
             }
+        }
+    }
+
+    async fn history(&self, query: &Query) -> Result<Response> {
+        let mut history = History::new(query.text("cursor"))?;
+        loop {
+            if let Some(page) = self.read(|thread, _| history.advance(thread))? {
+                return Ok(reply(200, &page));
+            }
+            self.next_turn.wait().await;
         }
     }
 
@@ -71,7 +90,15 @@ impl Object {
     ) -> Result<Response> {
         let record_after = |input, status| {
             self.handle(input)?;
-            self.read(|thread, now| Ok(reply(status, &thread.record(id, now)?)))
+            self.read(|thread, now| {
+                let run = thread.run(id)?;
+                let record = if request.credentials().is_viewer() {
+                    run.record(&self.app.config, now)
+                } else {
+                    run.apps_record(&self.app.config, now)
+                };
+                Ok(reply(status, &record))
+            })
         };
         match route {
             RunRoute::Record => record_after(Input::Look, 200),
@@ -97,6 +124,12 @@ impl Object {
                 })
             }
             RunRoute::Stream => self.tail(request, query, id),
+            RunRoute::AgUiStream => {
+                // An `EventSource` keeps its URL when it reconnects, so the header is the newer.
+                let header = request.header(LAST_EVENT_ID);
+                let seen = header.as_deref().or(query.text("lastEventId"));
+                self.ag_ui_tail(id, id.to_string(), seen.map(EventId::read).transpose()?)
+            }
             RunRoute::Calls => {
                 let after = query
                     .text("cursor")

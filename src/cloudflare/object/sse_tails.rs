@@ -17,7 +17,7 @@ use crate::{
         budget::Budget,
         fault::Result,
         run::Run,
-        tail::{Next, Presenter, SseTail},
+        tail::{EventId, Next, Presenter, SseTail},
     },
     protocol::{RunId, Seq},
 };
@@ -82,12 +82,23 @@ impl Object {
         self: &Rc<Self>,
         id: &RunId,
         client_run_id: String,
+        seen: Option<EventId>,
     ) -> Result<Response> {
-        self.check_tail_room(id)?;
-        let thread_id = self.read(|thread, _| Ok(thread.run(id)?.spec().thread_id.clone()))?;
-        let (tail, opening) =
-            SseTail::of_ag_ui(id.clone(), Presenter::new(thread_id, client_run_id));
-        let response = Reader::new(self, tail).reply(opening);
+        let thread_id = self.read(|thread, _| {
+            let run = thread.run(id)?;
+            seen.map_or(Ok(()), |seen| seen.check(&run))?;
+            Ok(run.spec().thread_id.clone())
+        })?;
+        let response = if seen == Some(EventId::End) {
+            no_content(204)
+        } else {
+            self.check_tail_room(id)?;
+            let presenter = Presenter::new(thread_id, id.to_string()).known_as(client_run_id);
+            let (tail, opening) = SseTail::of_ag_ui(id.clone(), presenter);
+            // The reply's headers go out only with its first bytes.
+            Reader::new(self, tail.resuming(seen))
+                .reply(seen.map_or(opening, |_| COMMENT.to_owned()))
+        };
         Ok(with_headers(response, [("runwarden-run-id", id.as_str())]))
     }
 }
@@ -121,6 +132,9 @@ impl Reader {
                 drop(share);
                 match next {
                     Next::Read => {}
+                    Next::Yield => {
+                        self.object.next_turn.wait().await;
+                    }
                     Next::AwaitChange => {
                         if within(KEEP_ALIVE, change).await.is_none() {
                             stream.send(COMMENT.to_owned()).await?;

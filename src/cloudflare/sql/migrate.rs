@@ -9,7 +9,10 @@ pub const THREAD_MIGRATIONS: &[&str] = &[
     include_str!("../../../migrations/thread/0002_messages.sql"),
     include_str!("../../../migrations/thread/0003_files.sql"),
 ];
-pub const INDEX_MIGRATIONS: &[&str] = &[include_str!("../../../migrations/index/0001_init.sql")];
+pub const INDEX_MIGRATIONS: &[&str] = &[
+    include_str!("../../../migrations/index/0001_init.sql"),
+    include_str!("../../../migrations/index/0002_owners.sql"),
+];
 
 impl<C: Connection> Database<C> {
     /// Whether there are tables. The first call migrates them, or refuses a newer schema.

@@ -54,12 +54,15 @@ impl Run {
         self.watcher.is_counting_down() || self.watcher.noted().is_some()
     }
 
+    /// The record as anyone who has access to the run may see it.
     pub fn record(&self, config: &Config, now: Timestamp) -> Record {
         let ending = self.ending();
         let limits = self.limits.over(config);
         Record {
             run_id: self.id().clone(),
             thread_id: self.spec.thread_id.clone(),
+            owner: self.spec.owner.clone(),
+            title: (self.spec.title.clone()).filter(|_| !self.spec.title_is_private),
             status: self.status(),
             phase: self.phase(),
             started_at: self.spec.started_at,
@@ -98,11 +101,21 @@ impl Run {
         }
     }
 
+    /// The record with its title, even if that is made from messages that viewers may not see.
+    pub fn apps_record(&self, config: &Config, now: Timestamp) -> Record {
+        Record {
+            title: self.spec.title.clone(),
+            ..self.record(config, now)
+        }
+    }
+
     pub fn summary(&self) -> Summary {
         let error = self.ending().and_then(|ending| ending.error.as_ref());
         Summary {
             run_id: self.id().clone(),
             thread_id: self.spec.thread_id.clone(),
+            owner: self.spec.owner.clone(),
+            title: self.spec.title.clone(),
             status: self.status(),
             phase: self.phase(),
             started_at: self.spec.started_at,

@@ -26,6 +26,10 @@ impl Run {
             .map_or(self.id(), |retry| &retry.first)
     }
 
+    pub fn retried_as(&self) -> Option<&RunId> {
+        self.retried_as.as_ref()
+    }
+
     /// For a run that has just ended. Only a runner can be given the new tokens, so one is needed.
     pub fn wants_retry(&self, config: &Config) -> bool {
         let limits = self.limits.over(config);

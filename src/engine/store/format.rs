@@ -49,6 +49,13 @@ pub(crate) struct Spec {
     pub seed: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub retry: Option<RetryOrigin>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub owner: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub title: Option<String>,
+    /// The title was made from opening messages that viewers may not see.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub title_is_private: bool,
 }
 
 /// Where a retry comes from.

@@ -6,12 +6,12 @@ use crate::{
     engine::json,
     protocol::{
         Json, Record,
-        ag_ui::{Event, Mended, Writer},
+        ag_ui::{Event, Mended, Span, Writer},
         scan::Node,
     },
 };
 
-/// Each method gives events as lines of JSON. It speaks in the client's own thread and run ids.
+/// Each method gives events as lines of JSON. The same log always gives the same events.
 #[derive(Clone)]
 pub(crate) struct Presenter {
     thread_id: String,
@@ -29,6 +29,24 @@ impl Presenter {
             run_id,
             terminal: Rc::default(),
         }
+    }
+
+    /// Calls the run by a client's own id. The ids that are made for messages stay as they are.
+    pub fn known_as(self, run_id: String) -> Self {
+        Self { run_id, ..self }
+    }
+
+    /// `None` while a message or a call's arguments are open. Otherwise it is all that another
+    /// presenter needs in order to give the same messages from here on.
+    pub fn bookmark(&self) -> Option<u64> {
+        let mut open = self.writer.open_spans();
+        let is_speaking =
+            open.any(|(span, ..)| matches!(span, Span::Text | Span::Args | Span::ReasoningText));
+        (!is_speaking).then(|| self.writer.made_ids())
+    }
+
+    pub fn go_on_from(&mut self, bookmark: u64) {
+        self.writer.skip_ids(bookmark);
     }
 
     pub fn start(&mut self) -> String {

@@ -1,10 +1,14 @@
-//! What viewers are sent as they follow a log, and how much at once.
+//! What viewers are sent as they follow a log or read a thread's history, and how much at once.
 
 mod ag_ui;
+mod event_id;
+mod history;
 mod socket;
 mod sse;
 
 pub(crate) use ag_ui::Presenter;
+pub(crate) use event_id::EventId;
+pub(crate) use history::History;
 pub(crate) use socket::{Broadcast, Replay, Replayed, frames};
 pub(crate) use sse::{Next, SseTail, sse_messages};
 

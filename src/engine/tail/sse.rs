@@ -2,7 +2,7 @@
 
 use std::{fmt::Write, time::Duration};
 
-use super::Presenter;
+use super::{EventId, Presenter};
 use crate::{
     engine::{fault::Result, json, log::LogEntry, run::Run, store::Store, thread::Thread},
     protocol::{Record, RunId, Seq, StatusFrame, Timestamp},
@@ -29,6 +29,8 @@ pub(crate) struct SseTail {
 #[derive(Debug, PartialEq)]
 pub(crate) enum Next {
     Read,
+    /// Let other requests in, and then read. Nothing was sent, so the client sets no pace.
+    Yield,
     AwaitChange,
     End,
 }
@@ -38,8 +40,12 @@ enum Format {
     Log {
         until: Timestamp,
     },
-    /// AG-UI clients cannot resume, so this lasts as long as the run.
-    AgUi(Box<Presenter>),
+    /// Not every AG-UI client can resume, so this lasts as long as the run.
+    AgUi {
+        presenter: Box<Presenter>,
+        /// The last event that the client has from an earlier stream.
+        seen: Option<EventId>,
+    },
 }
 
 impl SseTail {
@@ -58,8 +64,12 @@ impl SseTail {
 
     /// The tail, and the text that opens its stream.
     pub fn of_ag_ui(id: RunId, mut presenter: Presenter) -> (Self, String) {
-        let opening = sse_messages(&presenter.start());
-        let format = Format::AgUi(Box::new(presenter));
+        let mut opening = String::new();
+        EventId::write_step(Seq::NONE, &presenter.start(), false, None, &mut opening);
+        let format = Format::AgUi {
+            presenter: Box::new(presenter),
+            seen: None,
+        };
         (
             Self {
                 id,
@@ -70,6 +80,15 @@ impl SseTail {
             },
             opening,
         )
+    }
+
+    /// Leaves out the AG-UI events up to `last`. The log is still read from its start, since
+    /// mending an event depends on all that came before it.
+    pub fn resuming(mut self, last: Option<EventId>) -> Self {
+        if let Format::AgUi { seen, .. } = &mut self.format {
+            *seen = last;
+        }
+        self
     }
 
     /// Whether a client that reconnects after `after` has had all that there will ever be.
@@ -97,6 +116,10 @@ impl SseTail {
         let mut text = String::new();
         let mut room = FREE_STEP_BYTES;
         for entry in stretch.entries() {
+            if self.format.skip(&entry) {
+                self.after = entry.seq;
+                continue;
+            }
             let needed = text.len() + entry.chunk.len();
             if needed > room && room == FREE_STEP_BYTES && reserve(needed.max(STEP_BYTES)) {
                 room = needed.max(STEP_BYTES);
@@ -111,10 +134,12 @@ impl SseTail {
             text.drain(..std::mem::take(&mut self.sent_of_next));
             self.after = entry.seq;
         }
-        let next = if self.after < stretch.end {
+        let next = if self.after < stretch.end && text.is_empty() {
+            Next::Yield
+        } else if self.after < stretch.end {
             Next::Read
         } else if run.ends_tails(self.late) {
-            text += &self.format.finish(thread.record(&self.id, now)?);
+            self.format.finish(thread.record(&self.id, now)?, &mut text);
             Next::End
         } else {
             Next::AwaitChange
@@ -140,6 +165,17 @@ impl SseTail {
 }
 
 impl Format {
+    /// Passes over an event of the log if the client has all that comes of it.
+    fn skip(&mut self, entry: &LogEntry<'_>) -> bool {
+        match self {
+            Self::AgUi { presenter, seen } if Some(EventId::At(entry.seq, u32::MAX)) < *seen => {
+                presenter.present(entry.chunk);
+                true
+            }
+            _ => false,
+        }
+    }
+
     fn write(&mut self, entry: &LogEntry<'_>, text: &mut String) {
         match self {
             Self::Log { .. } => {
@@ -148,15 +184,23 @@ impl Format {
                 entry.write_to(text);
                 text.push_str("\n\n");
             }
-            Self::AgUi(presenter) => text.push_str(&sse_messages(&presenter.present(entry.chunk))),
+            Self::AgUi { presenter, seen } => {
+                let lines = presenter.present(entry.chunk);
+                EventId::write_step(entry.seq, &lines, false, *seen, text);
+            }
         }
     }
 
-    fn finish(&mut self, record: Record) -> String {
-        sse_messages(&match self {
-            Self::Log { .. } => json::to_string(&StatusFrame { record }),
-            Self::AgUi(presenter) => presenter.finish(&record),
-        })
+    fn finish(&mut self, record: Record, text: &mut String) {
+        match self {
+            Self::Log { .. } => {
+                text.push_str(&sse_messages(&json::to_string(&StatusFrame { record })));
+            }
+            Self::AgUi { presenter, seen } => {
+                let lines = presenter.finish(&record);
+                EventId::write_step(record.last_seq.plus(1), &lines, true, *seen, text);
+            }
+        }
     }
 }
 

@@ -12,6 +12,7 @@ use crate::{
         config::{OwnLimits, RescueLimits},
         fault::{Fault, Result},
         json,
+        message::opening,
         run::{Run, RunInput},
         store::{
             Document, RunKey, Store,
@@ -72,6 +73,10 @@ impl<S: Store> Thread<S> {
         self.check_room(if_busy)?;
 
         let key = RunKey(self.store.last_key()?.map_or(1, |last| last.0 + 1));
+        let share_messages = request.share_messages == Some(true);
+        let made_title = (request.messages.as_ref())
+            .filter(|_| request.title.is_none())
+            .and_then(opening::title);
         let spec = Spec {
             id: id.clone(),
             thread_id,
@@ -83,10 +88,13 @@ impl<S: Store> Thread<S> {
             fingerprint,
             parallel: if_busy == IfBusy::Parallel,
             launch: request.launch != Some(false),
-            share_messages: request.share_messages == Some(true),
+            share_messages,
             secrets: secrets.0.keys().cloned().collect(),
             seed: random,
             retry: None,
+            owner: request.owner,
+            title_is_private: made_title.is_some() && !share_messages,
+            title: request.title.or(made_title),
         };
         let mut transaction = Transaction::default();
         if if_busy == IfBusy::Interrupt {

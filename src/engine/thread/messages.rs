@@ -11,7 +11,7 @@ use crate::{
         store::Store,
     },
     protocol::{
-        ErrorCode, Inbox, InboxMessage, Message, MessageChange, MessagePage, MessageSent,
+        ErrorCode, Inbox, InboxMessage, Json, Message, MessageChange, MessagePage, MessageSent,
         MessageState, RunId, Sender, Seq, limits,
     },
 };
@@ -174,7 +174,12 @@ impl<S: Store> Thread<S> {
         Ok(Some(earlier))
     }
 
-    pub(super) fn later_message(&self, run: &Run, number: MessageNumber) -> Result<Message> {
+    /// The array of messages that the run was created with.
+    pub fn opening_messages(&self, run: &Run) -> Result<Option<Json>> {
+        Ok(self.agent_input(run)?.messages)
+    }
+
+    pub fn later_message(&self, run: &Run, number: MessageNumber) -> Result<Message> {
         let missing = || Fault::unreadable("a message is missing");
         let stored = self.store.message(run.key(), number)?.ok_or_else(missing)?;
         let stretch = self.stretch(run, Seq(stored.seq.0 - 1), stored.seq, 0)?;

@@ -99,6 +99,11 @@ impl NewRun {
         }
     }
 
+    /// For a request that resumes a stream. If its run is gone, the work must not start again.
+    pub fn refuse_unless_repeated(&mut self) {
+        self.flaw = Some(Fault::no_run());
+    }
+
     /// The id that every repeat of this request gives the run, if the caller named it.
     pub(super) fn repeatable_id(&self, thread_id: &str) -> Option<RunId> {
         let seed = match &self.identity {
@@ -134,10 +139,14 @@ pub(crate) fn check_name(field: &str, name: &str) -> Result<()> {
 }
 
 fn check(request: &CreateRun) -> Result<()> {
-    request
-        .thread_id
-        .iter()
-        .try_for_each(|id| check_name("threadId", id))?;
+    let names = [
+        ("threadId", &request.thread_id),
+        ("owner", &request.owner),
+        ("title", &request.title),
+    ];
+    for (field, name) in names {
+        name.iter().try_for_each(|name| check_name(field, name))?;
+    }
     request.secrets.iter().try_for_each(check_secrets)?;
     if request
         .messages

@@ -165,7 +165,7 @@ impl News {
             kind: event.kind(),
             timestamp: humantime::format_rfc3339_millis(time).to_string(),
             data: WebhookData {
-                run: run.record(&self.config, self.now),
+                run: run.apps_record(&self.config, self.now),
                 event,
             },
         };

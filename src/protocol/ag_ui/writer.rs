@@ -59,6 +59,16 @@ impl Writer {
         format!("{}-{}", self.prefix, self.ids)
     }
 
+    /// How many ids have been made so far.
+    pub(crate) fn made_ids(&self) -> u64 {
+        self.ids
+    }
+
+    /// Goes on from where another writer had made this many ids.
+    pub(crate) fn skip_ids(&mut self, made: u64) {
+        self.ids = made;
+    }
+
     /// Writes an event that is already one line of JSON.
     pub fn raw(&mut self, line: &str) {
         self.out.extend_from_slice(line.as_bytes());

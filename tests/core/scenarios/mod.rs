@@ -1,10 +1,14 @@
 //! Faults that people have met in other systems, at the default limits.
 
+mod ag_ui;
 mod bridge;
 mod budgets;
 mod collecting;
 mod costs;
 mod files;
+mod history;
+#[cfg(feature = "cloudflare")]
+mod index;
 mod launching;
 mod log;
 mod loops;
@@ -13,6 +17,7 @@ mod messages;
 mod nudges;
 mod outages;
 mod overrides;
+mod owners;
 mod prompts;
 mod quiet;
 mod requests;

@@ -20,7 +20,7 @@ TOOLS = [
 PERMISSION = {"type": "permission", "name": "Bash"}
 TOKENS = {"agent": "agentToken", "bridge": "bridgeToken", "viewer": "viewerToken"}
 # A stream ends, and a run can be deleted, only once its agent has gone.
-NEED_AN_ENDED_RUN = {"streamRun", "deleteRun"}
+NEED_AN_ENDED_RUN = {"streamRun", "streamAgUi", "deleteRun"}
 CONTENT = b"The bytes of a file"
 FINISH = {"sha256": hashlib.sha256(CONTENT).hexdigest()}
 ARTIFACT = {"type": "artifact", "name": "out/r\u00e9sum\u00e9 1.txt", "contentType": "text/plain"}
@@ -40,7 +40,8 @@ def send(method, path, token, body=None):
 
 def new_run(ended, own_thread):
     thread = f"own{cases.total()}" if own_thread else f"t{cases.total() // 50}"
-    body = {"threadId": thread, "ifBusy": "parallel", "launch": False}
+    body = {"threadId": thread, "ifBusy": "parallel", "launch": False, "owner": "acme"}
+    body["messages"] = [{"role": "user", "content": "Hello"}]
     run = send("POST", "/runs", KEY, body | {"tools": TOOLS, "timeouts": {"answer": "2s"}})
     agent = f"/_agent/{run['runId']}"
     event = {"type": "TOOL_CALL_START", "toolCallId": "c", "toolCallName": "Bash"}
@@ -138,6 +139,13 @@ def before_call(ctx, case, kwargs):
             send("POST", f"/tool-exec/{run['runId']}", run["bridgeToken"], {"name": "echo"})
         if name == "execTool" and turn % 2 and isinstance(case.body, dict):
             case.body["name"] = "echo"
+    if name == "listThreadMessages" and turn % 2:
+        case.path_parameters["threadId"] = new_run(ended=True, own_thread=False)["threadId"]
+        case.query = {}
+    # Schemathesis could hardly guess an event's id.
+    if name in ("runAgUi", "streamAgUi") and turn % 3 != 0:
+        (case.headers or {}).pop("Last-Event-ID", None)
+        (case.query or {}).pop("lastEventId", None)
     case.headers = {**(case.headers or {}), "Authorization": f"Bearer {token}"}
     if case.query:
         case.query.pop("token", None)
