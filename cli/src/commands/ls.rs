@@ -1,5 +1,6 @@
 //! `runwarden ls`.
 
+use clap::builder::NonEmptyStringValueParser;
 use reqwest::Method;
 use runwarden::protocol::{Json, Phase, Status, Summary, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -11,6 +12,7 @@ use crate::{
         self,
         explain::now,
         output::{Reply, json_line, print, shorten, span, table, word},
+        settings::too_old,
     },
     terminal::say,
 };
@@ -43,6 +45,13 @@ struct Filter {
     #[arg(long)]
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     waiting: bool,
+    /// Only runs with a standing warning, which are about to fail
+    #[arg(long)]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    warned: bool,
+    /// Only the runs of this owner
+    #[arg(long, value_name = "OWNER", value_parser = NonEmptyStringValueParser::new())]
+    owner: Option<String>,
     /// Only the runs of this thread
     #[arg(long = "thread", value_name = "ID", value_parser = arguments::thread_id)]
     thread_id: Option<String>,
@@ -70,7 +79,9 @@ impl Args {
             return Ok(());
         }
         let now = now();
-        let head = ["RUN", "STATUS", "PHASE", "AGE", "THREAD", "NOTE"].map(String::from);
+        let has_titles = runs.iter().any(|run| run.value.title.is_some());
+        let title = if has_titles { "TITLE" } else { "" };
+        let head = ["RUN", "STATUS", "PHASE", "AGE", "THREAD", "NOTE", title].map(String::from);
         let rows = runs.iter().map(|run| row(&run.value, now));
         print(&table(&[head].into_iter().chain(rows).collect::<Vec<_>>()))?;
         if cursor.is_some() {
@@ -89,7 +100,9 @@ impl Args {
                 .query(&self.filter)
                 .query(&[("limit", room.min(LARGEST_PAGE))])
                 .query(cursor.map(|cursor| ("cursor", cursor)).as_slice());
-            let page: Page = client::fetch(request).await?;
+            let page: Page = client::fetch(request).await.map_err(|error| {
+                too_old(&error).map_or_else(|| error.into(), anyhow::Error::msg)
+            })?;
             runs.extend(page.runs);
             cursor = page.cursor;
             if cursor.is_none() || runs.len() >= self.limit.get() {
@@ -99,7 +112,7 @@ impl Args {
     }
 }
 
-fn row(run: &Summary, now: Timestamp) -> [String; 6] {
+fn row(run: &Summary, now: Timestamp) -> [String; 7] {
     let notes = [
         run.warned.then(|| "WARNED".to_owned()),
         (run.waiting_calls > 0).then(|| format!("{} WAITING", run.waiting_calls)),
@@ -112,5 +125,6 @@ fn row(run: &Summary, now: Timestamp) -> [String; 6] {
         span(now.since(run.started_at)),
         shorten(&run.thread_id, CELL_CHARS),
         notes.into_iter().flatten().collect::<Vec<_>>().join(", "),
+        shorten(run.title.as_deref().unwrap_or_default(), CELL_CHARS),
     ]
 }

@@ -102,6 +102,11 @@ fn facts(moment: &Moment, is_recent: bool) -> Vec<[String; 2]> {
 
     add("run", record.run_id.to_string());
     add("thread", record.thread_id.clone());
+    for (name, text) in [("title", &record.title), ("owner", &record.owner)] {
+        if let Some(text) = text {
+            add(name, text.clone());
+        }
+    }
     add("status", word(&record.status));
     add("phase", word(&record.phase));
     if let Some(error) = &record.error {

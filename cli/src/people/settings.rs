@@ -10,7 +10,10 @@ use crate::{arguments::api_word, client::ApiError};
 /// Nobody means fewer tokens than this, so a smaller bare number may well be dollars.
 const FEWEST_BARE_TOKENS: f64 = 1000.0;
 /// The keys of a request that the first release does not know, and the options that set them.
-const NEW_KEYS: [(&str, &str); 6] = [
+const NEW_KEYS: [(&str, &str); 9] = [
+    ("owner", "--owner"),
+    ("title", "--title"),
+    ("warned", "--warned"),
     ("nudges", "--nudges"),
     ("onLoop", "--on-loop"),
     ("budget", "--budget"),
@@ -76,6 +79,7 @@ pub fn too_old(error: &ApiError) -> Option<String> {
     let text = error.to_string();
     let is_unknown = |key: &str| {
         text.contains(&format!("unknown field `{key}`"))
+            || text.contains(&format!("unknown query parameter \"{key}\""))
             || text.contains(&format!("unknown limit `{key}`"))
     };
     let (_, option) = NEW_KEYS.into_iter().find(|(key, _)| is_unknown(key))?;

@@ -26,6 +26,12 @@ pub struct NewRun {
     /// Its thread [default: a new one]
     #[arg(long, value_name = "ID")]
     thread: Option<String>,
+    /// What lists call it [default: the start of the prompt]
+    #[arg(long, value_name = "TEXT")]
+    title: Option<String>,
+    /// Whose run it is, for `ls --owner`
+    #[arg(long, value_name = "OWNER")]
+    owner: Option<String>,
     /// Its metadata: a JSON object
     #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Json>(text))]
     metadata: Option<Json>,
@@ -106,6 +112,8 @@ impl NewRun {
         let mut body = CreateRun::default();
         body.launch = Some(false);
         body.thread_id.clone_from(&self.thread);
+        body.title.clone_from(&self.title);
+        body.owner.clone_from(&self.owner);
         body.metadata.clone_from(&self.metadata);
         body.messages = prompt
             .map(stored_copy)
