@@ -104,10 +104,13 @@ pub async fn supervise(job: Job) -> anyhow::Result<u8> {
     let workspace = Workspace::new(&job, &claim, folder, Arc::clone(&tree));
     let event_loop = EventLoop::new(machine, &job, &claim, &workspace, tree, relay, secrets);
     let (ending, deliver_by) = event_loop.run(&mut interrupts).await;
+    let closing = Instant::now();
     tokio::select! {
         biased;
         () = workspace.close(&claim, &ending) => {}
         _ = interrupts.next() => {}
     }
+    // Keeping large files takes long, and must not use up the time for sending the exit.
+    let deliver_by = deliver_by.map(|time| time + closing.elapsed());
     settling::settle(&job, &claim, ending, deliver_by, &mut interrupts).await
 }

@@ -142,6 +142,14 @@ impl Collection {
             (Phase::AwaitingRecord, Input::EndRecorded(end)) => self.run_finish(now, end, outbox),
             (Phase::AwaitingRecord, Input::Timeout) if is_due => {
                 outbox.push(Output::AbandonErrand);
+                // Otherwise a person would see minutes of silence after the run's end.
+                if self.has_uploads() {
+                    let limit = self.handover.limit;
+                    let text = format!(
+                        "the coordinator is slow or away; the uploads wait for it within the `collect` limit of {limit}"
+                    );
+                    outbox.push(Output::Say(text));
+                }
                 self.run_finish(now, None, outbox);
             }
             (Phase::Finishing(_), Input::StartFailed(why)) => {

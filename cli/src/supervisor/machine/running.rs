@@ -17,8 +17,13 @@ use crate::{
 /// while it is being stopped.
 pub struct Running {
     session: Box<Session>,
-    is_agent: bool,
+    /// Only the agent has one.
+    trail: Option<Box<Trail>>,
     status: Option<Status>,
+}
+
+/// What the checkpoints have been told of the agent's conversation.
+struct Trail {
     /// The conversation that the agent was asked to continue.
     resumed: Option<Conversation>,
     /// The agent's progress, as it was last noted.
@@ -29,9 +34,7 @@ impl Running {
     pub fn stage() -> Self {
         Self {
             session: Box::new(Session::for_stage()),
-            is_agent: false,
-            resumed: None,
-            noted: None,
+            trail: None,
             status: None,
         }
     }
@@ -39,9 +42,10 @@ impl Running {
     pub fn agent(session: Session, resumed: Option<Conversation>) -> Self {
         Self {
             session: Box::new(session),
-            is_agent: true,
-            resumed,
-            noted: None,
+            trail: Some(Box::new(Trail {
+                resumed,
+                noted: None,
+            })),
             status: None,
         }
     }
@@ -51,7 +55,7 @@ impl Running {
     }
 
     pub fn is_agent(&self) -> bool {
-        self.is_agent
+        self.trail.is_some()
     }
 
     /// `None` until it has exited.
@@ -104,16 +108,19 @@ impl Running {
 
     /// Tells the checkpoints how far the agent's conversation has come, if that has changed.
     pub fn note_progress(&mut self, outbox: &mut Outbox) {
-        let conversation = self.session.conversation().or(self.resumed.as_ref());
+        let Some(trail) = &mut self.trail else {
+            return;
+        };
+        let conversation = self.session.conversation().or(trail.resumed.as_ref());
         let has_answered = self.session.has_answered();
         let delivered = self.session.delivered();
-        let is_noted = self.noted.as_ref().is_some_and(|noted| {
+        let is_noted = trail.noted.as_ref().is_some_and(|noted| {
             noted.conversation.as_ref() == conversation
                 && noted.has_answered == has_answered
                 && noted.delivered.len() == delivered.len()
         });
-        if self.is_agent && !is_noted {
-            let progress = self.noted.insert(Progress {
+        if !is_noted {
+            let progress = trail.noted.insert(Progress {
                 conversation: conversation.cloned(),
                 has_answered,
                 delivered: delivered.to_vec(),

@@ -228,6 +228,7 @@ fn the_record_gives_the_outcome_and_the_present_limit_but_is_not_waited_for_long
     let mut rig = ended();
     rig.waits(GRACE);
     assert_eq!(time_of(&rig, "finish"), 5000);
+    assert!(rig.said[0].ends_with("`collect` limit of 5m"));
     assert_eq!(told_outcome(&rig), "completed");
 }
 
