@@ -17,9 +17,9 @@ mod moves;
 mod opening;
 mod places;
 mod remote;
-mod restore;
 mod saving;
 mod scan;
+mod staging;
 #[cfg(test)]
 mod tests;
 mod warning;

@@ -33,7 +33,8 @@ fn field(messages: &str, name: &str) -> Vec<String> {
 
 #[test]
 fn the_agent_gets_what_its_conversation_lacks_and_then_the_notice() {
-    let cases: [(Option<&[&str]>, bool, &[&str]); 6] = [
+    type Ids<'a> = &'a [&'a str];
+    let cases: [(Option<Ids>, bool, Ids); 6] = [
         (None, false, &["task", "m1", "m2"]),
         (None, true, &["task", "m1", "m2"]),
         (Some(&[]), true, &["m1", "m2"]),

@@ -24,8 +24,8 @@ use super::{
     homes::Homes,
     manifest::{self, Manifest},
     places::Places,
-    restore::Staged,
     scan::{Role, Scan},
+    staging::Staged,
 };
 
 /// A sandbox with the folders `work`, `home` and `state`.

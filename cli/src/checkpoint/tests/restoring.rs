@@ -6,7 +6,7 @@ use flate2::{Compression, write::GzEncoder};
 use tar::{Builder, EntryType, Header};
 
 use super::{Site, manifest, mutate, noise, token, write};
-use crate::checkpoint::{archive::unpack::Failure, restore::Staged};
+use crate::checkpoint::{archive::unpack::Failure, staging::Staged};
 
 const MANIFEST: &str = r#"{"version": 1, "firstRunId": "run_1", "folder": "/work"}"#;
 const EVERYTHING: &str = "cd ..; find . -mindepth 1 | LC_ALL=C sort";
