@@ -76,6 +76,20 @@ export function countdown(moment: Moment): Countdown | undefined {
   return clocks.find((running) => running.clock !== "heartbeat");
 }
 
+/** The code of the named rule whose warning runs out first. */
+export function warnedRule({ watchdog: { rules, deadline } }: Run): string | undefined {
+  return rules?.find((rule) => rule.deadline === deadline)?.code;
+}
+
+/** What the standing warning leads to. An agent that can be nudged may get away without a failure. */
+export function atDeadline({ watchdog, agent, onStall, nudges = 0, nudgesUsed = 0 }: Run): string {
+  const isSilent = watchdog.clock === "stall" || watchdog.clock === "tool";
+  const canBeNudged = agent.state === "alive" && agent.can?.includes("interrupt");
+  return isSilent && canBeNudged && onStall === "stop" && nudgesUsed < nudges
+    ? "nudged or failed"
+    : "fails";
+}
+
 export function isPaused({ run, unanswered }: Moment): boolean {
   return unanswered.length > 0 || run.waitingCalls > 0;
 }
@@ -139,7 +153,8 @@ function outlook(moment: Moment): string {
   const next = countdown(moment);
   const left = next?.deadline ? span(next.deadline - moment.now) : undefined;
   if (next && moment.run.watchdog.warned) {
-    return `warned (${next.clock}), ${left ? `fails in ${left}` : "left to run"}`;
+    const cause = (next.clock === "custom" && warnedRule(moment.run)) || next.clock;
+    return `warned (${cause}), ${left ? `${atDeadline(moment.run)} in ${left}` : "left to run"}`;
   }
   if (left) return `warning in ${left}`;
   return isPaused(moment) ? "the watchdog is paused" : "no limit applies";
@@ -151,7 +166,8 @@ function outcome({ run, now }: Moment): string {
   return run.error ? `${when} (${shorten(run.error.code, NAME_LENGTH)})` : when;
 }
 
-function afterlife({ run: { bridge }, now }: Moment): string | undefined {
+function afterlife({ run: { bridge, collecting }, now }: Moment): string | undefined {
+  if (collecting) return "the agent is handing in its files";
   if (bridge.state !== "lingering" || bridge.closesAt === undefined) return undefined;
   return `the agent may still be there, so its tools work for ${span(bridge.closesAt - now)} more`;
 }

@@ -39,6 +39,8 @@ export type Stamp = Pick<Entry, "seq" | "at">;
 export interface Mark {
   at: number;
   text: string;
+  clock: string;
+  code: string;
 }
 
 /**
@@ -46,12 +48,14 @@ export interface Mark {
  */
 const ROW_LENGTH = 2000;
 const BODY_LENGTH = 100_000;
+/** These reports get no row, since they are frequent and only the latest matters. */
+const SHOWN_BY_THE_RECORD = ["supervisor.usage", "supervisor.processes"];
 
 export class Log {
   readonly rows: Row[] = [];
   /**
-   * When the agent sent events. The coordinator's own are left out: they do not show that it is
-   * alive.
+   * When the agent sent events. Those of the coordinator and the supervisor are left out: they do not
+   * show that it is working.
    */
   readonly activity: Stamp[] = [];
   readonly tools: Span[] = [];
@@ -71,7 +75,7 @@ export class Log {
     this.#entry = { seq, at };
     this.size++;
     if (changesTheRecord(chunk)) this.changes++;
-    else this.activity.push(this.#entry);
+    else if (!isCustom(chunk, "supervisor.")) this.activity.push(this.#entry);
     switch (chunk.type) {
       case "TEXT_MESSAGE_CONTENT":
       case "TEXT_MESSAGE_CHUNK":
@@ -176,15 +180,17 @@ export class Log {
   }
 
   #custom(name: string, value: unknown): void {
-    const { text, code, message } = fields(value);
+    const { text, clock, code, message } = fields(value);
 
     if (name === "agent.output") this.#row("output", "", plain(text));
     else if (name === "runwarden.call") this.#call(fields(value));
     else if (name === "runwarden.warning" || name === "supervisor.warning") {
       this.#row("warning", plain(code), plain(message));
-      if (name === "runwarden.warning")
-        this.warnings.push({ at: this.#entry.at, text: plain(message) });
-    } else this.#row("other", name, plain(value));
+      if (name === "runwarden.warning") {
+        const { at } = this.#entry;
+        this.warnings.push({ at, text: plain(message), clock: plain(clock), code: plain(code) });
+      }
+    } else if (!SHOWN_BY_THE_RECORD.includes(name)) this.#row("other", name, plain(value));
   }
 
   #call({ callId, name, state, error }: Fields): void {
@@ -197,9 +203,14 @@ export class Log {
   }
 }
 
-function changesTheRecord({ type, name }: Entry["chunk"]): boolean {
-  if (type === "CUSTOM") return plain(name).startsWith("runwarden.");
-  return type === "RUN_FINISHED" || type === "RUN_ERROR";
+function isCustom({ type, name }: Entry["chunk"], prefix: string): boolean {
+  return type === "CUSTOM" && plain(name).startsWith(prefix);
+}
+
+function changesTheRecord(chunk: Entry["chunk"]): boolean {
+  return (
+    isCustom(chunk, "runwarden.") || chunk.type === "RUN_FINISHED" || chunk.type === "RUN_ERROR"
+  );
 }
 
 const CALL_WORDS = new Map<unknown, string>([

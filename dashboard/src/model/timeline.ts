@@ -1,8 +1,8 @@
 // Where things go on the liveness timeline. Positions are percentages of its width.
 import type { Run } from "../api/types.ts";
 import { DAY, HOUR, MINUTE, SECOND } from "./format.ts";
-import { countdown, limit, type Moment } from "./liveness.ts";
-import { type Log, rank, type Span, type Stamp } from "./log.ts";
+import { countdown, limit, type Moment, warnedRule } from "./liveness.ts";
+import { type Log, type Mark, rank, type Span, type Stamp } from "./log.ts";
 
 export const FULL_WIDTH = 98.5;
 const BUCKETS = 120;
@@ -25,6 +25,15 @@ export function future(moment: Moment): Future {
   const onlyWarns = run.onStall === "warn" && (next.clock === "stall" || next.clock === "tool");
   const failsAt = onlyWarns ? undefined : next.deadline + limit(run, "warning");
   return { warnsAt: next.deadline, failsAt };
+}
+
+/** When the standing warning was given. A rule without a deadline may have warned since. */
+export function warnedSince(run: Run, log: Log): number | undefined {
+  if (!run.watchdog.warned) return undefined;
+  const rule = run.watchdog.clock === "custom" ? warnedRule(run) : undefined;
+  const isStanding = ({ clock, code }: Mark): boolean =>
+    clock === run.watchdog.clock && (rule === undefined || code === rule);
+  return log.warnings.findLast(isStanding)?.at;
 }
 
 /** The time at which the timeline's past ends and its future, if it has one, begins. */

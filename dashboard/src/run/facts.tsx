@@ -4,7 +4,7 @@ import type { Agent, Run } from "../api/types.ts";
 import { listHref } from "../browser/route.ts";
 import { count, dateAndTime, visible } from "../model/format.ts";
 
-const LIMITS = ["stall", "tool", "heartbeat", "run", "warning"] as const;
+const LIMITS = ["stall", "tool", "heartbeat", "run", "warning", "collect"] as const;
 
 export function Facts({ run, linkThread }: { run: Run; linkThread: boolean }): JSX.Element {
   const thread = visible(run.threadId);
@@ -27,6 +27,9 @@ export function Facts({ run, linkThread }: { run: Run; linkThread: boolean }): J
         <Fact name="Created">{dateAndTime(run.startedAt)}</Fact>
         {run.finishedAt !== undefined && <Fact name="Ended">{dateAndTime(run.finishedAt)}</Fact>}
         <Fact name="Agent">{agent(run.agent)}</Fact>
+        {run.agent.processes && run.status === "running" && (
+          <Fact name="Commands">{run.agent.processes.busy ? "busy" : "idle"}</Fact>
+        )}
         <Fact name="Bridge">{run.bridge.state}</Fact>
         {run.lateEvents > 0 && <Fact name="Late">{count(run.lateEvents, "event")}</Fact>}
       </dl>

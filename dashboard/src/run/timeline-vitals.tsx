@@ -4,6 +4,7 @@ import type { JSX } from "preact";
 import type { Clock, Run } from "../api/types.ts";
 import { span, timeOfDay, visible } from "../model/format.ts";
 import {
+  atDeadline,
   countdown,
   heartbeatsAreComing,
   isPaused,
@@ -11,7 +12,7 @@ import {
   type Tone,
 } from "../model/liveness.ts";
 import type { Log } from "../model/log.ts";
-import { FULL_WIDTH, type Future, type Scale } from "../model/timeline.ts";
+import { FULL_WIDTH, type Future, type Scale, warnedSince } from "../model/timeline.ts";
 import { Icon } from "../ui/icon.tsx";
 import { agent } from "./facts.tsx";
 
@@ -63,7 +64,7 @@ export function Watchdog({ moment, log, scale, next }: Props & { next: Future })
   const { warnsAt, failsAt, closesAt } = next;
   const clock = countdown(moment)?.clock;
   const { warned } = run.watchdog;
-  const warnedAt = (warned && log.warnings.at(-1)?.at) || now;
+  const warnedAt = warnedSince(run, log) ?? now;
   const alarm = run.agent.state === "lost" || clock === "connect" ? "bad" : "warn";
 
   const past = (tone: Tone, from: number, to: number, name: string, detail = ""): JSX.Element => (
@@ -80,7 +81,7 @@ export function Watchdog({ moment, log, scale, next }: Props & { next: Future })
 
   function outlook(): JSX.Element | undefined {
     if (warnsAt) return note("calm", `warning in ${span(warnsAt - now)}`);
-    if (failsAt) return note(alarm, `fails in ${span(failsAt - now)}`);
+    if (failsAt) return note(alarm, `${atDeadline(run)} in ${span(failsAt - now)}`);
     if (closesAt) return note("idle", `closes in ${span(closesAt - now)}`);
     if (warned) return note(alarm, "left to run");
     if (run.status === "running")
