@@ -140,6 +140,7 @@ impl Scratch {
         let mut paths = listing::paths(root, self.prefix.is_some(), &self.folder, warnings).await?;
         // A file of the baseline stays covered, even if the agent has had git ignore it since.
         let known = self.git.run(&["ls-files", "-z"]).await?;
+        let is_first = known.is_empty();
         let workspace = self.workspace.clone();
         let shared_warnings = warnings.clone();
         let sorted = off_loop(move || {
@@ -147,10 +148,31 @@ impl Scratch {
             listing::sort(&workspace, &paths, &shared_warnings)
         })
         .await;
-        self.update(&["--force-remove"], &sorted.gone, warnings)
-            .await?;
-        let add = ["--add", "--remove", "--replace"];
+        if is_first {
+            return self.add_as_one_pack(&sorted.present, warnings).await;
+        }
+        let remove = ["--force-remove", "--stdin"];
+        self.update(&remove, &sorted.gone, warnings).await?;
+        let add = ["--add", "--remove", "--replace", "--stdin"];
         self.update(&add, &sorted.present, warnings).await
+    }
+
+    /// A file for each object would make a large folder slow to store, and slower to delete. `git
+    /// add` writes what it takes for big files into one pack, but it does not enter a repository
+    /// inside the folder. So every path first gets a placeholder, which `git add` then updates.
+    async fn add_as_one_pack(&self, paths: &[u8], warnings: &Warnings) -> anyhow::Result<()> {
+        let empty = self.git.word(&["hash-object", "--stdin"]).await?;
+        let placeholder = format!("100644 {empty}\t");
+        let entries: Vec<_> = (paths.split_inclusive(|byte| *byte == 0))
+            .flat_map(|path| [placeholder.as_bytes(), path])
+            .collect();
+        if !entries.is_empty() {
+            self.update(&["--index-info"], &entries.concat(), warnings)
+                .await?;
+            let add = ["-c", "core.bigFileThreshold=1", "add", "--update"];
+            self.git.run(&add).await?;
+        }
+        Ok(())
     }
 
     async fn update(
@@ -168,7 +190,7 @@ impl Scratch {
             Ok(list)
         });
         let list = list.context("cannot write to the spool")?;
-        let args = [&["update-index"], flags, &["-z", "--stdin"]].concat();
+        let args = [&["update-index", "-z"], flags].concat();
         let said = self.git.run_with(&args, Some(list), None).await?.stderr;
         for line in said.lines() {
             warnings.add(Code::DiffIncomplete, format!("git says: {line}"));

@@ -8,10 +8,7 @@ use std::{
 use reqwest::{Method, RequestBuilder};
 use runwarden::protocol::{ErrorCode, INSTANCE_HEADER};
 use serde::de::DeserializeOwned;
-use tokio::{
-    sync::{Semaphore, SemaphorePermit},
-    time::{sleep, timeout},
-};
+use tokio::time::{sleep, timeout};
 use tracing::debug;
 
 use super::Failure;
@@ -20,19 +17,15 @@ use crate::{
     sync::lock,
 };
 
-/// The bytes that a remote's uploads hold in memory together. With the coordinator's parts of
-/// 16 MiB, two are on their way while a third is read.
-const BUFFER_BYTES: u32 = 48 << 20;
 /// A request during which no byte moves for this long is made again.
 const SILENCE: Duration = Duration::from_secs(60);
 
-/// Clones share their memory, and what they know of an outage.
+/// Clones share what they know of an outage.
 #[derive(Clone)]
 pub struct Remote {
     client: Client,
     instance: Option<String>,
     patience: Option<Duration>,
-    buffer: Arc<Semaphore>,
     contact: Arc<Mutex<Contact>>,
 }
 
@@ -50,7 +43,6 @@ impl Remote {
             client,
             instance,
             patience,
-            buffer: Arc::new(Semaphore::new(BUFFER_BYTES as usize)),
             contact: Arc::new(Mutex::new(Contact {
                 progressed_at: Instant::now(),
                 trouble: None,
@@ -105,13 +97,6 @@ impl Remote {
         let limit = self.patience.map_or(SILENCE, |most| most.min(SILENCE));
         let silent = || ApiError::Unreachable("the coordinator does not answer".to_owned());
         timeout(limit, step).await.unwrap_or_else(|_| Err(silent()))
-    }
-
-    /// Waits until `bytes` more may be held in memory.
-    pub(super) async fn reserve(&self, bytes: u64) -> SemaphorePermit<'_> {
-        let permits = bytes.min(BUFFER_BYTES.into()) as u32;
-        let reserved = self.buffer.acquire_many(permits).await;
-        reserved.expect("the semaphore is never closed")
     }
 }
 

@@ -12,9 +12,14 @@ use futures_util::{FutureExt, StreamExt, TryStreamExt, stream::FuturesUnordered}
 use reqwest::Method;
 use runwarden::protocol::{ErrorCode, FinishUpload, NewUpload, Upload};
 use sha2::{Digest, Sha256};
+use tokio::sync::Semaphore;
 
 use super::{Failure, Remote, Stamp, off_loop, part};
 
+/// The bytes that all uploads, of artifacts and of checkpoints, hold in memory together. With the
+/// coordinator's parts of 16 MiB, two are on their way while a third is read.
+const BUFFER_BYTES: u32 = 48 << 20;
+static BUFFER: Semaphore = Semaphore::const_new(BUFFER_BYTES as usize);
 /// How often an upload is begun, if the coordinator keeps losing it.
 const MOST_STARTS: u32 = 3;
 
@@ -80,7 +85,8 @@ impl Remote {
             let length = part_bytes.min(size - offset);
             let so_far = hasher.clone();
             let mut reading = pin!(async move {
-                let memory = self.reserve(length).await;
+                let reserved = BUFFER.acquire_many(length.min(BUFFER_BYTES.into()) as u32);
+                let memory = reserved.await.expect("the semaphore is never closed");
                 let read = source.read(offset, length, so_far).await;
                 read.map(|(bytes, hasher)| (memory, bytes, hasher))
             });

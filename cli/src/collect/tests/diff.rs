@@ -9,7 +9,8 @@ use crate::{
 };
 
 const FILES: &str = r"seq 100 > moved; echo a > edited; echo b > deleted; echo c > script
-    printf '\0\1' > binary; echo d > to-folder; mkdir to-link; echo e > to-link/e; ln -s a link";
+    printf '\0\1' > binary; echo d > to-folder; mkdir to-link; echo e > to-link/e; ln -s a link
+    touch blank; echo g > program; chmod +x program";
 const WORK: &str = r#"mv moved renamed; echo z >> edited; rm deleted; chmod +x script
     printf '\0\2\3' > binary; printf 'no line feed' > 'new é "file"'; touch empty
     echo x > "$(printf 'bad\377\nname')"; rm to-folder; mkdir to-folder; echo f > to-folder/f
@@ -65,7 +66,11 @@ async fn every_kind_of_change_is_covered_in_every_kind_of_folder() {
         let sandbox = Sandbox::new(&format!("{FILES}\n{before}"));
         let patch = patch_of(&sandbox, "work", &format!("{WORK}\n{after}")).await;
         assert!(patch.contains("rename from moved\nrename to renamed\n"));
-        assert!(!patch.contains("untracked") && !patch.contains("+dirty"));
+        assert!(
+            ["untracked", "+dirty", "blank", "program"]
+                .iter()
+                .all(|old| !patch.contains(old))
+        );
         assert_applies(&sandbox, "before");
     }
 }
