@@ -6,7 +6,6 @@ import { createServer } from "node:http";
 import { test } from "node:test";
 import {
   acceptedMessages,
-  check,
   ofType,
   PUBLISH,
   startWorker,
@@ -31,7 +30,6 @@ async function start(t, name, script, { args = ["--agent", name], prompt = "Go o
   return { box, model: prepared.model, ...(await box.create(worker, all, variables)) };
 }
 
-const say = (run, body) => check(worker.request("POST", `${run.path}/messages`, { body }));
 const count = (request, text) => JSON.stringify(request).split(text).length - 1;
 
 async function assertCompletes({ cli, run }, result, expectedWarnings = []) {
@@ -55,7 +53,7 @@ for (const name of ["opencode", "gemini"]) {
     const started = await start(t, name, script, { args, prompt });
     await until(() => started.model.requests.length === 2, { timeout: START });
     const content = [{ type: "text", text: "What is this?" }, IMAGE];
-    await say(started.run, { content, interrupt: true });
+    await started.run.say({ content, interrupt: true });
 
     const chunks = await assertCompletes(started, "A red pixel.");
     const last = started.model.requests.at(-1);
@@ -179,7 +177,7 @@ for (const name of ["opencode", "gemini"]) {
     const texts = { approval: "Do not run that.", pending: "Do not publish." };
     for (const [state, content] of Object.entries(texts)) {
       await until(async () => (await run.calls(state))[0], { timeout: START });
-      await say(run, { content, interrupt: true });
+      await run.say({ content, interrupt: true });
     }
     await assertCompletes(started, "Stopped twice.");
     const heard = ["Go on.", ...Object.values(texts)].map((text) =>

@@ -3,7 +3,6 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import {
   acceptedMessages,
-  check,
   gate,
   isAlive,
   startWorker,
@@ -38,7 +37,6 @@ async function start(t, script, { options = [], extra = claude.extra } = {}) {
   return { box, model, ...(await box.create(worker, args, env)) };
 }
 
-const say = (run, body) => check(worker.request("POST", `${run.path}/messages`, { body }));
 const count = (request, text) => JSON.stringify(request.messages).split(text).length - 1;
 const waiting = (run, state) => until(async () => (await run.calls(state))[0], { timeout: START });
 const bash = (command, more) => ({ call: { name: "Bash", args: { command, ...more } } });
@@ -82,7 +80,7 @@ test("images reach the model from an opening message and from a later one", asyn
   const run = await worker.createRun({ messages: [{ role: "user", content }] });
   const cli = box.join(run, ["--agent", "claude", "--", ...claude.extra], env);
   await box.written("began", START);
-  await say(run, { content: [IMAGE, { type: "audio", source: IMAGE.source }] });
+  await run.say({ content: [IMAGE, { type: "audio", source: IMAGE.source }] });
   box.write("go");
   await assertCompletes({ cli, run }, "Two pixels.", ["prompt.parts_dropped"]);
   const images = (request) => count(request, '"type":"image"');
@@ -93,7 +91,7 @@ test("images reach the model from an opening message and from a later one", asyn
 test("an interrupt stops a model request, and the prompt is not repeated", async (t) => {
   const started = await start(t, [() => new Promise(() => {}), { text: "Stopped." }]);
   await until(() => started.model.requests.length, { timeout: START });
-  await say(started.run, { content: "Never mind.", interrupt: true });
+  await started.run.say({ content: "Never mind.", interrupt: true });
   await assertCompletes(started, "Stopped.");
   const last = started.model.requests.at(-1);
   assert.deepEqual([count(last, "Run the tests."), count(last, "Never mind.")], [1, 1]);
@@ -111,7 +109,7 @@ test("an interrupt kills a command that went to the background, but not a server
   const [server, ...commands] = await Promise.all(
     ["server", "overdue", "current"].map((file) => box.written(file, START)),
   );
-  await say(run, { content: "Stop that.", interrupt: true });
+  await run.say({ content: "Stop that.", interrupt: true });
   await until(() => !commands.some(isAlive));
   assert.ok(isAlive(server));
   box.write("go");
@@ -127,7 +125,7 @@ test("an interrupt between turns kills the task that Claude is waiting for", asy
   await until(async () => (await run.chunks()).some(({ type }) => type === "TEXT_MESSAGE_END"));
   // The turn's end follows its last text, and shows in no event. Too early, the task is spared.
   await until(async () => {
-    if (isAlive(task)) await say(run, { content: "Stop waiting.", interrupt: true });
+    if (isAlive(task)) await run.say({ content: "Stop waiting.", interrupt: true });
     return until(() => !isAlive(task), { timeout: 5000 }).catch(() => false);
   });
   await assertCompletes(started, "Stopped.");
@@ -137,7 +135,7 @@ test("an interrupt ends a prompt that waits for a person", async (t) => {
   const script = [bash("touch never"), { text: "Left it." }];
   const started = await start(t, script, { options: ["--permissions", "ask"], extra: [] });
   await waiting(started.run, "approval");
-  await say(started.run, { content: "Leave it.", interrupt: true });
+  await started.run.say({ content: "Leave it.", interrupt: true });
   await assertCompletes(started, "Left it.");
   assert.ok(!started.box.has("never"));
   assert.partialDeepStrictEqual(await started.run.calls(), [{ state: "failed" }]);
@@ -160,7 +158,7 @@ test("a turn that Claude starts by itself can still ask for a permission", async
 
 test("a message during the last request gets another turn, and both turns' tokens count", async (t) => {
   const first = async () => {
-    await say(started.run, { content: "/cost is wrong in the docs." });
+    await started.run.say({ content: "/cost is wrong in the docs." });
     return { text: "Tests done." };
   };
   const started = await start(t, [first, { text: "Docs done." }]);
@@ -175,15 +173,15 @@ test("a message that a hook blocks is undelivered, in a turn and between turns",
   const hook = { type: "command", command: "! grep -q Blocked || exit 2" };
   const settings = JSON.stringify({ hooks: { UserPromptSubmit: [{ hooks: [hook] }] } });
   const last = async () => {
-    await say(run, { content: "Blocked again." });
+    await run.say({ content: "Blocked again." });
     return { text: "Done." };
   };
   const script = [bash(`echo $$ > began; ${gate("go")}; sleep 0.5`), last];
   const extra = ["--settings", settings, ...claude.extra];
   const { box, cli, run, model } = await start(t, script, { extra });
   await box.written("began", START);
-  await say(run, { content: "Blocked." });
-  await say(run, { content: "Welcome." });
+  await run.say({ content: "Blocked." });
+  await run.say({ content: "Welcome." });
   box.write("go");
   await cli.exits(0);
   const { messages } = await worker.get(`${run.path}/messages`);

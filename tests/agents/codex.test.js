@@ -6,7 +6,6 @@ import { join } from "node:path";
 import { test } from "node:test";
 import {
   acceptedMessages,
-  check,
   gate,
   isAlive,
   ofType,
@@ -31,7 +30,6 @@ async function start(t, script, { options = [], extra = codex.extra, fixture, en
   return { box, model, save, ...(await box.create(worker, args, { ...env, ...more })) };
 }
 
-const say = (run, body) => check(worker.request("POST", `${run.path}/messages`, { body }));
 const waiting = (run, state) => until(async () => (await run.calls(state))[0], { timeout: START });
 const lastRequest = (model) => JSON.stringify(model.requests.at(-1));
 
@@ -55,7 +53,7 @@ test("codex sees an image, and the start of a message that is over its limit", a
     IMAGE,
     { type: "text", text: `What is this?${" ".repeat(2 ** 20)}Past the limit.` },
   ];
-  await say(run, { content });
+  await run.say({ content });
   box.write("go");
 
   await assertCompletes(started, "A dot.", ["prompt.parts_dropped"]);
@@ -102,8 +100,8 @@ test("codex asks about an edit, a tool, a form and a choice, and is then interru
   await answer("pending", { name: "question", args: { questions } }, { result: "Oolong" });
   await answer("approval", { name: "command_execution" }, { approve: true });
   const pid = await box.written("pid", START);
-  await say(run, { content: "Be brief." });
-  await say(run, { content: "Skip the tests.", interrupt: true });
+  await run.say({ content: "Be brief." });
+  await run.say({ content: "Skip the tests.", interrupt: true });
 
   const chunks = await assertCompletes(started, "Skipped them.");
   assert.ok(!box.has("note") && !isAlive(pid));
@@ -177,7 +175,7 @@ test("codex's subagent loses its hung command to an interrupt", async (t) => {
   };
   const started = await start(t, [spawn, held]);
   const pid = await started.box.written("pids", START);
-  await say(started.run, { content: "Stop looking.", interrupt: true });
+  await started.run.say({ content: "Stop looking.", interrupt: true });
   await until(() => !isAlive(pid));
   checked.resolve();
   await assertCompletes(started, "Looked.");

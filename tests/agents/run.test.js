@@ -94,6 +94,9 @@ for (const driver of DRIVERS) {
       isLive ? ["120 false", "240 false", "360 true"] : ["360 true"],
     );
     assert.equal(reports.at(-1).costUsd > 0, Boolean(agent.knowsPrices));
+    const timeOf = async (type) => ofType(await run.chunks(), type)[0].timestamp;
+    const duration = (await timeOf("TOOL_CALL_RESULT")) - (await timeOf("TOOL_CALL_START"));
+    assert.ok(duration > 5000, `the silent command seems to have taken ${duration} ms`);
     assert.equal((await run.calls()).length, 1);
     assert.match(JSON.stringify(model.requests.at(-1)), /Run the tests\..*published as number 7/);
     const messages = await acceptedMessages(await run.chunks());

@@ -3,7 +3,6 @@ import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import {
   acceptedMessages,
-  check,
   gate,
   isAlive,
   sleep,
@@ -26,11 +25,6 @@ async function start(t, name, script, settings) {
   const args = ["--agent", name, "--prompt", PROMPT, ...options, "--", ...extra];
   const created = await box.create(worker, args, { ...prepared.env, ...env });
   return { box, model: prepared.model, ...created };
-}
-
-function say(run, body, key) {
-  const headers = key && { "idempotency-key": key };
-  return check(worker.request("POST", `${run.path}/messages`, { body, headers }));
 }
 
 /** How often a request to the model, which holds the whole conversation, has this text. */
@@ -105,12 +99,17 @@ for (const [name, agent] of Object.entries(AGENTS)) {
       });
       const { box, run } = started;
       await box.written("began", START);
-      assert.deepEqual((await run.record()).agent.can.toSorted(), ["interrupt", "message"]);
+      assert.deepEqual((await run.record()).agent.can.toSorted(), [
+        "interrupt",
+        "message",
+        "secrets",
+      ]);
 
-      const { messageId, state } = await say(run, { content: text }, "once");
+      const once = { headers: { "idempotency-key": "once" } };
+      const { messageId, state } = await run.say({ content: text }, once);
       assert.equal(state, "queued");
       await restart(run);
-      assert.equal((await say(run, { content: text }, "once")).messageId, messageId);
+      assert.equal((await run.say({ content: text }, once)).messageId, messageId);
       const { messages } = await worker.get(`${run.path}/messages`);
       assert.equal(messages.at(-1).state, "queued", "the agent cannot have taken it yet");
       box.write("go");
@@ -135,12 +134,12 @@ for (const [name, agent] of Object.entries(AGENTS)) {
       const { box, run } = started;
       const pids = (await box.written("pids", START)).split(" ");
 
-      await say(run, { content: earlier });
+      await run.say({ content: earlier });
       // Nothing shows when the CLI has read a message that it has not yet taken. That is when an
       // interrupt can drop it, so this pause makes the hard case the likely one.
       await sleep(500);
       assert.deepEqual(pids.map(isAlive), [true, true]);
-      await say(run, { content: urgent, interrupt: true });
+      await run.say({ content: urgent, interrupt: true });
       await until(() => !pids.some(isAlive));
       assert.equal((await run.record()).status, "running");
       checked.resolve();

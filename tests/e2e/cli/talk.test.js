@@ -5,7 +5,6 @@ import {
   ACP_AGENT,
   acceptedMessages,
   acp,
-  check,
   gate,
   logged,
   ofType,
@@ -25,8 +24,7 @@ import {
 const worker = await startWorker();
 const ASK = ["--permissions", "Ask"];
 
-const post = (run, body) => run.api.request("POST", `/runs/${run.runId}/messages`, { body });
-const send = (run, content, more) => check(post(run, { content, ...more }));
+const send = (run, content, more) => run.say({ content, ...more });
 const isWorking = (run) => logged(run, ({ type }) => type === "TOOL_CALL_START");
 
 async function states(run) {
@@ -68,7 +66,7 @@ together("messages", () => {
     const own = await startWorker({}, t);
     const { box, cli, run } = await start(t, own, acp("wait go"));
     await isWorking(run);
-    assert.deepEqual((await run.record()).agent.can, ["message", "interrupt"]);
+    assert.deepEqual((await run.record()).agent.can, ["message", "interrupt", "secrets"]);
     const texts = ["one", 'twö "2"', "three", "four"];
     for (const [index, text] of texts.entries()) {
       await send(run, text);
@@ -157,7 +155,7 @@ together("messages", () => {
     box.write("go");
     await cli.exits(3);
     assert.deepEqual(await states(run), ["undelivered"]);
-    assert.equal((await post(run, { content: "later still" })).body.code, "ended");
+    assert.equal((await run.trySay({ content: "later still" })).body.code, "ended");
   });
 
   test("a plain command takes none", async (t) => {
@@ -165,8 +163,8 @@ together("messages", () => {
     const run = await worker.createRun();
     await send(run, "before the claim");
     box.join(run, sh(gate("go")));
-    assert.deepEqual((await run.until(({ agent }) => agent.can)).agent.can, []);
-    const { status, body } = await post(run, { content: "hello" });
+    assert.deepEqual((await run.until(({ agent }) => agent.can)).agent.can, ["secrets"]);
+    const { status, body } = await run.trySay({ content: "hello" });
     assert.deepEqual([status, body.code], [409, "not_supported"]);
     assert.deepEqual(await states(run), ["undelivered"]);
   });
