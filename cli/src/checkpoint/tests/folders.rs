@@ -117,6 +117,8 @@ fn the_fingerprint_follows_all_that_is_saved_and_nothing_else() {
             "touch -r src/a ../time; echo 2 > src/a; touch -r ../time src/a",
             true,
         ),
+        // Git itself may miss that edit, since it compares whole seconds.
+        ("echo longer > src/a", true),
         ("git add src/a", true),
         ("git update-index --chmod=+x src/a", true),
         ("chmod +x src/a", true),
