@@ -101,6 +101,10 @@ impl Run {
             upcoming -= event.text.len() + 1;
             self.note_facts(event, step);
             if is_terminal && self.can_collect() {
+                // An agent that has worked on after the end begins to collect only now.
+                if is_late && self.lifecycle.stop().is_none() && !self.collecting.is_finishing() {
+                    self.begin_collecting(step.now);
+                }
                 self.collecting.note_last_word();
             }
             if is_late {

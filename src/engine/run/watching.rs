@@ -88,13 +88,14 @@ impl Run {
 
     /// Tells the agent of a new loop. Under `onLoop: "stop"` the warning is a rule's, with a deadline.
     pub(super) fn review_loop(&mut self, step: &mut Step<'_>) {
-        let on_loop = self.limits.over(step.config).on_loop();
+        let limits = self.limits.over(step.config);
+        let on_loop = limits.on_loop();
         let repeats = self.log.repeats();
         let is_watched = self.phase() == Phase::Active && on_loop != OnLoop::Ignore;
         let repetition = repeats.repetition().filter(|_| is_watched);
-        let is_news = self
-            .watcher
-            .note_loop(repetition.is_some(), repeats.is_moving_on());
+        let is_moving_on = repeats.is_moving_on(self.lifecycle.updated_at());
+        self.watcher.doubt_loop(is_moving_on, limits, step.now);
+        let is_news = self.watcher.note_loop(repetition.is_some());
         let Some(repetition) = repetition.filter(|_| is_news) else {
             return;
         };

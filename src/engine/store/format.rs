@@ -116,6 +116,8 @@ pub(crate) struct StoredMeter {
     pub usage: Option<Json>,
     pub tokens: u64,
     pub cost_usd: Option<f64>,
+    /// The last report had no cost, so `cost_usd` is behind.
+    pub uncosted: bool,
     /// The agent has said that its final answer came with these totals.
     pub done: bool,
     /// The run has had its warning that the budget is nearly spent.
@@ -237,6 +239,9 @@ pub(crate) struct StartedCall {
     pub hash: Option<u64>,
     #[serde(rename = "t")]
     pub at: Timestamp,
+    /// Another call of its lane has finished since it began.
+    #[serde(rename = "o", default, skip_serializing_if = "is_default")]
+    pub overtaken: bool,
 }
 
 /// The latest calls of one agent or subagent.
@@ -252,6 +257,9 @@ pub(crate) struct Lane {
     /// earlier, and how many milliseconds they took.
     #[serde(skip_serializing_if = "is_default")]
     pub streaks: [(u32, u64); 4],
+    /// While it is in a loop: when its last result arrived.
+    #[serde(skip_serializing_if = "is_default")]
+    pub repeated_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -32,7 +32,12 @@ impl<S: Store> Thread<S> {
         let retries = self.keys(&|run| is_queued(run) && is_retry(run));
         let others = self.keys(&|run| is_queued(run) && !is_retry(run));
         for key in retries.into_iter().chain(others) {
-            if is_held && !self.runs.get(&key).is_some_and(|run| run.spec().parallel) {
+            if is_held
+                && !self
+                    .runs
+                    .get(&key)
+                    .is_some_and(|run| self.may_start_beside(run))
+            {
                 continue;
             }
             is_held = true;
@@ -41,6 +46,13 @@ impl<S: Store> Thread<S> {
                 self.touch(transaction, lost, Run::handle_superseded);
             }
         }
+    }
+
+    /// A retry needs the last checkpoint of the run before it, so it never starts beside that one.
+    fn may_start_beside(&self, run: &Run) -> bool {
+        let retry = run.spec().retry.as_ref();
+        let lost = retry.and_then(|retry| self.in_memory(&retry.of));
+        run.spec().parallel && !lost.is_some_and(Run::holds_thread)
     }
 }
 

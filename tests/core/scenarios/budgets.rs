@@ -227,3 +227,14 @@ fn a_bad_setting_is_refused_with_the_right_spelling_and_a_bad_variable_falls_bac
         .collect();
     assert_eq!(named, bad.map(|(name, _)| name));
 }
+
+#[test]
+fn a_cost_that_falls_behind_is_a_warning() {
+    let mut world = World::new(&[PRICES]);
+    let id = world.active(json!({"budget": {"usd": 5}}));
+    let [big, small] = ["big", "small"].map(|model| json!({"model": model, "inputTokens": 1000}));
+    world.send(&id, report(json!({"usage": [big]})));
+    assert!(world.warnings(&id).is_empty());
+    world.send(&id, report(json!({"usage": [big, small]})));
+    assert_eq!(world.warnings(&id), ["budget_unchecked"]);
+}

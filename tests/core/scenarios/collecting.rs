@@ -119,3 +119,13 @@ fn the_output_of_finish_is_late_but_fires_no_webhook() {
     assert_eq!(world.record(&id).late_events, 1);
     assert!(world.webhooks("run.late_output").is_empty());
 }
+
+#[test]
+fn a_detached_agent_that_finishes_hours_later_collects_from_then() {
+    let (mut world, id, next) = collector(json!({"onStall": "detach"}));
+    world.pass_beating(&id, "2h");
+    world.send(&id, finished());
+    world.cancel(&id, json!({})).unwrap();
+    world.pass_beating(&id, "4m");
+    assert_waiting(&world, &id, &next);
+}

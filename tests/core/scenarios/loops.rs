@@ -235,3 +235,21 @@ fn a_loop_that_is_patched_to_stop_gets_its_warning_first() {
     world.pass("2s");
     assert_eq!(world.code(&id).unwrap(), "loop");
 }
+
+#[test]
+fn an_agent_that_is_thinking_it_over_fails_only_if_it_repeats_the_call_again() {
+    let (mut world, id) = started(json!({"onLoop": "stop"}));
+    let server = tool_call("server", "Bash", "npm start", "", 0);
+    world.append(&id, None, &server[..3]).unwrap();
+    world.append(&id, None, &vec![same(); 10].concat()).unwrap();
+    for _ in 0..10 {
+        world.pass("1m");
+        world.send(&id, text("thinking"));
+        world.reload();
+    }
+    world.pass("3m");
+    assert_eq!(world.code(&id), None);
+    world.append(&id, None, &same()).unwrap();
+    world.pass("1ms");
+    assert_eq!(world.code(&id).unwrap(), "loop");
+}

@@ -24,12 +24,11 @@ fn take_nudge(world: &mut World, id: &RunId) {
 
 /// Answers the call of `fail_stalled_run` that is about this code.
 fn rule(world: &mut World, id: &RunId, code: &str, ruling: Ruling) {
-    let is_about = |(_, task): &(RunId, Task)| matches!(task, Task::Consult { error, .. } if error.code == code);
-    let position = world.tasks.iter().position(is_about).unwrap();
-    let (_, Task::Consult { due, .. }) = world.tasks.remove(position) else {
-        unreachable!()
-    };
-    world.rule(id, due, Ok(ruling));
+    let due = world.tasks.iter().rev().find_map(|(_, task)| match task {
+        Task::Consult { error, due } if error.code == code => Some(*due),
+        _ => None,
+    });
+    world.rule(id, due.unwrap(), Ok(ruling));
 }
 
 #[test]

@@ -165,7 +165,7 @@ fn cancelling_a_retried_run_cancels_the_one_that_is_live() {
 fn a_retry_waits_for_the_last_checkpoint_and_is_stored_with_the_failure_or_not_at_all() {
     let mut world = world();
     world.abilities.collect = true;
-    let first = world.active(json!({"retries": 1}));
+    let first = world.active(json!({"retries": 1, "ifBusy": "parallel"}));
     let interrupted = [json!({"type": "RUN_ERROR", "code": "interrupted"})];
     world.store.0.failing.set(true);
     world.append(&first, None, &interrupted).unwrap_err();

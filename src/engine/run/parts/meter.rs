@@ -58,7 +58,9 @@ impl Meter {
             self.0.tokens = counts.iter().map(|counts| counts.total).sum::<f64>() as u64;
             self.0.usage = Some(usage);
         }
-        self.0.cost_usd = priced.or(json::amount(cost_usd)).or(self.0.cost_usd);
+        let cost_usd = priced.or(json::amount(cost_usd));
+        self.0.uncosted = cost_usd.is_none();
+        self.0.cost_usd = cost_usd.or(self.0.cost_usd);
         self.0.done = is_done;
     }
 
@@ -91,7 +93,7 @@ impl Meter {
             && finished_calls >= CALLS_WITHOUT_USAGE
         {
             "the budget cannot be checked until the agent reports its usage"
-        } else if budget.usd.is_some() && self.0.tokens > 0 && self.0.cost_usd.is_none() {
+        } else if budget.usd.is_some() && self.0.tokens > 0 && self.0.uncosted {
             "the budget in dollars cannot be checked yet: the agent has reported no cost, and PRICES \
              does not list every model that it uses"
         } else {

@@ -53,13 +53,19 @@ impl Repeats {
         })
     }
 
-    /// Whether every loop has a call under way that is no part of it, and whose result will end it.
-    pub fn is_moving_on(&self) -> bool {
+    /// Whether the agent may have left every loop: it has been active since the last repeat, or has
+    /// begun a different call. Its next result will tell.
+    pub fn is_moving_on(&self, active_at: Timestamp) -> bool {
         self.0.lanes.iter().all(|lane| {
             lane.cycle().is_none_or(|(cycle, _)| {
-                let open = self.0.open.iter().filter(|call| call.lane == lane.id);
-                open.filter_map(|call| call.hash)
-                    .any(|hash| cycle.iter().all(|(call, ..)| *call != short(hash)))
+                let begun = self
+                    .0
+                    .open
+                    .iter()
+                    .filter(|call| call.lane == lane.id && !call.overtaken);
+                let is_different = |hash| cycle.iter().all(|(call, ..)| *call != short(hash));
+                lane.repeated_at < Some(active_at)
+                    || begun.filter_map(|call| call.hash).any(is_different)
             })
         })
     }
@@ -106,6 +112,7 @@ impl Repeats {
             id,
             lane: event.subagent.map_or(0, hash_of),
             hash: None,
+            overtaken: false,
             at: time_of(event, now),
         });
     }
@@ -140,6 +147,9 @@ impl Repeats {
         let lane_id = call
             .as_ref()
             .map_or_else(|| event.subagent.map_or(0, hash_of), |call| call.lane);
+        for other in &mut self.0.open {
+            other.overtaken |= other.lane == lane_id;
+        }
         let lanes = &mut self.0.lanes;
         let known = lanes.iter().position(|lane| lane.id == lane_id);
         let mut lane = known
@@ -162,6 +172,7 @@ impl Repeats {
         let took = time_of(event, now).0.saturating_sub(at.0);
         let result = hash_of(&name).rotate_left(16) ^ hash_of(content);
         lane.add((short(hash), result, name), took);
+        lane.repeated_at = lane.cycle().map(|_| now);
         if lanes.len() >= MOST_LANES {
             lanes.remove(0);
         }

@@ -122,9 +122,20 @@ impl Watcher {
     }
 
     /// Notes whether the agent is in a loop that it should be told of. True if that is news.
-    pub fn note_loop(&mut self, is_looping: bool, is_moving_on: bool) -> bool {
-        self.is_loop_in_doubt = is_moving_on;
+    pub fn note_loop(&mut self, is_looping: bool) -> bool {
         !std::mem::replace(&mut self.stored.loop_noted, is_looping) && is_looping
+    }
+
+    /// Holds the loop's warning, or lets it go on. One that would have run out meanwhile does so now,
+    /// which is not to be taken for a late alarm.
+    pub fn doubt_loop(&mut self, is_in_doubt: bool, limits: Limits<'_>, now: Timestamp) {
+        if !std::mem::replace(&mut self.is_loop_in_doubt, is_in_doubt) || is_in_doubt {
+            return;
+        }
+        let mut rules = self.stored.rules.iter_mut();
+        if let Some(warning) = rules.find(|warning| warning.error.code == LOOP) {
+            warning.listening.since = warning.listening.since + now.since(warning.fails_at(limits));
+        }
     }
 
     /// Brings the warnings in line with `onStall`, and starts them afresh if the agent may not have
