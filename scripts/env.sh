@@ -31,8 +31,11 @@ cargo_tool() {
   if [[ ! -x $prefix/bin/$1 ]]; then
     say "Compiling $1 $3 (a minute or two, once)"
     # These tools do little work, so optimising them costs far more time than it ever saves.
-    # They share a build folder because they have many dependencies in common.
-    CARGO_PROFILE_DEV_DEBUG=false CARGO_INCREMENTAL=0 cargo install --debug --locked --root "$prefix" \
+    # Debug checks and unwinding are left out for the same reason: they are more code to compile.
+    # The tools share a build folder because they have many dependencies in common.
+    CARGO_PROFILE_DEV_DEBUG=false CARGO_PROFILE_DEV_DEBUG_ASSERTIONS=false CARGO_PROFILE_DEV_PANIC=abort \
+      CARGO_PROFILE_DEV_OVERFLOW_CHECKS=false CARGO_PROFILE_DEV_CODEGEN_UNITS=4 CARGO_INCREMENTAL=0 \
+      cargo install --debug --locked --root "$prefix" \
       --target-dir "$RUNWARDEN_CACHE/tools-build" --bin "$1" "$2@$3" >&2 || return 1
   fi
   PATH=$prefix/bin:$PATH
