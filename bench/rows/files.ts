@@ -72,7 +72,7 @@ export const unchangedFolder: Row = (session) =>
   withWorkers(["metered"], async ([worker]) => {
     if (!hasOption("--checkpoint")) return [];
     const count = session.size(50_000, 20);
-    const interval = session.size(2000, 1000);
+    const interval = session.size(2000, 200);
     const run = await worker.createRun();
     const saved = (checkpoints: number) =>
       until(async () => (await worker.meter()).uploadsFinished >= checkpoints, {
