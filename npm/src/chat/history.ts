@@ -29,8 +29,6 @@ export interface History {
   activeRunId: string | null;
 }
 
-type Listed = ThreadMessage & { isError?: boolean };
-
 export async function readHistory(thread: Thread, signal: AbortSignal): Promise<History> {
   const { byRun, activeRunId } = await readMessages(thread, signal);
   const summaries = await thread.runs({}, signal);
@@ -61,7 +59,7 @@ export async function readHistory(thread: Thread, signal: AbortSignal): Promise<
 }
 
 async function readMessages(thread: Thread, signal: AbortSignal) {
-  const messages: Listed[] = [];
+  const messages: ThreadMessage[] = [];
   for (let cursor: string | undefined; ; ) {
     const page = await thread.runwarden.threadMessages(thread.id, { cursor, signal });
     messages.push(...page.messages);
@@ -74,7 +72,7 @@ async function readMessages(thread: Thread, signal: AbortSignal) {
 }
 
 /** `isAbandoned` says that the run ended without completing. */
-function pairResults(messages: Listed[], isAbandoned: boolean): Said[] {
+function pairResults(messages: ThreadMessage[], isAbandoned: boolean): Said[] {
   const said: Said[] = [];
   const waiting = new Map<string | undefined, Call>();
   for (const { id, role, runId, content, ...message } of messages) {
