@@ -77,12 +77,18 @@ export function countdown(moment: Moment): Countdown | undefined {
 }
 
 /** The code of the named rule whose warning runs out first. */
-export function warnedRule({ watchdog: { rules, deadline } }: Run): string | undefined {
+export function warnedRule({ watchdog: { rules, deadline } }: RunRecord): string | undefined {
   return rules?.find((rule) => rule.deadline === deadline)?.code;
 }
 
 /** What the standing warning leads to. An agent that can be nudged may get away without a failure. */
-export function atDeadline({ watchdog, agent, onStall, nudges = 0, nudgesUsed = 0 }: Run): string {
+export function atDeadline({
+  watchdog,
+  agent,
+  onStall,
+  nudges = 0,
+  nudgesUsed = 0,
+}: RunRecord): string {
   const isSilent = watchdog.clock === "stall" || watchdog.clock === "tool";
   const canBeNudged = agent.state === "alive" && agent.can?.includes("interrupt");
   return isSilent && canBeNudged && onStall === "stop" && nudgesUsed < nudges

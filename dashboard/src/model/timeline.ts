@@ -28,7 +28,7 @@ export function future(moment: Moment): Future {
 }
 
 /** When the standing warning was given. A rule without a deadline may have warned since. */
-export function warnedSince(run: Run, log: Log): number | undefined {
+export function warnedSince(run: RunRecord, log: Log): number | undefined {
   if (!run.watchdog.warned) return undefined;
   const rule = run.watchdog.clock === "custom" ? warnedRule(run) : undefined;
   const isStanding = ({ clock, code }: Mark): boolean =>
