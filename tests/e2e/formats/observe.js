@@ -7,9 +7,16 @@ export const asClaimant = (run, headers) => ({
   headers: { "runwarden-instance": "recorded", ...headers },
 });
 
+async function asViewer(worker, { path }) {
+  const { viewerToken } = await worker.get(`${path}/viewer-token`);
+  return check(worker.request("GET", path, { token: viewerToken }));
+}
+
 /** All that the API shows of some runs, with long texts replaced by their hashes. */
 export async function observe(worker, runs) {
   const seen = { listed: (await worker.get("/runs")).runs, runs: [] };
+  seen.owned = (await worker.get("/runs?owner=é")).runs;
+  seen.thread = await worker.get("/threads/stored/messages");
   for (const run of runs) {
     // First, so that the record shows this contact every time.
     const body = { jsonrpc: "2.0", id: 1, method: "tools/list" };
@@ -18,6 +25,7 @@ export async function observe(worker, runs) {
     seen.runs.push({
       bridge: await check(worker.request("POST", path, { token: run.bridgeToken, body })),
       ...(await check(worker.request("GET", `/_agent/${run.runId}`, { token: run.agentToken }))),
+      viewersTitle: (await asViewer(worker, run)).title ?? null,
       events: await run.events({ late: true }),
       calls: await run.calls(),
       conversation: await worker.get(`/runs/${run.runId}/messages`),

@@ -16,6 +16,7 @@ const create = (key) =>
       threadId: "stored",
       messages: [{ role: "user", content: "é".repeat(1_000_000) }],
       metadata: { key },
+      owner: key === "queued" ? undefined : "é",
       timeouts: forever,
       tools: [{ name: "ask" }, { name: "gate", approval: true }],
     },
