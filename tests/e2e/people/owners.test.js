@@ -17,7 +17,10 @@ test("run names a run's owner and title, and ls and show find them", async (t) =
   await until(async () => (await rows("--owner", "a & b")).length);
   const [row, ...others] = await rows("--owner", "a & b");
   assert.deepEqual(others, []);
-  assert.match(row, / Fix.it$/);
-  assert.match((await cli("show", row.split(" ")[0])).stdout, /^title +Fix.it\nowner +a & b$/m);
+  assert.match(row, / Fix␛\[2J it$/);
+  assert.match(
+    (await cli("show", row.split(" ")[0])).stdout,
+    /^title +Fix␛\[2J it\nowner +a & b$/m,
+  );
   assert.notEqual((await cli("ls", "--owner", "")).code, 0);
 });
