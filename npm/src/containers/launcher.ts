@@ -10,9 +10,7 @@ export class Launcher extends WorkerEntrypoint<{ SANDBOX: DurableObjectNamespace
   override async fetch(request: Request): Promise<Response> {
     // The bytes are passed on as they came, because parsing would round large numbers.
     const body = await request.arrayBuffer();
-    const { threadId, agentUrl }: Launch = JSON.parse(new TextDecoder().decode(body));
-    // The launch's own `runId` may be one that an AG-UI client chose, which the API does not know.
-    const runId = agentUrl.slice(agentUrl.lastIndexOf("/") + 1);
+    const { threadId, runId }: Launch = JSON.parse(new TextDecoder().decode(body));
     const { text, ...reply } = await this.env.SANDBOX.getByName(threadId).launch(runId, body);
     return new Response(text, reply);
   }

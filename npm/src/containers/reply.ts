@@ -15,7 +15,7 @@ export async function launchReply(response: Response): Promise<LaunchReply> {
   if (FULL.test(text)) {
     return {
       status: 503,
-      headers: { "retry-after": "5" },
+      headers: {},
       text: "No container is free: max_instances or the Cloudflare account's limit is reached, or a first deploy is not ready yet.",
     };
   }

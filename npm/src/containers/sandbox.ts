@@ -14,6 +14,8 @@ export interface SandboxEnv {
 const RUN_PREFIX = "runwarden:run:";
 const SECRET_KEY = "runwarden:secret";
 
+const ALARM_DELAY_MS = 100;
+
 /** The container is not kept for a run about which the coordinator has not answered for so long. */
 const GIVE_UP_MS = 24 * 60 * 60 * 1000;
 
@@ -49,15 +51,25 @@ export class Sandbox<Env extends SandboxEnv = SandboxEnv> extends Container<Env>
       return await launchReply(await this.containerFetch(signedLaunch(secret, runId, body)));
     } finally {
       this.#launchesInFlight--;
-      await this.#rearm();
+      // The `Container` class deletes its alarm if that fires just before the container starts.
+      await this.scheduleNextAlarm(ALARM_DELAY_MS);
     }
+  }
+
+  /**
+   * The `Container` class sets its next alarm for the present millisecond. workerd ignores that if
+   * the running alarm has the same time, and the checks would then end for good.
+   */
+  override async alarm(info?: AlarmInvocationInfo): Promise<void> {
+    await super.alarm(info);
+    if (this.ctx.container?.running) await this.scheduleNextAlarm(ALARM_DELAY_MS);
   }
 
   /** The `Container` class calls this after each `sleepAfter` without a request to the container. */
   override async onActivityExpired(): Promise<void> {
     for (const [key, knownAt] of this.#runs()) await this.#check(key, knownAt);
     // A launch may have come during the checks, so the runs are read again.
-    if (this.#runs().size > 0 || this.#launchesInFlight > 0) return this.#rearm();
+    if (this.#runs().size > 0 || this.#launchesInFlight > 0) return;
     // Nothing is left to hand in, and a process that ignores SIGTERM would be billed for ever.
     const destroyed = this.destroy();
     this.#stopping = destroyed.catch(() => {});
@@ -74,15 +86,6 @@ export class Sandbox<Env extends SandboxEnv = SandboxEnv> extends Container<Env>
       // The next check is the retry.
       retries: 0,
     });
-  }
-
-  /**
-   * The `Container` class can lose the alarm that drives the checks. It deletes an alarm that
-   * fires just before the container starts. Before `onActivityExpired` it sets the next one for
-   * the present millisecond, which workerd ignores if the running alarm has the same time.
-   */
-  #rearm(): Promise<void> {
-    return this.scheduleNextAlarm(100);
   }
 
   #runs(): Map<string, number> {

@@ -162,6 +162,16 @@ describe("a thread's container", { concurrency: true }, () => {
     await chat.stopped();
   });
 
+  test("stops although the class's own alarms are lost", async () => {
+    const chat = thread("lost-alarms");
+    const run = await chat.run(gate("agent"));
+    await chat.reached("agent");
+    await chat.staysUp();
+    chat.open("agent");
+    await completed(run);
+    await chat.stopped();
+  });
+
   test("stays up for a run whose id an AG-UI client chose", async () => {
     const chat = thread("ag-ui", { setup: "true" });
     const body = { threadId: "ag-ui", runId: "mine", messages: chat.messages(gate("agent")) };

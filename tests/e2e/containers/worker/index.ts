@@ -17,6 +17,7 @@ export class AgentSandbox extends Example {
   constructor(ctx: Arguments[0], env: Arguments[1] & { HOST: Fetcher }) {
     const container = new StandIn(ctx, env.HOST);
     Object.defineProperty(ctx, "container", { value: container, configurable: true });
+    if (ctx.id.name === "lost-alarms") loseImmediateAlarms(ctx.storage);
     // The host sees each of the coordinator's answers, so that a test can count, delay or lose it.
     const fetch = async (url: string, init: RequestInit) => {
       const answer = await env.RUNWARDEN.fetch(url, init);
@@ -26,4 +27,12 @@ export class AgentSandbox extends Example {
     };
     super(ctx, { ...env, RUNWARDEN: { fetch } as Fetcher });
   }
+}
+
+/** workerd does this only now and then: when the running alarm is of the same millisecond. */
+function loseImmediateAlarms(storage: DurableObjectStorage): void {
+  const setAlarm = storage.setAlarm.bind(storage);
+  storage.setAlarm = async (time) => {
+    if (Number(time) > Date.now()) await setAlarm(time);
+  };
 }
