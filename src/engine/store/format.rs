@@ -112,6 +112,7 @@ pub(crate) struct StoredState {
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct StoredMeter {
     pub usage: Option<Json>,
     pub tokens: u64,
@@ -127,6 +128,7 @@ pub(crate) struct StoredMeter {
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct StoredCollect {
     /// The wait for the agent's files, until it is given up.
     pub wait: Option<Listening>,
