@@ -1,4 +1,4 @@
-//! The files in which this program keeps its own state.
+//! Plain ways to open, read and store files, above all those of this program's own state.
 
 use std::{
     fs::{DirBuilder, File, OpenOptions, TryLockError},
@@ -9,6 +9,7 @@ use std::{
 
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use sha2::{Digest, Sha256};
 
 /// The version of every stored format. A later release must go on reading this one.
 const VERSION: u32 = 1;
@@ -34,6 +35,22 @@ pub fn append(path: &Path) -> io::Result<File> {
         .create(true)
         .mode(0o600)
         .open(path)
+}
+
+/// Opens a file for reading, or returns `None` if it is no plain file. A link is an error, and a pipe
+/// is not waited for.
+pub fn open_plain(path: &Path) -> io::Result<Option<File>> {
+    let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+    let file = File::options().read(true).custom_flags(flags).open(path)?;
+    Ok(file.metadata()?.is_file().then_some(file))
+}
+
+/// The hash of a file's bytes, in lower-case hex.
+pub fn sha256(file: File) -> io::Result<String> {
+    let mut hasher = Sha256::new();
+    let mut reader = io::BufReader::with_capacity(1 << 20, file);
+    io::copy(&mut reader, &mut hasher)?;
+    Ok(format!("{:x}", hasher.finalize()))
 }
 
 /// Takes a lock that lasts as long as the file stays open in any process. Returns `None` if another

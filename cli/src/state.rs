@@ -8,6 +8,10 @@ pub const LOGS: &str = "logs";
 pub const KEPT: &str = "kept";
 /// The notes on each thread's checkpoints.
 pub const CHECKPOINTS: &str = "checkpoints";
+/// The diff's baselines, for retries.
+pub const BASELINES: &str = "baselines";
+/// What stale working folders held before a checkpoint was restored into them.
+pub const STALE: &str = "stale";
 /// Under `serve`, each thread's working folder.
 pub const THREADS: &str = "threads";
 /// Under `serve`, the locks that live supervisors hold.

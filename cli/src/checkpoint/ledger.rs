@@ -16,6 +16,8 @@ use crate::{files, names, state::CHECKPOINTS};
 const POSITION: &str = "position.json";
 const SAVED: &str = "saved.json";
 const CONVERSATION: &str = "conversation.json";
+const EXPORT: &str = "export";
+const EXPORT_NOTE: &str = "export-note.json";
 /// How many runs a position names. Only runs that overlap need more than the last.
 const RUNS: usize = 100;
 const LOCK_INTERVAL: Duration = Duration::from_millis(50);
@@ -135,9 +137,29 @@ impl Ledger {
         files::save(&self.scratch()?.join(CONVERSATION), remembered)
     }
 
+    /// Keeps an export of a conversation in place of the last. It is only a fallback, so a failure
+    /// is not reported. The note goes first and comes last, so that it never describes another file.
+    pub fn keep_export(&self, remembered: &Remembered, file: &Path) {
+        let [note, export] = [EXPORT_NOTE, EXPORT].map(|name| self.folder.join(name));
+        let _ = fs::remove_file(&note);
+        let _ = fs::remove_file(&export);
+        if fs::hard_link(file, export).is_ok() {
+            let _ = files::save(&note, remembered);
+        }
+    }
+
+    /// Gives the kept export another name, and says what it holds.
+    pub fn link_export(&self, name: &Path) -> Option<Remembered> {
+        let remembered = files::load(&self.folder.join(EXPORT_NOTE)).ok()?;
+        fs::hard_link(self.folder.join(EXPORT), name).ok()?;
+        Some(remembered)
+    }
+
     /// The folder is about to change, so nothing that is known of it holds any longer.
     pub fn clear(&self) -> anyhow::Result<()> {
-        for path in [POSITION, SAVED, CONVERSATION].map(|name| self.folder.join(name)) {
+        for path in
+            [POSITION, SAVED, CONVERSATION, EXPORT_NOTE, EXPORT].map(|name| self.folder.join(name))
+        {
             if path.exists() {
                 fs::remove_file(&path)
                     .with_context(|| format!("cannot remove {}", path.display()))?;

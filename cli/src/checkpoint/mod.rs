@@ -10,7 +10,6 @@ mod briefing;
 mod capture;
 mod conversation;
 mod decision;
-mod homes;
 mod ledger;
 mod manifest;
 mod moves;
@@ -30,7 +29,6 @@ use std::{
 };
 
 pub use briefing::Briefing;
-use homes::Homes;
 use ledger::Ledger;
 use manifest::Remembered;
 use places::Places;
@@ -40,6 +38,7 @@ pub use warning::Warning;
 
 use crate::{
     agents::{Agent, Conversation},
+    homes::Homes,
     link::Endpoint,
     process::Tree,
     sync::lock,
@@ -72,6 +71,8 @@ pub struct Opened {
     /// The conversation to continue.
     pub resume: Option<Conversation>,
     pub is_restored: bool,
+    /// Whether the run is a retry, in a folder that holds work of a run that was lost.
+    pub has_lost_work: bool,
     /// Present if the run is a retry.
     pub briefing: Option<Briefing>,
     pub warnings: Vec<Warning>,

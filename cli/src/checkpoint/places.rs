@@ -5,16 +5,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::homes::Homes;
-use crate::state::{CHECKPOINTS, KEPT, LOGS, SPOOLS};
+use crate::{
+    homes::Homes,
+    private::{self, resolve},
+};
 
 /// Where a checkpoint is unpacked. It is inside the working folder, which may be a mount point, so
 /// that its files can be renamed into place.
 pub const STAGING: &str = ".runwarden-restore";
-/// Where the contents of stale folders go, inside the state folder.
-pub const STALE: &str = "stale";
-/// What the supervisor keeps in its state folder, for the case that this is the working folder.
-const STATE_CONTENTS: [&str; 6] = [SPOOLS, LOGS, KEPT, "baselines", CHECKPOINTS, STALE];
 
 #[derive(Clone)]
 pub struct Places {
@@ -36,14 +34,8 @@ impl Places {
     ) -> Self {
         let folder = resolve(folder);
         let state = resolve(state);
-        let mut foreign = vec![
-            folder.join(STAGING),
-            folder.join("lost+found"),
-            state.clone(),
-        ];
-        foreign.extend(STATE_CONTENTS.map(|name| state.join(name)));
-        foreign.extend(homes.private_paths().iter().map(|path| resolve(path)));
-        foreign.retain(|path| path.starts_with(&folder));
+        let mut foreign = private::paths_below(&folder, &state, &homes);
+        foreign.extend([folder.join(STAGING), folder.join("lost+found")]);
         Self {
             folder,
             state,
@@ -79,15 +71,4 @@ impl Places {
         }
         Ok(true)
     }
-}
-
-/// The absolute path without links, as far as it exists yet.
-fn resolve(path: &Path) -> PathBuf {
-    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-    let resolved = path.ancestors().find_map(|existing| {
-        let mut resolved = existing.canonicalize().ok()?;
-        resolved.extend(path.strip_prefix(existing).ok()?);
-        Some(resolved)
-    });
-    resolved.unwrap_or(path)
 }

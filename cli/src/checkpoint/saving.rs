@@ -38,12 +38,20 @@ pub(super) async fn save(run: &Arc<Run>, moment: Moment) -> Vec<Warning> {
             // The run is ending, and the last save follows.
             Err(error) if moment == Moment::Interval && error.is::<Killed>() => return warnings,
             Err(error) => {
+                let earlier = conversation::gather_earlier(&run.ledger, known).await;
                 // An agent that has not yet read its first message may have written nothing.
                 if known.holds.is_some() {
-                    let what = "the checkpoint lacks the agent's conversation";
+                    let what = match earlier {
+                        Some(_) => {
+                            "the checkpoint has the agent's conversation only as it was earlier"
+                        }
+                        None => "the checkpoint lacks the agent's conversation",
+                    };
                     warnings.push(Warning::caused(warning::NO_CONVERSATION, what, &error));
                 }
-                remembered = None;
+                let (held, found) = earlier.unzip();
+                remembered = held;
+                gathered = found.unwrap_or_default();
             }
         }
     }

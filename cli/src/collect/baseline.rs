@@ -11,10 +11,8 @@ use std::{
 };
 
 use super::git::Git;
-use crate::{files, names, transfer::off_loop};
+use crate::{files, names, state::BASELINES, transfer::off_loop};
 
-/// The folder of baselines, inside the state folder.
-pub const BASELINES: &str = "baselines";
 const REFERENCE: &str = "refs/baseline";
 /// A baseline whose retry never came to this machine is deleted at this age.
 const ABANDONED: Duration = Duration::from_secs(30 * 24 * 3600);

@@ -136,8 +136,9 @@ impl Scratch {
     async fn update_index(&self, warnings: &Warnings) -> anyhow::Result<()> {
         // A git that was killed leaves its lock.
         let _ = fs::remove_file(self.folder.join("index.lock"));
-        let root = &self.workspace.root;
-        let mut paths = listing::paths(root, self.prefix.is_some(), &self.folder, warnings).await?;
+        let is_subfolder = self.prefix.is_some();
+        let mut paths =
+            listing::paths(&self.workspace, is_subfolder, &self.folder, warnings).await?;
         // A file of the baseline stays covered, even if the agent has had git ignore it since.
         let known = self.git.run(&["ls-files", "-z"]).await?;
         let is_first = known.is_empty();

@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeSet,
-    ffi::OsStr,
+    ffi::{OsStr, OsString},
     io::{self, ErrorKind},
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
@@ -25,23 +25,24 @@ const LIST: [&str; 5] = [
     "--exclude-standard",
 ];
 
-/// Asks git for the paths in `root`. Git stops at a submodule or any other repository inside the
-/// folder, so each of those is asked in turn.
+/// Asks git for the paths in the working folder. Git stops at a submodule or any other repository
+/// inside it, so each of those is asked in turn.
 ///
-/// `is_subfolder` says that `root` is part of a repository above it. `scratch` is a repository that
-/// stands in where a folder has none, or one that git cannot read.
+/// `is_subfolder` says that the folder is part of a repository above it. `scratch` is a repository
+/// that stands in where a folder has none, or one that git cannot read.
 pub async fn paths(
-    root: &Path,
+    workspace: &Workspace,
     is_subfolder: bool,
     scratch: &Path,
     warnings: &Warnings,
 ) -> anyhow::Result<BTreeSet<PathBuf>> {
+    let root = &workspace.root;
     let mut paths = BTreeSet::new();
     let mut folders = vec![PathBuf::new()];
     while let Some(inside) = folders.pop() {
         let folder = root.join(&inside);
         let has_repository = is_subfolder || folder.join(".git").exists();
-        let listed = list(&folder, has_repository, scratch).await?;
+        let listed = list(workspace, &folder, has_repository, scratch).await?;
         for line in listed.stderr.lines() {
             warnings.add(Code::DiffIncomplete, format!("git says: {line}"));
         }
@@ -63,16 +64,30 @@ pub async fn paths(
     Ok(paths)
 }
 
-async fn list(folder: &Path, has_repository: bool, scratch: &Path) -> anyhow::Result<Output> {
+async fn list(
+    workspace: &Workspace,
+    folder: &Path,
+    has_repository: bool,
+    scratch: &Path,
+) -> anyhow::Result<Output> {
+    let mut args = Vec::new();
+    // As in git and in checkpoints, the global list counts only in a repository.
+    let global_ignore = workspace.global_ignore.as_ref();
+    if let Some(file) = global_ignore.filter(|file| has_repository && file.is_file()) {
+        let mut setting = OsString::from("core.excludesFile=");
+        setting.push(file);
+        args.extend(["-c".into(), setting]);
+    }
+    args.extend(LIST.map(OsString::from));
     let git = Git::in_repository(folder);
-    if has_repository && let Ok(listed) = git.run_with(&LIST, None, None).await {
+    if has_repository && let Ok(listed) = git.run_with(&args, None, None).await {
         return Ok(listed);
     }
     let git = git
         .with("GIT_DIR", scratch)
         .with("GIT_WORK_TREE", folder)
         .with("GIT_INDEX_FILE", scratch.join("no-index"));
-    git.run_with(&LIST, None, None).await
+    git.run_with(&args, None, None).await
 }
 
 /// Reads paths that each end with a NUL.

@@ -36,6 +36,7 @@ use warnings::{Code, Warnings};
 use workspace::Workspace;
 
 use crate::{
+    homes::Homes,
     sync::lock,
     transfer::{Failure, Remote, off_loop},
 };
@@ -52,6 +53,10 @@ pub struct Settings {
     pub folder: PathBuf,
     /// The state folder, which is never collected.
     pub state: PathBuf,
+    /// The agent CLIs' homes, which are never collected either.
+    pub homes: Homes,
+    /// The file that lists what git ignores in all of the user's repositories.
+    pub global_ignore: Option<PathBuf>,
     /// The spool's folder.
     pub spool: PathBuf,
     pub patterns: Vec<Pattern>,
@@ -81,7 +86,7 @@ pub struct Collector {
 impl Collector {
     pub fn new(settings: Settings) -> Self {
         Self {
-            workspace: Workspace::new(&settings.folder, &settings.state),
+            workspace: Workspace::new(&settings),
             outbox: Outbox::new(&settings.spool),
             settings,
             warnings: Warnings::default(),
@@ -90,6 +95,17 @@ impl Collector {
             diffed: OnceCell::new(),
             remote: OnceLock::new(),
             failure: Mutex::default(),
+        }
+    }
+
+    /// Says, before [`begin`](Self::begin), that the folder holds the work of a run that was lost.
+    /// That run has left no baseline if it got its retries only after its claim.
+    pub fn expect_baseline(&self) {
+        let file = baseline::baseline_file(&self.settings.state, &self.settings.first_run_id);
+        if self.settings.diff && !file.exists() {
+            let message =
+                "the diff will lack any work of the run that was lost, which left no baseline";
+            self.warnings.add(Code::DiffIncomplete, message.to_owned());
         }
     }
 
@@ -118,6 +134,8 @@ impl Collector {
     /// Keeps what was not uploaded, and deletes what is no longer needed. It returns the warnings
     /// since [`begin`](Self::begin).
     pub async fn close(&self, access: Access, may_be_retried: bool) -> Vec<Warning> {
+        // A signal may drop this future at any await, and the files must still be sendable then.
+        self.outbox.set_access(access);
         let failure = lock(&self.failure).take();
         if let Some(failure) = &failure
             && matches!(
@@ -139,7 +157,7 @@ impl Collector {
         if self.outbox.is_empty() {
             self.outbox.remove().await;
         } else {
-            self.keep(access, failure).await;
+            self.keep(failure).await;
         }
         self.warnings.take()
     }
@@ -202,14 +220,14 @@ impl Collector {
         self.warnings.add(Code::DiffFailed, message);
     }
 
-    async fn keep(&self, access: Access, failure: Option<Failure>) {
+    async fn keep(&self, failure: Option<Failure>) {
         let trouble = self.remote.get().and_then(Remote::trouble);
         let why = match (failure, trouble) {
             (Some(failure), _) => failure.to_string(),
             (None, Some(trouble)) => format!("collecting was cut short ({trouble})"),
             (None, None) => "collecting was cut short".to_owned(),
         };
-        let remedy = match self.outbox.keep(access, &self.warnings).await {
+        let remedy = match self.outbox.keep(&self.warnings).await {
             Ok(()) => format!(
                 "to upload later, run: {}",
                 send_command(&self.settings.spool)

@@ -187,10 +187,17 @@ impl Outbox {
         Ok(copy)
     }
 
-    /// Stores all that `runwarden send` needs. The files are copied, since the thread's next run
-    /// may change them.
-    pub(super) async fn keep(&self, access: Access, warnings: &Warnings) -> anyhow::Result<()> {
+    /// Lets `runwarden send` upload the files that are listed, now or later.
+    pub(super) fn set_access(&self, access: Access) {
         lock(&self.manifest).access = Some(access);
+        if !self.is_empty() {
+            // `keep` stores the list again, and reports a failure.
+            let _ = self.save();
+        }
+    }
+
+    /// Copies the files into the outbox, since the thread's next run may change them.
+    pub(super) async fn keep(&self, warnings: &Warnings) -> anyhow::Result<()> {
         // The copies may fill the disk or be cut short, so the list is stored before them too.
         self.save()?;
         let parcels = lock(&self.manifest).files.clone();

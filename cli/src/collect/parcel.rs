@@ -2,9 +2,8 @@
 
 use std::{
     ffi::OsString,
-    fs::{File, Metadata, OpenOptions},
+    fs::{File, Metadata},
     io::{self, Read},
-    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
 };
 
@@ -13,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
 use crate::{
-    names,
+    files, names,
     transfer::{Failure, Stamp},
 };
 
@@ -105,13 +104,6 @@ impl Original {
         if path.canonicalize()? != path {
             return Err(replaced());
         }
-        let file = OpenOptions::new()
-            .read(true)
-            .custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK)
-            .open(path)?;
-        if !file.metadata()?.is_file() {
-            return Err(replaced());
-        }
-        Ok(file)
+        files::open_plain(path)?.ok_or_else(replaced)
     }
 }

@@ -2,40 +2,32 @@
 
 use std::path::{Path, PathBuf};
 
-use super::baseline::BASELINES;
-use crate::state::{CHECKPOINTS, KEPT, LOGS, SPOOLS};
-
-/// What a supervisor writes in its state folder.
-const OWN_FOLDERS: [&str; 5] = [SPOOLS, BASELINES, LOGS, KEPT, CHECKPOINTS];
+use super::Settings;
+use crate::private;
 
 #[derive(Clone)]
 pub struct Workspace {
     /// The working folder, by a path without links.
     pub root: PathBuf,
-    /// Folders inside it that hold this program's state, and so its tokens.
-    own: Vec<PathBuf>,
+    /// The user's own list of what git ignores in every repository.
+    pub global_ignore: Option<PathBuf>,
+    private: Vec<PathBuf>,
 }
 
 impl Workspace {
-    pub fn new(folder: &Path, state: &Path) -> Self {
-        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        let root = real(folder);
-        let state = real(state);
-        let own = if state == root {
-            OWN_FOLDERS.map(|name| state.join(name)).into()
-        } else if state.starts_with(&root) {
-            vec![state]
-        } else {
-            Vec::new()
-        };
-        Self { root, own }
+    pub fn new(settings: &Settings) -> Self {
+        let root = private::resolve(&settings.folder);
+        Self {
+            private: private::paths_below(&root, &settings.state, &settings.homes),
+            global_ignore: settings.global_ignore.clone(),
+            root,
+        }
     }
 
-    /// Whether a path without links is in the working folder, but neither in a `.git` nor in this
-    /// program's state.
+    /// Whether a path without links is in the working folder, but neither in a `.git` nor private.
     pub fn holds(&self, path: &Path) -> bool {
         let inside = path.strip_prefix(&self.root);
         inside.is_ok_and(|inside| !inside.iter().any(|segment| segment == ".git"))
-            && !self.own.iter().any(|own| path.starts_with(own))
+            && !self.private.iter().any(|private| path.starts_with(private))
     }
 }

@@ -15,6 +15,7 @@ use tokio::time::sleep;
 use crate::{
     arguments,
     client::{self, Backoff, Client},
+    files,
     people::{
         Outages, Target,
         output::{Reply, json_line, print},
@@ -176,7 +177,7 @@ impl Pull<'_> {
     async fn file(&self, artifact: &Artifact) -> Result<Pulled, Failure> {
         let place = self.folder.place(&artifact.name)?;
         if let Some(file) = place.existing(artifact.size)?
-            && off_loop(move || folder::sha256(file)).await? == artifact.sha256
+            && off_loop(move || files::sha256(file)).await? == artifact.sha256
         {
             self.bar.dec_length(artifact.size);
             return Ok(Pulled::AlreadyThere);

@@ -145,6 +145,11 @@ impl Journal {
     /// Adds a warning to the log. Before the log's first event and after its last, and whenever
     /// there is no screen to show it, the warning goes to stderr.
     pub fn warn(&self, code: &str, message: &str) {
+        // A warning may quote the end of some output, which may start in the middle of a secret.
+        let message = &match &*lock(&self.masker) {
+            Some(events) => events.masker().error(message),
+            None => message.to_owned(),
+        };
         let is_open = self.has_events() && !self.is_sealed();
         if is_open {
             self.write(events::warning(code, message));

@@ -1,6 +1,6 @@
 //! The run's files: its checkpoints and its artifacts. The machine decides when each step is taken.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{cell::Cell, path::PathBuf, sync::Arc};
 
 use super::{
     claim::Claim,
@@ -11,6 +11,7 @@ use crate::{
     agents::Conversation,
     checkpoint::{self, Checkpoints, Moment, Opened, Progress},
     collect::{self, Collector},
+    homes::Homes,
     link::Journal,
     process::Tree,
     transfer::Remote,
@@ -20,6 +21,7 @@ pub struct Workspace {
     checkpoints: Checkpoints,
     collector: Collector,
     has_artifacts: bool,
+    has_lost_work: Cell<bool>,
     remote: Remote,
     access: collect::Access,
     journal: Arc<Journal>,
@@ -37,6 +39,8 @@ impl Workspace {
             collector: Collector::new(collect::Settings {
                 folder: folder.clone(),
                 state: job.state.clone(),
+                homes: Homes::from_environment(),
+                global_ignore: ignore::gitignore::gitconfig_excludes_path(),
                 spool: claim.journal().spool().folder().to_owned(),
                 patterns: config.artifacts.clone(),
                 diff: config.diff,
@@ -44,6 +48,7 @@ impl Workspace {
                 has_retries: record.retries > 0,
             }),
             has_artifacts: is_stored && (config.diff || !config.artifacts.is_empty()),
+            has_lost_work: Cell::new(false),
             remote: Remote::new(
                 endpoint.client.clone(),
                 Some(endpoint.instance.clone()),
@@ -73,7 +78,9 @@ impl Workspace {
     }
 
     pub async fn open(&self, recalled: Option<Conversation>) -> Opened {
-        self.checkpoints.open(recalled).await
+        let opened = self.checkpoints.open(recalled).await;
+        self.has_lost_work.set(opened.has_lost_work);
+        opened
     }
 
     pub fn note(&self, progress: Progress) {
@@ -89,6 +96,9 @@ impl Workspace {
     }
 
     pub async fn take_baseline(&self) {
+        if self.has_lost_work.get() {
+            self.collector.expect_baseline();
+        }
         self.warn(self.collector.begin().await);
     }
 

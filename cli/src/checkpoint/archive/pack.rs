@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File},
     io::{self, BufWriter, Read, Seek, Write},
-    os::unix::{ffi::OsStrExt, fs::OpenOptionsExt},
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
 
@@ -12,9 +12,12 @@ use tar::{Builder, EntryType, Header};
 use tokio_util::sync::CancellationToken;
 
 use super::{FOLDER, MANIFEST, PERMISSIONS};
-use crate::checkpoint::{
-    manifest::Manifest,
-    scan::{Item, Role, Scan, Stamp},
+use crate::{
+    checkpoint::{
+        manifest::Manifest,
+        scan::{Item, Role, Scan, Stamp},
+    },
+    files,
 };
 
 /// A file up to this size is read into memory, so that it can be read again if it has changed.
@@ -192,12 +195,7 @@ impl<W: Write> Packer<W> {
 
 /// Opens a plain file. What has meanwhile become a link or a pipe is neither followed nor waited for.
 fn open(path: &Path) -> io::Result<File> {
-    let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
-    let file = File::options().read(true).custom_flags(flags).open(path)?;
-    if file.metadata()?.is_file() {
-        return Ok(file);
-    }
-    Err(io::Error::from_raw_os_error(libc::ENOENT))
+    files::open_plain(path)?.ok_or_else(|| io::Error::from_raw_os_error(libc::ENOENT))
 }
 
 /// The file's bytes, and whether it stayed as it was while they were read.

@@ -51,6 +51,8 @@ pub struct Unpacked {
 struct Unpacker<'a> {
     root: &'a Path,
     folders: HashSet<PathBuf>,
+    /// The names of the files and links.
+    files: HashSet<PathBuf>,
     locked: Vec<(PathBuf, u32)>,
     buffer: Vec<u8>,
     token: &'a CancellationToken,
@@ -70,6 +72,7 @@ pub fn unpack(
     let mut unpacker = Unpacker {
         root,
         folders: HashSet::from([PathBuf::new()]),
+        files: HashSet::new(),
         locked: Vec::new(),
         buffer: vec![0; BUFFER_BYTES],
         token,
@@ -122,6 +125,11 @@ impl Unpacker<'_> {
         let path = self.root.join(&name);
         let unwritten = |error| unwritten(&name, error);
         self.make_folder(name.parent().unwrap_or(&name))?;
+        if header.entry_type() != EntryType::Directory
+            && (self.folders.contains(&name) || !self.files.insert(name.clone()))
+        {
+            return Err(repeated(&name));
+        }
         match header.entry_type() {
             EntryType::Directory => {
                 self.make_folder(&name)?;
@@ -170,6 +178,9 @@ impl Unpacker<'_> {
         let is_missing = |folder: &&Path| !self.folders.contains(*folder);
         let missing: Vec<_> = name.ancestors().take_while(is_missing).collect();
         for folder in missing.into_iter().rev() {
+            if self.files.contains(folder) {
+                return Err(repeated(folder));
+            }
             fs::create_dir(self.root.join(folder)).map_err(|error| unwritten(folder, error))?;
             self.folders.insert(folder.to_owned());
         }
@@ -181,10 +192,13 @@ fn damaged(why: impl Display) -> Failure {
     Failure::Damaged(why.to_string())
 }
 
+fn repeated(name: &Path) -> Failure {
+    let shown = name.strip_prefix(FOLDER).unwrap_or(name);
+    damaged(format_args!("{shown:?} is in it twice"))
+}
+
+/// Even a name that is taken is no damage: this file system may not tell `a` from `A`.
 fn unwritten(name: &Path, error: io::Error) -> Failure {
     let shown = name.strip_prefix(FOLDER).unwrap_or(name);
-    if error.kind() == io::ErrorKind::AlreadyExists {
-        return damaged(format_args!("{shown:?} is in it twice"));
-    }
     Failure::Passing(anyhow::Error::new(error).context(format!("cannot write {shown:?}")))
 }

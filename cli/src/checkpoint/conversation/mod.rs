@@ -6,7 +6,10 @@
 mod opencode;
 pub mod transcripts;
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, ensure};
 pub use opencode::Killed;
@@ -14,7 +17,8 @@ use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 use transcripts::{Cli, Transcript};
 
-use super::{Run, blocking, manifest::Remembered, scan::Stamp};
+use super::{Run, blocking, ledger::Ledger, manifest::Remembered, scan::Stamp};
+use crate::files;
 
 enum Keeper {
     Transcripts(Cli),
@@ -80,15 +84,41 @@ pub(super) async fn gather(run: &Run, remembered: &Remembered) -> anyhow::Result
             let folder = tempfile::tempdir_in(run.ledger.scratch()?)?;
             let file = folder.path().join(opencode::EXPORT);
             opencode::export(&run.tree, &run.places.folder, &id, &file).await?;
-            digest.update(blocking::run(move |_| transcripts::digest(&file)).await?);
-            gathered.shelf = folder.path().to_owned();
-            gathered.names.push(opencode::EXPORT.into());
-            gathered._export = Some(folder);
+            run.ledger.keep_export(remembered, &file);
+            return exported(remembered, folder).await;
         }
         Keeper::Unknown => {}
     }
     gathered.seed = digest.finalize().to_vec();
     Ok(gathered)
+}
+
+/// The conversation as it was at its last export, for when a new one fails. Otherwise two such
+/// failures would push out both of the checkpoints that hold it.
+pub(super) async fn gather_earlier(
+    ledger: &Ledger,
+    latest: &Remembered,
+) -> Option<(Remembered, Gathered)> {
+    let folder = tempfile::tempdir_in(ledger.scratch().ok()?).ok()?;
+    let earlier = ledger.link_export(&folder.path().join(opencode::EXPORT))?;
+    if !earlier.is(&latest.agent, &latest.conversation) {
+        return None;
+    }
+    let gathered = exported(&earlier, folder).await.ok()?;
+    Some((earlier, gathered))
+}
+
+/// `folder` holds an export of OpenCode's.
+async fn exported(remembered: &Remembered, folder: TempDir) -> anyhow::Result<Gathered> {
+    let file = File::open(folder.path().join(opencode::EXPORT))?;
+    let mut digest = Sha256::new_with_prefix(serde_json::to_vec(remembered)?);
+    digest.update(blocking::run(move |_| files::sha256(file)).await?);
+    Ok(Gathered {
+        shelf: folder.path().to_owned(),
+        names: vec![opencode::EXPORT.into()],
+        seed: digest.finalize().to_vec(),
+        _export: Some(folder),
+    })
 }
 
 /// `source` holds the conversation's part of a checkpoint.

@@ -3,19 +3,14 @@
 use std::{
     collections::HashMap,
     fs::{self, File},
-    io,
     path::{Path, PathBuf},
     time::SystemTime,
 };
 
 use anyhow::{Context, ensure};
 use serde::Deserialize;
-use sha2::{Digest, Sha256};
 
-use crate::{
-    checkpoint::{homes::Homes, moves::Moves},
-    files, names,
-};
+use crate::{checkpoint::moves::Moves, files, homes::Homes, names};
 
 /// Claude shortens a longer folder name. It also looks for a conversation in the other folders.
 const CLAUDE_NAME_LENGTH: usize = 200;
@@ -193,11 +188,6 @@ fn modified(path: &Path) -> Option<SystemTime> {
 }
 
 fn are_equal(one: &Path, other: &Path) -> bool {
+    let digest = |path: &Path| File::open(path).and_then(files::sha256);
     digest(one).is_ok_and(|one| digest(other).is_ok_and(|other| one == other))
-}
-
-pub fn digest(path: &Path) -> io::Result<[u8; 32]> {
-    let mut digest = Sha256::new();
-    io::copy(&mut File::open(path)?, &mut digest)?;
-    Ok(digest.finalize().into())
 }

@@ -15,11 +15,10 @@ use super::{
     briefing::Workspace,
     decision::{Decision, Found, decide},
     manifest::Remembered,
-    places::STALE,
     remote,
     warning::{self, Warning},
 };
-use crate::{agents::Conversation, sync::lock, transfer::Remote};
+use crate::{agents::Conversation, state::STALE, sync::lock, transfer::Remote};
 
 /// How long an outage may last before the run starts without its checkpoint.
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -31,6 +30,8 @@ struct Start {
     lineage: Option<Lineage>,
     remembered: Option<Remembered>,
     workspace: Workspace,
+    /// Whether an earlier run of this chain of retries has worked on these files.
+    has_lost_work: bool,
 }
 
 impl Start {
@@ -39,6 +40,7 @@ impl Start {
         lineage: None,
         remembered: None,
         workspace: Workspace::Lost,
+        has_lost_work: false,
     };
 }
 
@@ -92,6 +94,7 @@ pub(super) async fn open(run: &Arc<Run>, recalled: Option<Conversation>) -> Open
     Opened {
         resume,
         is_restored,
+        has_lost_work: start.has_lost_work,
         briefing,
         warnings: opening.warnings,
     }
@@ -156,6 +159,7 @@ impl Opening<'_> {
             .retry_of
             .as_ref()
             .is_some_and(|earlier| position.has_seen(earlier));
+        let has_lost_work = is_kept && !is_empty;
         self.enter(parent);
         Start {
             lineage: run.is_enabled.then(|| Lineage {
@@ -167,7 +171,8 @@ impl Opening<'_> {
                 .ledger
                 .conversation()
                 .filter(|_| run.is_enabled || is_kept),
-            workspace: if is_kept && !is_empty {
+            has_lost_work,
+            workspace: if has_lost_work {
                 Workspace::Kept
             } else {
                 Workspace::Lost

@@ -73,7 +73,6 @@ impl Opening<'_> {
         // This is done on the supervisor's own thread, so that its exit cannot cut the moves short.
         run.ledger.clear()?;
         staged.move_in(&run.places, aside)?;
-        self.enter(Some(newest));
         let manifest = staged.manifest().clone();
         let remembered = self.install_conversation(&staged).await;
         if let Some(aside) = aside {
@@ -102,6 +101,8 @@ impl Opening<'_> {
         if checkpoint.checkpoint_id == newest {
             fingerprint = self.fingerprint(remembered.as_ref()).await.ok();
         }
+        // This follows the last await, so that a restore that is cut short does not count as whole.
+        self.enter(Some(newest));
         if let Some(fingerprint) = &fingerprint {
             run.ledger.write_fingerprint(newest, fingerprint);
         }
@@ -112,6 +113,7 @@ impl Opening<'_> {
                 fingerprint,
             }),
             remembered,
+            has_lost_work: is_same_chain,
             workspace: Workspace::Restored {
                 age: now().saturating_sub(Duration::from_millis(checkpoint.at.0)),
                 moved: (manifest.folder != here).then_some([manifest.folder, here]),

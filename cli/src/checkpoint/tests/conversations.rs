@@ -5,9 +5,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::write;
-use crate::checkpoint::{
-    conversation::transcripts::{Cli, Transcript, plain_files},
+use super::{Site, write};
+use crate::{
+    checkpoint::{
+        conversation::{
+            gather_earlier,
+            transcripts::{Cli, Transcript, plain_files},
+        },
+        ledger::Ledger,
+        manifest::Remembered,
+    },
     homes::Homes,
 };
 
@@ -127,4 +134,37 @@ fn the_clis_own_variables_move_their_homes() {
     assert_eq!(homes.private_paths(), expected.map(PathBuf::from));
     let unset = Homes::new("/home".into(), |_| Some("".into()));
     assert_eq!(unset.codex, Path::new("/home/.codex"));
+}
+
+#[tokio::test]
+async fn the_last_export_stands_in_for_its_own_conversation_and_claims_only_what_it_holds() {
+    let remembered = |id: &str, messages: &[&str]| -> Remembered {
+        let holds = serde_json::json!({"firstRunId": "run_1", "messages": messages});
+        let json =
+            serde_json::json!({"agent": "opencode", "conversation": {"id": id}, "holds": holds});
+        serde_json::from_value(json).unwrap()
+    };
+    let site = Site::new();
+    let ledger = Ledger::new(&site.places, "thread");
+    let latest = remembered("a", &["1", "2", "3"]);
+    assert!(gather_earlier(&ledger, &latest).await.is_none());
+    for messages in [&["1"][..], &["1", "2"]] {
+        let file = ledger.scratch().unwrap().join("new");
+        write(&file, messages.concat());
+        ledger.keep_export(&remembered("a", messages), &file);
+        fs::remove_file(file).unwrap();
+    }
+    let (held, gathered) = gather_earlier(&ledger, &latest).await.unwrap();
+    assert_eq!(held, remembered("a", &["1", "2"]));
+    assert_eq!(
+        fs::read(gathered.shelf.join(&gathered.names[0])).unwrap(),
+        b"12"
+    );
+    assert!(
+        gather_earlier(&ledger, &remembered("b", &[]))
+            .await
+            .is_none()
+    );
+    ledger.clear().unwrap();
+    assert!(gather_earlier(&ledger, &latest).await.is_none());
 }

@@ -21,12 +21,12 @@ use tokio_util::sync::CancellationToken;
 use super::{
     capture::Capture,
     conversation::Gathered,
-    homes::Homes,
     manifest::{self, Manifest},
     places::Places,
     scan::{Role, Scan},
     staging::Staged,
 };
+use crate::homes::Homes;
 
 /// A sandbox with the folders `work`, `home` and `state`.
 struct Site {

@@ -117,6 +117,15 @@ fn a_later_version_is_not_taken_for_damage() {
 }
 
 #[test]
+fn a_name_that_only_the_file_system_finds_taken_is_not_taken_for_damage() {
+    let root = tempfile::tempdir().unwrap();
+    fs::create_dir(root.path().join("folder")).unwrap();
+    let archive = gzip(&tar(MANIFEST, &[]));
+    let unpacked = crate::checkpoint::archive::unpack::unpack(&*archive, root.path(), &token());
+    assert!(matches!(unpacked, Err(Failure::Passing(_))), "{unpacked:?}");
+}
+
+#[test]
 fn version_1_opens() {
     let json = r#"{"version": 1, "firstRunId": "run_1", "folder": "/work", "agent": "codex",
         "conversation": {"id": "c"}, "holds": {"firstRunId": "run_1", "messages": ["m"]}, "more": 1}"#;

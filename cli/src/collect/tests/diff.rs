@@ -195,3 +195,30 @@ async fn a_damaged_baseline_is_a_warning_and_the_diff_starts_afresh() {
     assert_warns(&hand_in(&collector, &coordinator).await, &[]);
     assert!(coordinator.store().files["changes.patch"].starts_with(b"diff --git a/new "));
 }
+
+#[tokio::test]
+async fn the_agents_home_and_what_the_user_ignores_everywhere_are_left_out() {
+    let sandbox = Sandbox::new("git init -q; echo .env > ../ignore");
+    let agent = "mkdir .claude; echo a | tee .claude/.credentials.json .claude.json .env > new";
+    let patch = patch_of(&sandbox, "work", agent).await;
+    let changed: Vec<_> = (patch.lines())
+        .filter_map(|line| line.strip_prefix("+++ b/"))
+        .collect();
+    assert_eq!(changed, ["new"]);
+}
+
+#[tokio::test]
+async fn a_retry_that_finds_work_but_no_baseline_says_so() {
+    let sandbox = Sandbox::new("echo a > restored");
+    let lack = [("diff.incomplete", "left no baseline")];
+    // The first retry leaves a baseline for the second.
+    for (spool, expected) in [("first", &lack[..]), ("second", &[])] {
+        let collector = Collector::new(Settings {
+            has_retries: true,
+            spool: sandbox.path(spool),
+            ..sandbox.settings(&[], true)
+        });
+        collector.expect_baseline();
+        assert_warns(&collector.begin().await, expected);
+    }
+}

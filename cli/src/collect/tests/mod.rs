@@ -13,7 +13,7 @@ use std::{
 use tempfile::TempDir;
 
 use super::{Access, Collector, Settings, Warning};
-use crate::transfer::tests::coordinator::Coordinator;
+use crate::{homes::Homes, transfer::tests::coordinator::Coordinator};
 
 /// A folder that holds the working folder `work` and the state folder `state`.
 struct Sandbox(TempDir);
@@ -40,6 +40,8 @@ impl Sandbox {
         Settings {
             folder: self.path("work"),
             state: self.path("state"),
+            homes: Homes::new(self.path("work"), |_| None),
+            global_ignore: Some(self.path("ignore")),
             spool: self.path("state/spool/instance"),
             patterns: patterns.iter().map(|text| text.parse().unwrap()).collect(),
             diff,

@@ -2,6 +2,7 @@
 
 use std::{fs, io::Write, time::Duration};
 
+use futures_util::FutureExt;
 use runwarden::protocol::ErrorCode;
 
 use super::{Sandbox, access, assert_warns, hand_in};
@@ -145,4 +146,18 @@ async fn artifacts_go_although_the_state_folder_cannot_be_written() {
     );
     assert_warns(&hand_in(&collector, &coordinator).await, &[]);
     assert_eq!(names(&coordinator), ["a"]);
+}
+
+#[tokio::test]
+async fn a_close_that_is_dropped_during_the_last_diff_leaves_what_send_needs() {
+    let sandbox = Sandbox::new("echo a > a");
+    let coordinator = Coordinator::start().await;
+    let collector = Collector::new(sandbox.settings(&["a"], true));
+    collector.begin().await;
+    collector.search().await;
+    let closed = collector.close(access(&coordinator), false).now_or_never();
+    assert!(closed.is_none());
+    let list = sandbox.path("state/spool/instance/artifacts/artifacts.json");
+    let list: serde_json::Value = files::load(&list).unwrap();
+    assert_eq!(list["access"]["agentToken"], "token");
 }

@@ -3,23 +3,35 @@
 use runwarden::protocol::{check_artifact_name, limits};
 
 use super::{Sandbox, assert_warns};
-use crate::collect::{Pattern, Warning, search, warnings::Warnings, workspace::Workspace};
+use crate::collect::{
+    Pattern, Settings, Warning, search, warnings::Warnings, workspace::Workspace,
+};
 
 const TREE: &str = "mkdir -p out/deep empty .git; touch .git/config top.mp4 out/a.mp4 out/.b \
     out/deep/c.mp4 '[id].html'";
 
 fn find(sandbox: &Sandbox, patterns: &[&str]) -> (Vec<String>, Vec<Warning>) {
-    let patterns = sandbox.settings(patterns, false).patterns;
-    let workspace = Workspace::new(&sandbox.path("work"), &sandbox.path("work/state"));
+    let settings = Settings {
+        state: sandbox.path("work/state"),
+        ..sandbox.settings(patterns, false)
+    };
+    let workspace = Workspace::new(&settings);
     let warnings = Warnings::default();
-    let found = search::find(&workspace, &patterns, Some("changes.patch"), &warnings);
+    let found = search::find(
+        &workspace,
+        &settings.patterns,
+        Some("changes.patch"),
+        &warnings,
+    );
     let names = found.into_iter().map(|parcel| parcel.name).collect();
     (names, warnings.take())
 }
 
 #[test]
 fn a_glob_means_the_same_however_it_is_written() {
-    let sandbox = Sandbox::new(&format!("{TREE}; mkdir state; touch state/token"));
+    let sandbox = Sandbox::new(&format!(
+        "{TREE}; mkdir state .codex; touch state/token .codex/auth.json .claude.json"
+    ));
     let absolute = format!("{}/out/*", sandbox.path("work").display());
     let out = "out/.b out/a.mp4 out/deep/c.mp4";
     let all = "[id].html out/.b out/a.mp4 out/deep/c.mp4 top.mp4";

@@ -16,7 +16,6 @@ use rustix::{
     fs::{AtFlags, FileType, Mode, OFlags, mkdirat, openat, renameat, statat, unlinkat},
     io::Errno,
 };
-use sha2::{Digest, Sha256};
 
 use crate::names;
 
@@ -115,15 +114,6 @@ impl Drop for Draft<'_> {
     fn drop(&mut self) {
         let _ = unlinkat(&self.place.folder, &self.name, AtFlags::empty());
     }
-}
-
-pub fn sha256(file: File) -> io::Result<String> {
-    let mut hasher = Sha256::new();
-    io::copy(
-        &mut io::BufReader::with_capacity(1 << 20, file),
-        &mut hasher,
-    )?;
-    Ok(format!("{:x}", hasher.finalize()))
 }
 
 #[cfg(test)]

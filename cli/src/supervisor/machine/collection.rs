@@ -31,6 +31,8 @@ const DISMISSED: &str = "the run was cancelled by force, or is gone";
 const STILL_COLLECTING: &str = "handing in the run's work first; another signal cuts that short";
 /// The longest wait for the coordinator to record the end, so that an outage does not hold up `finish`.
 const RECORD_PATIENCE: Duration = Duration::from_secs(5);
+/// One part in this many of the time for collecting is kept for copying unsent artifacts.
+const COPYING_SHARE: u32 = 10;
 
 pub struct Collection {
     ending: Ending,
@@ -180,11 +182,14 @@ impl Collection {
             }
             (Phase::Uploading { awaits_artifacts }, Input::ArtifactsUploaded) => {
                 *awaits_artifacts = false;
+                self.deadline = self.limit_end();
                 self.follow_uploads(outbox);
             }
             (Phase::Uploading { .. }, Input::CheckpointSaved) => self.follow_uploads(outbox),
-            (Phase::Uploading { .. }, Input::Timeout) if is_due => {
-                let why = format!("the `collect` limit of {} has run out", self.handover.limit);
+            (Phase::Uploading { awaits_artifacts }, Input::Timeout) if is_due => {
+                let nearly = if *awaits_artifacts { "nearly " } else { "" };
+                let limit = self.handover.limit;
+                let why = format!("the `collect` limit of {limit} has {nearly}run out");
                 self.cut_short(now, "collect.timeout", &why, outbox);
             }
             (Phase::ClosingRelay, Input::RelayClosed { open_calls }) => {
@@ -296,6 +301,12 @@ impl Collection {
         }
         self.phase = Phase::Uploading { awaits_artifacts };
         self.deadline = self.limit_end();
+        if awaits_artifacts {
+            // At the limit the thread's next run may start, and change the files that are unsent.
+            self.deadline = self
+                .deadline
+                .map(|end| end - (end - self.began) / COPYING_SHARE);
+        }
         self.follow_uploads(outbox);
     }
 

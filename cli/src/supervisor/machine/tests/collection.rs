@@ -186,14 +186,20 @@ fn a_hung_finish_leaves_half_of_the_limit_to_the_uploads() {
 
 #[test]
 fn the_limit_ends_the_uploads_and_leaves_time_to_send_the_exit() {
-    let mut rig = uploading();
-    rig.give(Input::CheckpointSaved);
-    rig.waits(COLLECT - 1);
-    assert!(rig.finish.is_none());
-    rig.waits(1);
-    assert_eq!(rig.warnings, ["collect.timeout"]);
-    assert_eq!(rig.outcome(), (None, 0));
-    assert_eq!(rig.finish.unwrap().1, Some(COLLECT + TEARDOWN));
+    // Only artifacts need time to be copied.
+    for (done, end) in [
+        (Input::CheckpointSaved, COLLECT - COLLECT / 10),
+        (Input::ArtifactsUploaded, COLLECT),
+    ] {
+        let mut rig = uploading();
+        rig.give(done);
+        rig.waits(end - 1);
+        assert!(rig.finish.is_none());
+        rig.waits(1);
+        assert_eq!(rig.warnings, ["collect.timeout"]);
+        assert_eq!(rig.outcome(), (None, 0));
+        assert_eq!(rig.finish.unwrap().1, Some(end + TEARDOWN));
+    }
 }
 
 #[test]
@@ -204,7 +210,7 @@ fn after_the_watchdogs_failure_the_limit_includes_the_grace_but_is_never_all_gon
         rig.is_slow = true;
         watchdog_fails(&mut rig, grace);
         rig.waits(3 * COLLECT);
-        assert_eq!(time_of(&rig, "relay"), end);
+        assert_eq!(time_of(&rig, "relay"), end - (end - grace) / 10);
     }
 }
 
