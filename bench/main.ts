@@ -1,7 +1,7 @@
 import { parseArgs } from "node:util";
 import { type Figure, summarize } from "./figure.ts";
 import { cells, machine, table } from "./report.ts";
-import { overheads, rowsPerEvent, silentHour } from "./rows/cost.ts";
+import { deletion, overheads, rowsPerEvent, silentHour } from "./rows/cost.ts";
 import { coldStart, size } from "./rows/deployment.ts";
 import { artifact, unchangedFolder } from "./rows/files.ts";
 import { create, ingestHttp, ingestLink, ingestTools, tool } from "./rows/floor.ts";
@@ -25,6 +25,7 @@ const ROWS = new Map<string, Row>([
   ["tool", tool],
   ["create", create],
   ["rows", rowsPerEvent],
+  ["delete", deletion],
   ["overheads", overheads],
   ["silence", silentHour],
   ["approval", approvalWait],

@@ -3,7 +3,8 @@
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { check, sleep, until } from "../../tests/e2e/support/index.ts";
-import { connect, exchange, link, streamUrl } from "../client.ts";
+import { connect, exchange, link, streamUrl, Tail } from "../client.ts";
+import { batch } from "../events.ts";
 import { type Feed, streamed, supervised } from "../feeds.ts";
 import { atLeast, atMost, type Measurement } from "../figure.ts";
 import { type Endpoint, withWorkers } from "../platform.ts";
@@ -15,26 +16,60 @@ export const HOUR = 3_600_000;
 const LIMITS = { stall: 300_000, tool: 2 * HOUR, heartbeat: 90_000, warning: 120_000 };
 const PING_INTERVAL = 10_000;
 
+/** Rows and bytes are net of an empty run's, which `overheads` gives. */
 export const rowsPerEvent: Row = (session) =>
-  withWorkers(["metered", "meteredBaselines"], async ([worker, baselines]) => {
+  withWorkers(["metered", "metered", "meteredBaselines"], async ([alone, watched, baselines]) => {
     const events = session.size(2000, 20);
-    const play = async (endpoint: Endpoint, feed: Feed) => {
-      await feed.play({ events, perSecond: 100 });
-      return atRest(endpoint);
+    const perEvent = async (worker: Endpoint, prepare: () => Promise<Feed>, hasViewer = false) => {
+      const play = async (count: number) => {
+        const before = await atRest(worker);
+        const feed = await prepare();
+        const tail = hasViewer ? new Tail(feed.streamUrl) : undefined;
+        await tail?.opened;
+        await feed.play({ events: count, perSecond: 100 });
+        await tail?.finished;
+        return since(before, await atRest(worker));
+      };
+      // The first run also makes the index's tables.
+      await play(0);
+      const net = since(await play(0), await play(events));
+      return { rows: [net.rowsWritten / events], bytes: [net.storedBytes / events] };
     };
-    const [ours, theirs] = await Promise.all([
-      play(worker, await supervised(worker)),
-      play(baselines, await streamed(baselines)),
+    const [unwatched, viewed, theirs] = await Promise.all([
+      perEvent(alone, () => supervised(alone)),
+      perEvent(watched, () => supervised(watched), true),
+      perEvent(baselines, () => streamed(baselines)),
     ]);
-    const each = (counter: keyof Reading) => ({
-      runwarden: [ours[counter] / events],
-      baseline: { name: "per-event", samples: [theirs[counter] / events] },
+    const beside = (ours: typeof theirs, counter: "rows" | "bytes") => ({
+      unit: counter === "rows" ? "rows" : "B",
+      runwarden: ours[counter],
+      baseline: { name: "per-event", samples: theirs[counter] },
     });
-    const work = "Rows written per event at 100 events/s";
+    const work = "Rows written per event at 100 events/s, nobody watching";
     return [
-      { work, unit: "rows", ...each("rowsWritten"), target: atMost(0.25) },
-      { work: "Stored per event in that run", unit: "B", ...each("storedBytes") },
+      { work, ...beside(unwatched, "rows"), target: atMost(0.02) },
+      { work: "The same with a viewer", ...beside(viewed, "rows"), target: atMost(0.216) },
+      {
+        work: "Stored per 120 B event, nobody watching",
+        ...beside(unwatched, "bytes"),
+        target: atMost(140),
+      },
     ];
+  });
+
+export const deletion: Row = (session) =>
+  withWorkers(["metered"], async ([worker]) => {
+    const events = session.size(100_000, 1000);
+    const run = await worker.createRun({ launch: false });
+    for (let sent = 0; sent < events; sent += 100) await run.append(batch(100));
+    await run.exit();
+    const before = await atRest(worker);
+    await check(worker.request("DELETE", run.path));
+    // Rows that were not erased at once would be removed one by one after 8 s.
+    await sleep(session.size(10_000, 0));
+    const { rowsWritten } = since(before, await atRest(worker));
+    const work = `Deleting a thread's last run, of ${events.toLocaleString("en")} events`;
+    return [{ work, unit: "rows", runwarden: [rowsWritten], target: atMost(50) }];
   });
 
 export const overheads: Row = () =>

@@ -9,6 +9,9 @@ pub const INSTANCE_HEADER: &str = "runwarden-instance";
 /// The header in which an agent says how many events it has produced, whether or not they have
 /// been stored. It tells output that is on its way from silence.
 pub const WRITTEN_HEADER: &str = "runwarden-written";
+/// The header with which an agent that opens its link asks to be told whether anyone is watching.
+/// Its value is `watched`.
+pub const PACE_HEADER: &str = "runwarden-pace";
 /// The WebSocket subprotocol of the link.
 pub const LINK_PROTOCOL: &str = "runwarden.v1";
 /// A text frame that is answered with [`PONG`] while the object sleeps. On the link it is a
@@ -83,6 +86,9 @@ pub struct Ack {
     /// file will be taken.
     #[serde(default, skip_serializing_if = "super::is_default")]
     pub forced: bool,
+    /// On a link that asked with `Runwarden-Pace`: the run has no tail, so deltas may wait a second.
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub unwatched: bool,
 }
 
 /// Asks the agent to stop.

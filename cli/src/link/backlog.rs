@@ -12,6 +12,9 @@ pub trait Backlog {
     /// The exit, once the agent has gone and no more events will come.
     fn exit(&self) -> Option<&Exit>;
 
+    /// Whether any event from `from` on must go at the usual pace, even while nobody watches.
+    fn is_urgent(&self, from: Position) -> bool;
+
     /// The position after `offset` events.
     fn seek(&mut self, offset: u64) -> anyhow::Result<Position>;
 
@@ -29,6 +32,10 @@ impl Backlog for Spool {
 
     fn exit(&self) -> Option<&Exit> {
         self.manifest.exit.as_ref()
+    }
+
+    fn is_urgent(&self, from: Position) -> bool {
+        self.is_urgent(from)
     }
 
     fn seek(&mut self, offset: u64) -> anyhow::Result<Position> {

@@ -5,7 +5,8 @@ use std::time::Duration;
 use futures_util::{SinkExt, StreamExt};
 use reqwest::{Method, RequestBuilder, StatusCode, Upgraded};
 use runwarden::protocol::{
-    Ack, CAN_HEADER, INSTANCE_HEADER, LINK_PROTOCOL, LinkReply, LinkRequest, PING, WRITTEN_HEADER,
+    Ack, CAN_HEADER, INSTANCE_HEADER, LINK_PROTOCOL, LinkReply, LinkRequest, PACE_HEADER, PING,
+    WRITTEN_HEADER,
 };
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio_tungstenite::{
@@ -63,6 +64,7 @@ impl Channel {
             let upgrade = endpoint
                 .request(Method::GET, &["link"])
                 .header(WRITTEN_HEADER, written)
+                .header(PACE_HEADER, "watched")
                 .header("connection", "Upgrade")
                 .header("upgrade", "websocket")
                 .header("sec-websocket-version", "13")

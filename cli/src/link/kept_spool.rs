@@ -169,7 +169,12 @@ impl Events {
         if let Some(warning) = warning {
             say(format_args!("warning: {}: {warning}", variables::INVALID));
         }
-        let link = Link::start(endpoint, Arc::clone(&journal), Duration::ZERO, inactivity);
+        let link = Link::start(
+            endpoint,
+            Arc::clone(&journal),
+            Some(Duration::ZERO),
+            inactivity,
+        );
         Self {
             journal,
             link,

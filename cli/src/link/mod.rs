@@ -14,7 +14,7 @@ use std::{sync::Arc, time::Duration};
 pub use channel::Endpoint;
 pub use journal::Journal;
 use machine::Pace;
-pub use machine::Standing;
+pub use machine::{FLUSH_INTERVAL, Standing};
 use runwarden::protocol::Ack;
 use tokio::{
     sync::watch,
@@ -42,7 +42,7 @@ impl Link {
     pub fn start(
         endpoint: Endpoint,
         journal: Arc<Journal>,
-        flush_interval: Duration,
+        flush_interval: Option<Duration>,
         inactivity: Duration,
     ) -> Self {
         let pace = Pace {

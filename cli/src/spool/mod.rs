@@ -16,7 +16,7 @@ use std::{
 
 use anyhow::{Context, bail};
 pub use position::Position;
-use runwarden::protocol::Exit;
+use runwarden::protocol::{Exit, ag_ui::may_wait};
 use segments::Segments;
 use serde::{Deserialize, Serialize};
 
@@ -66,6 +66,8 @@ pub struct Spool {
     /// Why the last write failed, if it did.
     disk_error: Option<String>,
     end: Position,
+    /// The offset of the last event of the last piece that must not be held back.
+    last_urgent: Option<u64>,
 }
 
 impl Spool {
@@ -103,7 +105,13 @@ impl Spool {
             disk,
             held: VecDeque::new(),
             disk_error: None,
+            last_urgent: None,
         }
+    }
+
+    /// Whether any event from `from` on must go at the usual pace, even while nobody watches.
+    pub fn is_urgent(&self, from: Position) -> bool {
+        self.last_urgent.is_some_and(|urgent| urgent >= from.offset)
     }
 
     fn create_files(&mut self) -> anyhow::Result<()> {
@@ -127,6 +135,10 @@ impl Spool {
     /// Adds whole lines. They are not synced, so they outlive this process but not the machine.
     /// It fails only if the disk cannot be written and too much is already held in memory.
     pub fn append(&mut self, lines: &[u8]) -> anyhow::Result<()> {
+        let mut events = lines.trim_ascii_end().split(|byte| *byte == b'\n');
+        if !events.all(may_wait) {
+            self.last_urgent = Some(self.end.after(lines).offset.saturating_sub(1));
+        }
         if self.write_held() && self.write(lines) {
             self.end = self.disk.end();
             return Ok(());

@@ -27,6 +27,7 @@ use super::{
 use crate::{
     agents::{Conversation, Format},
     files,
+    link::FLUSH_INTERVAL,
     process::{CommandLine, Drain, Interrupts, Sampler, Tree},
     relay::Relay,
     sync::until,
@@ -327,7 +328,8 @@ impl<'a> EventLoop<'a> {
 
     fn spawn(&mut self, command: Command) -> Option<Input<'static>> {
         self.child = None;
-        match Child::spawn(command, &self.tree, self.job.tuning.flush_interval) {
+        let flush_interval = self.job.tuning.flush_interval.unwrap_or(FLUSH_INTERVAL);
+        match Child::spawn(command, &self.tree, flush_interval) {
             Ok(child) => self.child = Some(child),
             Err(error) => return Some(Input::StartFailed(error.to_string())),
         }

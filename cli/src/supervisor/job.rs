@@ -51,9 +51,10 @@ pub enum Origin {
 /// The options that `run` and `serve` share.
 #[derive(Clone, Copy, clap::Args, Serialize, Deserialize)]
 pub struct Tuning {
-    /// The least time between two batches of events; 0 sends each at once
-    #[arg(long, value_name = "DURATION", default_value = "50ms", value_parser = duration_or_zero)]
-    pub flush_interval: Duration,
+    /// The least time between two batches of events; 0 sends each at once [default: 50ms, and 1s for
+    /// text and output while nobody watches]
+    #[arg(long, value_name = "DURATION", value_parser = duration_or_zero)]
+    pub flush_interval: Option<Duration>,
     /// How long the last steps of a run may take, once the grace is over
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = duration)]
     pub teardown_timeout: Duration,

@@ -71,7 +71,8 @@ impl Object {
         self.is_staying_awake.set(false);
     }
 
-    /// Both deletions take effect at once. If they fail, empty tables are all that is left.
+    /// Both deletions take effect at once. If they fail, all that is left is hidden from every read,
+    /// and is removed when the object next wakes.
     fn erase(&self) {
         let unset = self.alarm.unset();
         let erased = js::settle(self.state.storage().delete_all());

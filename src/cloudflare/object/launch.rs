@@ -87,13 +87,14 @@ impl Object {
         loop {
             let mut next = pin!(chunks.next());
             let chunk = loop {
-                let Some(patience) = buffer.patience(now()) else {
+                let Some(patience) = buffer.patience(now(), self.is_unwatched(id)) else {
                     break next.await;
                 };
-                if !patience.is_zero()
-                    && let Some(chunk) = within(patience, &mut next).await
-                {
-                    break chunk;
+                if !patience.is_zero() {
+                    match within(patience, &mut next).await {
+                        Some(chunk) => break chunk,
+                        None => continue,
+                    }
                 }
                 let lines = RunInput::Streamed(buffer.take(now()));
                 self.handle(Input::Run(id, lines))

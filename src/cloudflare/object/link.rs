@@ -6,7 +6,7 @@ use worker::Response;
 
 use super::{
     Object,
-    sockets::{NORMAL, attach},
+    sockets::{NORMAL, attach, attachment},
 };
 use crate::{
     cloudflare::{
@@ -20,7 +20,7 @@ use crate::{
         store::attachment::{Attachment, LinkAttachment, link_tag},
         thread::{LinkState, Links},
     },
-    protocol::{Ack, ErrorCode, LINK_PROTOCOL, LinkReply, RunId, Timestamp},
+    protocol::{Ack, ErrorCode, LINK_PROTOCOL, LinkReply, PACE_HEADER, RunId, Timestamp},
 };
 
 /// The close code of a link that a newer one has replaced.
@@ -66,13 +66,13 @@ impl Object {
             let _ = older.close(REPLACED, "a newer link has opened");
         }
         let (socket, response) = self.accept(Some(&link_tag(id)))?;
-        attach(
-            &socket,
-            &Attachment::Link(LinkAttachment {
-                run: id.clone(),
-                instance,
-            }),
-        )?;
+        let link = LinkAttachment {
+            run: id.clone(),
+            instance,
+            paces: request.header(PACE_HEADER).is_some(),
+        };
+        let ack = self.with_pace(ack, &link);
+        attach(&socket, &Attachment::Link(link))?;
         send(&socket, &LinkReply::State(ack));
         Ok(with_headers(
             response,
@@ -86,7 +86,8 @@ impl Object {
             instance: link.instance.as_deref(),
             ..Introduction::default()
         };
-        self.hear_agent(&link.run, agent, AgentRequest::from_frame(frame)?)
+        let ack = self.hear_agent(&link.run, agent, AgentRequest::from_frame(frame)?)?;
+        Ok(self.with_pace(ack, link))
     }
 
     pub(super) fn link_closed(self: &Rc<Self>, link: &LinkAttachment, socket: &Socket) {
@@ -101,10 +102,36 @@ impl Object {
     /// `run` is `None` if it has been deleted.
     pub(super) fn push_state(&self, id: &RunId, run: Option<&Run>) {
         for socket in self.open_sockets(&link_tag(id)) {
-            match run {
-                Some(run) => send(&socket, &LinkReply::State(run.ack(&self.app.config))),
-                None => drop(socket.close(NORMAL, "the run was deleted")),
+            match (run, attachment(&socket)) {
+                (Some(run), Some(Attachment::Link(link))) => self.send_state(&socket, run, &link),
+                (Some(_), _) => {}
+                (None, _) => drop(socket.close(NORMAL, "the run was deleted")),
             }
+        }
+    }
+
+    /// A tail has connected, so an agent that is holding events back must send them. That the last
+    /// tail has gone is no such hurry, and its next ack says so.
+    pub(super) fn announce_tail(&self, id: &RunId) {
+        for socket in self.open_sockets(&link_tag(id)) {
+            if let Some(Attachment::Link(link @ LinkAttachment { paces: true, .. })) =
+                attachment(&socket)
+                && let Ok(run) = self.read(|thread, _| Ok(thread.run(id)?.into_owned()))
+            {
+                self.send_state(&socket, &run, &link);
+            }
+        }
+    }
+
+    fn send_state(&self, socket: &Socket, run: &Run, link: &LinkAttachment) {
+        let ack = self.with_pace(run.ack(&self.app.config), link);
+        send(socket, &LinkReply::State(ack));
+    }
+
+    fn with_pace(&self, ack: Ack, link: &LinkAttachment) -> Ack {
+        Ack {
+            unwatched: link.paces && self.is_unwatched(&link.run),
+            ..ack
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Carries a run's log to its WebSocket tails.
 
-use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Duration};
+use std::{borrow::Cow, cell::RefCell, collections::BTreeMap, rc::Rc, time::Duration};
 
 use worker::{Response, wasm_bindgen_futures::spawn_local};
 
@@ -66,6 +66,14 @@ impl Object {
         }
     }
 
+    /// Whether the run's deltas may be held back, because it has no tail of any kind.
+    pub(super) fn is_unwatched(&self, id: &RunId) -> bool {
+        let may_be_slowed = |run: Cow<'_, Run>| run.may_be_slowed(&self.app.config);
+        self.sse_tails.count(id) == 0
+            && self.tails(id).is_empty()
+            && self.read(|thread, _| thread.run(id).map(may_be_slowed)) == Ok(true)
+    }
+
     pub(super) fn check_tail_room(&self, id: &RunId) -> Result<()> {
         tail::check_room(self.open_sockets(&tail_tag(id)).len() + self.sse_tails.count(id))
     }
@@ -120,6 +128,7 @@ impl Object {
             Ok(Replayed::Follow(tail)) => {
                 attach(&socket, &Attachment::Tail(tail))?;
                 self.socket_tails.forget(id);
+                self.announce_tail(id);
             }
             Ok(Replayed::AskToResume) | Err(_) => ask_to_resume(&socket),
         }

@@ -107,6 +107,8 @@ impl Reader {
     fn new(object: &Rc<Object>, tail: SseTail) -> Self {
         let mut registry = object.sse_tails.0.borrow_mut();
         registry.entry(tail.id().clone()).or_default().count += 1;
+        drop(registry);
+        object.announce_tail(tail.id());
         Self {
             object: Rc::clone(object),
             tail,

@@ -3,7 +3,10 @@
 use std::{mem, time::Duration};
 
 use super::lines::{Line, LineReader};
-use crate::protocol::Timestamp;
+use crate::protocol::{
+    Timestamp,
+    ag_ui::{UNWATCHED_INTERVAL, may_wait},
+};
 
 /// The first line after a pause is stored at once, and later ones at most this often.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(50);
@@ -17,13 +20,22 @@ pub(crate) struct StreamBuffer {
     lines: Vec<Line>,
     /// What has been fed since the last batch.
     bytes: usize,
-    next_batch_at: Timestamp,
+    last_batch_at: Timestamp,
+    /// Whether any of the lines must not be held back.
+    is_urgent: bool,
 }
 
 impl StreamBuffer {
     pub fn feed(&mut self, bytes: &[u8]) {
         self.bytes += bytes.len();
+        let known = self.lines.len();
         self.reader.feed(bytes, &mut self.lines);
+        self.is_urgent = self.is_urgent
+            || self
+                .lines
+                .iter()
+                .skip(known)
+                .any(|line| !may_wait(&line.bytes));
     }
 
     /// The stream has ended, perhaps in the middle of a line.
@@ -31,20 +43,27 @@ impl StreamBuffer {
         self.reader.finish(&mut self.lines);
     }
 
-    /// How much longer the lines may wait for more to join them. `None` if there are none.
-    pub fn patience(&self, now: Timestamp) -> Option<Duration> {
+    /// How long to wait for more lines before asking again. At zero the batch is due, and with
+    /// `None` there is none.
+    pub fn patience(&self, now: Timestamp, is_unwatched: bool) -> Option<Duration> {
         let is_full = self.bytes >= FLUSH_BYTES || self.lines.len() >= FLUSH_LINES;
         let wait = if is_full {
             Duration::ZERO
+        } else if is_unwatched && !self.is_urgent {
+            // It is asked again this often, so that a tail which connects does not wait.
+            (self.last_batch_at + UNWATCHED_INTERVAL)
+                .since(now)
+                .min(FLUSH_INTERVAL)
         } else {
-            self.next_batch_at.since(now)
+            (self.last_batch_at + FLUSH_INTERVAL).since(now)
         };
         (!self.lines.is_empty()).then_some(wait)
     }
 
     pub fn take(&mut self, now: Timestamp) -> Vec<Line> {
         self.bytes = 0;
-        self.next_batch_at = now + FLUSH_INTERVAL;
+        self.last_batch_at = now;
+        self.is_urgent = false;
         mem::take(&mut self.lines)
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     },
     protocol::{
         Ack, Bridge, BridgeState, Call, Created, Record, RunError, Seq, Status, Summary, Timeout,
-        Timestamp, Watch,
+        Timestamp, Watch, ag_ui::UNWATCHED_INTERVAL,
     },
 };
 
@@ -48,6 +48,13 @@ impl Run {
             || self.inbox.last() != before.inbox.last()
             || self.calls.wakeups() != before.calls.wakeups()
             || self.takes_files() != before.takes_files()
+    }
+
+    /// Whether its events may be held back while it has no tail. Under a very short `stall` limit
+    /// that could be taken for a silence.
+    pub fn may_be_slowed(&self, config: &Config) -> bool {
+        let stall = self.limits.over(config).get(Timeout::Stall).duration();
+        stall.is_none_or(|stall| stall >= 10 * UNWATCHED_INTERVAL)
     }
 
     pub fn is_warned(&self) -> bool {
@@ -143,6 +150,7 @@ impl Run {
             messages: takes_messages.then(|| self.inbox.last().0),
             wakeups: (takes_messages || wakeups > 0).then_some(wakeups),
             forced: self.can_collect() && !self.takes_files(),
+            unwatched: false,
         }
     }
 

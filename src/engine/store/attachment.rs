@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::{RunId, Seq};
+use crate::protocol::{RunId, Seq, is_default};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Attachment {
@@ -17,6 +17,9 @@ pub(crate) enum Attachment {
 pub(crate) struct LinkAttachment {
     pub run: RunId,
     pub instance: Option<String>,
+    /// The agent has asked to be told whether the run has a tail.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub paces: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

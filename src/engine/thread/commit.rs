@@ -41,6 +41,7 @@ struct Rows {
 
 impl<S: Store> Thread<S> {
     pub(super) fn insert(&mut self, transaction: &mut Transaction, run: Run) {
+        self.erase_by = None;
         transaction.touched.insert(run.key(), Touched::default());
         self.runs.insert(run.key(), run);
     }

@@ -78,6 +78,8 @@ pub(crate) struct Thread<S> {
     outbox: Outbox,
     /// The next run that retention will remove.
     expiring: Option<Expiring>,
+    /// Set while every run has been deleted, and their rows wait to be erased at one stroke.
+    erase_by: Option<Timestamp>,
     /// Set while discarded files may be waiting to be removed from the bucket.
     trash: Option<Retry>,
     unstored_reports: Vec<(RunId, RunInput<'static>)>,
@@ -92,6 +94,7 @@ impl<S: Store> Thread<S> {
             catalogs: BTreeMap::new(),
             outbox: Outbox::default(),
             expiring: store.next_to_expire()?,
+            erase_by: None,
             trash: None,
             unstored_reports: Vec::new(),
             effects: Vec::new(),

@@ -1,17 +1,22 @@
 //! Deletes runs, on request or by age, in steps that keep the object responsive.
 
+use std::time::Duration;
+
 use super::{Effect, Thread, commit::Transaction};
 use crate::{
     engine::{
         fault::Result,
         run::Run,
-        store::{Expiring, Settled, Store},
+        store::{Expiring, RunKey, Settled, Store},
     },
     protocol::{ErrorCode, RunId, Timestamp},
 };
 
 /// Each step forgets one run, or removes a bounded part of one.
 const STEPS_AT_ONCE: usize = 8;
+/// Removing a row is billed as writing one, and erasing all storage is not. So the rows of a thread's
+/// last run wait this long for the index and the bucket to be told, after which all of it can go.
+const ERASE_PATIENCE: Duration = Duration::from_secs(8);
 
 impl<S: Store> Thread<S> {
     pub(super) fn delete(&mut self, id: &RunId) -> Result<()> {
@@ -33,7 +38,7 @@ impl<S: Store> Thread<S> {
 
     pub(super) fn expiry(&self) -> Option<Timestamp> {
         match self.expiring.as_ref()? {
-            Expiring::Forgotten(_) => Some(self.now),
+            Expiring::Forgotten(_) => Some(self.erase_by.unwrap_or(self.now)),
             Expiring::Settled { closed_at, .. } => self.app.config.retention.deadline(*closed_at),
         }
     }
@@ -78,10 +83,12 @@ impl<S: Store> Thread<S> {
 
     pub(super) fn notice_if_empty(&mut self) {
         if self.runs.is_empty()
-            && self.expiring.is_none()
+            && (self.expiring.is_none() || self.erase_by.is_some())
             && self.trash.is_none()
             && self.outbox.deadline(self.now).is_none()
         {
+            self.expiring = None;
+            self.erase_by = None;
             self.effects.push(Effect::Emptied);
         }
     }
@@ -93,6 +100,9 @@ impl<S: Store> Thread<S> {
         self.commit(transaction)?;
         self.catalogs.remove(&key);
         self.expiring = Some(Expiring::Forgotten(key));
+        let newest = self.store.settled_runs(RunKey(u32::MAX), None, 1);
+        let was_last = self.runs.is_empty() && newest.is_ok_and(|ids| ids.is_empty());
+        self.erase_by = was_last.then(|| self.now + ERASE_PATIENCE);
         self.note_discarded();
         Ok(())
     }

@@ -4,9 +4,11 @@
 //! The watchdog, the `/ag-ui` route and the supervisor all take those rules from here.
 
 mod mend;
+mod pace;
 mod span;
 mod writer;
 
 pub use mend::{Event, Mended};
+pub use pace::{UNWATCHED_INTERVAL, may_wait};
 pub use span::{Edge, SUBAGENT_KEY, Span, edge};
 pub use writer::{NAME_BYTES, Writer};

@@ -226,14 +226,23 @@ fn a_refusal_is_quoted_without_the_secrets_that_it_echoes() {
 #[test]
 fn a_streams_first_line_is_stored_at_once_and_later_ones_together() {
     let mut buffer = StreamBuffer::default();
-    assert_eq!(buffer.patience(Timestamp(1000)), None);
+    assert_eq!(buffer.patience(Timestamp(1000), false), None);
     buffer.feed(b"a\n");
-    assert_eq!(buffer.patience(Timestamp(1000)), Some(Duration::ZERO));
+    assert_eq!(
+        buffer.patience(Timestamp(1000), false),
+        Some(Duration::ZERO)
+    );
     assert_eq!(buffer.take(Timestamp(1000)).len(), 1);
     buffer.feed(b"b\nc\n");
-    assert_eq!(buffer.patience(Timestamp(1020)), Some(duration("30ms")));
+    assert_eq!(
+        buffer.patience(Timestamp(1020), false),
+        Some(duration("30ms"))
+    );
     buffer.feed(&[b'x'; 1 << 20]);
-    assert_eq!(buffer.patience(Timestamp(1020)), Some(Duration::ZERO));
+    assert_eq!(
+        buffer.patience(Timestamp(1020), false),
+        Some(Duration::ZERO)
+    );
 }
 
 #[test]
@@ -267,4 +276,36 @@ fn a_stream_whose_opening_could_not_be_stored_is_not_given_up() {
     world.store.0.failing.set(false);
     world.pass("3m");
     assert_eq!(world.wire(&id)["phase"], "active");
+}
+
+#[test]
+fn only_the_deltas_of_a_stream_that_nobody_watches_wait_a_second() {
+    for (event, waits) in [
+        (text("word"), true),
+        (json!({"delta": "{", "type": "TOOL_CALL_ARGS"}), true),
+        (
+            json!({"type": "REASONING_MESSAGE_CHUNK", "delta": "hm"}),
+            true,
+        ),
+        (custom("agent.output", json!({"text": "line"})), true),
+        (
+            json!({"type": "TOOL_CALL_CHUNK", "toolCallName": "Bash"}),
+            false,
+        ),
+        (tool_result("c"), false),
+        (usage(1), false),
+        (json!("no event"), false),
+    ] {
+        let mut buffer = StreamBuffer::default();
+        buffer.take(Timestamp(1000));
+        buffer.feed(format!("{}\n{event}\n", text("first")).as_bytes());
+        let is_due = |at, is_unwatched| {
+            buffer
+                .patience(Timestamp(at), is_unwatched)
+                .unwrap()
+                .is_zero()
+        };
+        assert_eq!(is_due(1999, true), !waits, "{event}");
+        assert!(is_due(2000, true) && is_due(1050, false), "{event}");
+    }
 }

@@ -169,17 +169,54 @@ fn webhooks_are_given_up_after_a_day_and_the_index_never() {
 }
 
 #[test]
-fn retention_deletes_in_steps_until_the_thread_stores_nothing() {
+fn the_last_run_is_erased_at_one_stroke_once_the_index_knows() {
+    let mut world = World::new(&[]);
+    let id = world.active(json!({}));
+    (0..100).for_each(|_| drop(world.send(&id, text("row"))));
+    world.exit(&id, json!({"code": 0})).unwrap();
+    let key = world.thread.run(&id).unwrap().key();
+    world.mail_flows = false;
+    world.delete(&id).unwrap();
+    world.pass("5s");
+    assert_eq!(world.times_emptied, 0);
+    assert_eq!(world.store.with_run(key, |run| run.log.len()), 102);
+    world.deliver(0, Ok(()));
+    assert_eq!((world.times_emptied, world.thread.deadline()), (1, None));
+}
+
+#[test]
+fn a_run_that_is_created_meanwhile_is_not_erased_with_it() {
+    let mut world = World::new(&[]);
+    let first = world.active(json!({}));
+    world.exit(&first, json!({"code": 0})).unwrap();
+    world.mail_flows = false;
+    world.delete(&first).unwrap();
+    let second = world.active(json!({}));
+    world.exit(&second, json!({"code": 0})).unwrap();
+    world.mail_flows = true;
+    world.carry_out_effects();
+    world.pass("1m");
+    assert_eq!(world.times_emptied, 0);
+    assert_eq!(world.store.0.data.borrow().runs.len(), 1);
+    assert!(world.thread.find(&second).unwrap().is_some());
+}
+
+#[test]
+fn retention_deletes_in_steps_if_the_index_is_slow_until_the_thread_stores_nothing() {
     let mut world = World::new(&[("RETENTION", "1h")]);
     let id = world.active(json!({}));
     (0..100).for_each(|_| drop(world.send(&id, text("row"))));
     world.exit(&id, json!({"code": 0})).unwrap();
     world.pass("3599s");
     assert!(world.thread.find(&id).unwrap().is_some());
+    world.mail_flows = false;
     world.pass("1s");
     assert!(world.thread.find(&id).unwrap().is_none());
+    world.pass("9s");
+    assert!(world.store.0.data.borrow().runs.is_empty());
     assert_eq!(world.times_emptied, 0);
-    world.outage("1s");
+    world.mail_flows = true;
+    world.outage("1m");
     world.pass("1s");
     assert_eq!((world.times_emptied, world.thread.deadline()), (1, None));
 }

@@ -183,11 +183,14 @@ impl World {
                     assert!(self.answers.insert((id, number), outcome).is_none())
                 }
                 Effect::Emptied => {
-                    let data = self.store.0.data.borrow();
+                    let mut data = self.store.0.data.borrow_mut();
                     assert!(
-                        data.runs.is_empty() && data.mail.is_empty() && data.files.is_empty(),
+                        data.runs.values().all(|run| run.id.is_none())
+                            && data.mail.is_empty()
+                            && data.files.is_empty(),
                         "only an empty thread is erased"
                     );
+                    data.runs.clear();
                     self.times_emptied += 1;
                 }
                 Effect::Logged(..) | Effect::Changed(_) | Effect::Report(_) => {}

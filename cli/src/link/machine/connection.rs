@@ -68,6 +68,11 @@ impl Connection {
         self.transport == Transport::Socket
     }
 
+    /// Where the next batch starts.
+    pub fn next(&self) -> Position {
+        self.next
+    }
+
     pub fn has_been_answered(&self) -> bool {
         self.last_heard.is_some()
     }

@@ -26,13 +26,14 @@ use batches::Batches;
 use connection::{Connection, Sent};
 use dialer::{Dialer, Transport};
 use refusal::Refusals;
-use runwarden::protocol::{Ack, Limit, Phase};
+use runwarden::protocol::{Ack, Limit, Phase, ag_ui::UNWATCHED_INTERVAL};
 pub use standing::Standing;
 use tracing::debug;
 
 use super::{backlog::Backlog, wire::Request};
 use crate::client::Backoff;
 
+pub const FLUSH_INTERVAL: Duration = Duration::from_millis(50);
 const SHORTEST_HEARTBEAT: Duration = Duration::from_millis(10);
 const LONGEST_HEARTBEAT: Duration = Duration::from_secs(10);
 /// Over HTTP, only a heartbeat's reply can tell a queued run that its turn has come.
@@ -40,8 +41,8 @@ const QUEUE_POLL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
 pub struct Pace {
-    /// The least time between two batches that are not full.
-    pub flush_interval: Duration,
+    /// The least time between two batches that are not full, if the user has chosen one.
+    pub flush_interval: Option<Duration>,
     /// How long a connection may be silent before it is dropped.
     pub inactivity: Duration,
 }
@@ -213,7 +214,16 @@ impl Machine {
             if self.standing.ack.is_none() {
                 return Ok(());
             }
-            let flush_interval = self.pace.flush_interval;
+            // Only a socket hears at once that a tail has connected.
+            let is_unwatched = connection.is_socket()
+                && self.standing.ack.as_ref().is_some_and(|ack| ack.unwatched);
+            let may_wait = is_unwatched && !backlog.is_urgent(connection.next());
+            let usual = if may_wait {
+                UNWATCHED_INTERVAL
+            } else {
+                FLUSH_INTERVAL
+            };
+            let flush_interval = self.pace.flush_interval.unwrap_or(usual);
             while let Some(batch) =
                 connection.poll_batch(&self.batches, backlog, flush_interval, now)?
             {

@@ -2,7 +2,11 @@
 
 use std::time::Duration;
 
-use super::{connected, longest_gap, world::ROUND_TRIP};
+use super::{
+    connected, longest_gap,
+    world::{ROUND_TRIP, World},
+};
+use crate::link::wire::Incoming;
 
 #[test]
 fn the_first_event_goes_at_once_and_the_next_ones_wait_for_the_flush_interval() {
@@ -88,4 +92,46 @@ fn a_websocket_takes_over_from_http_once_it_opens() {
     assert!(world.is_on_socket());
     world.write_many(10, 100);
     world.assert_delivers_all();
+}
+
+/// Tells the machine whether the run has a tail, as a `state` frame does.
+fn announce(world: &mut World, is_unwatched: bool) {
+    world.coordinator.is_unwatched = is_unwatched;
+    let state = Incoming::State(world.coordinator.ack());
+    let now = world.now();
+    world
+        .machine
+        .handle_incoming(state, &mut world.backlog, now);
+}
+
+#[test]
+fn deltas_wait_a_second_while_nobody_watches_unless_the_user_has_set_the_pace() {
+    for (flush_interval, batches) in [(None, 11), (Some(Duration::from_millis(200)), 51)] {
+        let mut world = connected(true);
+        world.machine.pace.flush_interval = flush_interval;
+        announce(&mut world, true);
+        for _ in 0..1000 {
+            world.write("~");
+            world.run(0.01);
+        }
+        world.run(1.0);
+        assert_eq!(world.coordinator.batches.len(), batches);
+    }
+}
+
+#[test]
+fn any_other_event_or_a_new_tail_sends_the_waiting_deltas() {
+    let causes: [fn(&mut World); 2] = [|world| world.write("e"), |world| announce(world, false)];
+    for cause in causes {
+        let mut world = connected(true);
+        announce(&mut world, true);
+        for _ in 0..2 {
+            world.write("~");
+            world.run(0.2);
+        }
+        assert_eq!(world.coordinator.batches.len(), 1);
+        cause(&mut world);
+        world.run(0.03);
+        assert_eq!(world.coordinator.batches.len(), 2);
+    }
 }

@@ -39,6 +39,12 @@ impl Backlog for List {
         self.exit.as_ref()
     }
 
+    /// Here the events that start with `~` are the deltas.
+    fn is_urgent(&self, from: Position) -> bool {
+        let waiting = &self.events[from.offset as usize..];
+        waiting.iter().any(|event| !event.starts_with('~'))
+    }
+
     fn seek(&mut self, offset: u64) -> anyhow::Result<Position> {
         anyhow::ensure!(offset >= self.released, "event {offset} was released");
         let before = self.ends[..offset as usize].last();
@@ -81,6 +87,7 @@ pub struct Network {
 
 #[derive(Default)]
 pub struct Coordinator {
+    pub is_unwatched: bool,
     pub events: Vec<String>,
     pub exit: Option<Exit>,
     pub heartbeat_ms: Option<u64>,
@@ -97,7 +104,7 @@ pub struct Coordinator {
 impl Coordinator {
     pub fn ack(&self) -> Ack {
         let ack = json!({
-            "offset": self.events.len(), "lastSeq": 0, "status": "running", "stop": null,
+            "offset": self.events.len(), "lastSeq": 0, "status": "running", "unwatched": self.is_unwatched, "stop": null,
             "phase": if self.is_queued { "queued" } else { "active" },
             "heartbeatMs": self.heartbeat_ms,
             "messages": self.messages, "wakeups": self.wakeups,
@@ -167,7 +174,7 @@ impl World {
         fastrand::seed(1);
         let start = Instant::now();
         let pace = Pace {
-            flush_interval: Duration::from_millis(50),
+            flush_interval: None,
             inactivity: Duration::from_secs(120),
         };
         Self {
