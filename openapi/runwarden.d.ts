@@ -162,6 +162,8 @@ export interface Ack {
   status: Status;
   /** Set when the agent should stop. */
   stop: Stop | null;
+  /** On a link that asked with `Runwarden-Pace`: the run has no tail, so deltas may wait a second. */
+  unwatched?: boolean;
   /**
    * Rises whenever a call that the agent waits for without an open request may have an answer.
    * If it is absent, it is 0.

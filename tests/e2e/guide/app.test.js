@@ -68,6 +68,7 @@ async function signIn(browser, origin, customer, received) {
 async function startTask(page, task) {
   await page.getByLabel("Task").fill(task);
   await button(page, "Start").click();
+  await page.waitForURL(/run=/);
   await shows(page.getByLabel("Approval"), /node check\.ts/);
   return new URL(page.url()).searchParams.get("run");
 }
