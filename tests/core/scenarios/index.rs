@@ -62,7 +62,7 @@ impl Connection for Sqlite {
     }
 
     fn size(&self) -> Result<u64> {
-        unreachable!("the index never asks")
+        panic!("the index never asks")
     }
 }
 
