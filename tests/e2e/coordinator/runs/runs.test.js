@@ -69,7 +69,10 @@ together("creating a run", () => {
     const messages = [{ id: "1", role: "user", content: "Fix the 🐛" }];
     const run = await worker.createRun({ messages });
     const { body } = await worker.request("GET", `/_agent/${run.runId}`, { token: run.agentToken });
-    assert.deepEqual(body, { run: await run.record(), messages, files: true });
+    // A title that is made from private messages is only in what the app reads.
+    const { title, ...record } = await run.record();
+    assert.equal(title, "Fix the 🐛");
+    assert.deepEqual(body, { run: record, messages, files: true });
     assert.equal(body.run.phase, "starting");
   });
 
