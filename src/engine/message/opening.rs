@@ -69,10 +69,20 @@ pub(crate) fn text_of(content: &str) -> String {
     all
 }
 
+/// Whether the message that a title is made from names its speaker. Viewers see no message that does not.
+pub(crate) fn is_title_attributed(messages: Option<&Json>) -> bool {
+    last_from_user(messages).is_some_and(|message| message.role.and_then(json::string).is_some())
+}
+
+fn last_from_user(messages: Option<&Json>) -> Option<Opening<'_>> {
+    Opening::all(messages)
+        .filter(|message| message.role() == "user")
+        .last()
+}
+
 /// The start of the last user message, on one line. `None` if that has no words.
 pub(crate) fn title(messages: &Json) -> Option<String> {
-    let from_user = Opening::all(Some(messages)).filter(|message| message.role() == "user");
-    let text = from_user.last()?.text();
+    let text = last_from_user(Some(messages))?.text();
     let words = text
         .split(|letter: char| letter.is_whitespace() || letter.is_control())
         .filter(|word| !word.is_empty());

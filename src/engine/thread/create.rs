@@ -77,6 +77,8 @@ impl<S: Store> Thread<S> {
         let made_title = (request.messages.as_ref())
             .filter(|_| request.title.is_none())
             .and_then(opening::title);
+        let is_title_shared =
+            share_messages && opening::is_title_attributed(request.messages.as_ref());
         let spec = Spec {
             id: id.clone(),
             thread_id,
@@ -93,7 +95,7 @@ impl<S: Store> Thread<S> {
             seed: random,
             retry: None,
             owner: request.owner,
-            title_is_private: made_title.is_some() && !share_messages,
+            title_is_private: made_title.is_some() && !is_title_shared,
             title: request.title.or(made_title),
         };
         let mut transaction = Transaction::default();

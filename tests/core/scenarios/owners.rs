@@ -128,3 +128,17 @@ fn a_thread_lists_one_owner_through_any_number_of_other_runs() {
     world.pass("2s");
     assert_eq!(listed(&world, filter(50, Some(true))), own[4..5]);
 }
+
+#[test]
+fn a_viewer_gets_no_title_from_a_shared_message_that_it_cannot_read() {
+    let mut world = World::new(&[]);
+    for (last, is_shown) in [
+        (json!({"role": "user", "content": "Fix it"}), true),
+        (json!({"content": "Fix it"}), false),
+        (json!("Fix it"), false),
+    ] {
+        let id = world.create(json!({"shareMessages": true, "messages": [last]}));
+        assert_eq!(world.messages(&id, true).len(), usize::from(is_shown));
+        assert_eq!(world.record(&id).title.is_some(), is_shown);
+    }
+}
