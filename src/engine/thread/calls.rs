@@ -101,6 +101,11 @@ impl<S: Store> Thread<S> {
         let number =
             number.ok_or_else(|| ErrorCode::NotFound.because("the run has no such call"))?;
         self.apply(id, |run, step| run.handle_decision(number, decision, step))?;
+        self.current_call(id, number)
+    }
+
+    /// A call as it now stands.
+    pub(super) fn current_call(&self, id: &RunId, number: CallNumber) -> Result<Call> {
         let run = self.run(id)?;
         Ok(run.call(self.stored_call(&run, number)?))
     }

@@ -38,10 +38,9 @@ impl<S: Store> Thread<S> {
         };
         let earlier = earlier.map(|call| call.number);
         let number = self.apply(id, |run, step| run.handle_prompt(agent, new, earlier, step))?;
-        let run = self.run(id)?;
         Ok(AgentCallReply {
-            call: run.call(self.stored_call(&run, number)?),
-            wakeups: run.calls().wakeups(),
+            call: self.current_call(id, number)?,
+            wakeups: self.run(id)?.calls().wakeups(),
         })
     }
 
@@ -63,8 +62,7 @@ impl<S: Store> Thread<S> {
         self.apply(id, |run, step| {
             run.handle(RunInput::CallCancelled(number), step)
         })?;
-        let run = self.run(id)?;
-        Ok(run.call(self.stored_call(&run, number)?))
+        self.current_call(id, number)
     }
 }
 
