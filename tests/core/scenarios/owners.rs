@@ -66,7 +66,7 @@ fn a_retry_keeps_the_owner_and_the_title_and_who_may_see_it() {
         (json!({"title": "Given"}), "Given", true),
     ] {
         let mut world = World::new(&RUNNER);
-        body["messages"] = json!(["Private"]);
+        body["messages"] = json!([{"role": "user", "content": "Private"}]);
         body["owner"] = "acme".into();
         body["retries"] = 1.into();
         let first = world.active(body);
