@@ -11,7 +11,8 @@ use crate::{
 fn title_of(messages: Value) -> Option<String> {
     let mut world = World::new(&[]);
     let id = world.create(json!({"messages": messages, "shareMessages": true}));
-    world.record(&id).title
+    let run = world.thread.run(&id).unwrap();
+    run.apps_record(&world.app.config, world.now).title
 }
 
 fn listed(world: &World, mut filter: Filter) -> Vec<RunId> {
