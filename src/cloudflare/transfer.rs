@@ -28,7 +28,7 @@ pub async fn put_part(request: &Request, env: &Env, id: &RunId, number: usize) -
     let admitted = tell(request, env, id, PART_BYTES, &bytes).await?;
     let headers = admitted.headers();
     let Some((object, multipart)) = headers.value(OBJECT).zip(headers.value(MULTIPART)) else {
-        // It was refused, or its file is already whole.
+        // It was refused, or it is already stored.
         body::drain(&request.message).await;
         return Ok(admitted);
     };

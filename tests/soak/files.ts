@@ -1,9 +1,9 @@
 // The files that an agent leaves behind, and how a simulated agent hands them in.
 
 import { hash } from "node:crypto";
-import type { Json, RequestOptions, Run } from "../e2e/support/index.ts";
+import { check, type Json, type RequestOptions, type Run } from "../e2e/support/index.ts";
 import { INSTANCE } from "./channel.ts";
-import { insist } from "./network.ts";
+import { persist, unlessServerError } from "./network.ts";
 import type { Random } from "./random.ts";
 
 export interface File {
@@ -33,17 +33,36 @@ export function describeFile(name: string, content: Uint8Array): File {
   return { name, size: content.length, sha256: hash("sha256", content) };
 }
 
-/** Uploads a file. Each request is repeated until the coordinator has answered it. */
+/** The coordinator has given an upload up, as when two copies of one part crossed in the bucket. */
+class GivenUp extends Error {}
+
+/** Uploads a file, and starts again if the coordinator asks for that, as the supervisor does. */
 export async function upload(run: Run, file: File, signal: AbortSignal): Promise<void> {
-  const send = (method: string, path: string, { body, headers }: RequestOptions): Promise<Json> =>
-    insist(signal, () =>
-      run.api.request(method, `/_agent/${run.runId}/uploads${path}`, {
-        token: run.agentToken,
-        headers: { ...INSTANCE, ...headers },
-        body,
-        signal,
-      }),
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return await uploadOnce(run, file, signal);
+    } catch (error) {
+      if (!(error instanceof GivenUp) || attempt === 3) throw error;
+    }
+  }
+}
+
+/** Each request is repeated until the coordinator has answered it. */
+async function uploadOnce(run: Run, file: File, signal: AbortSignal): Promise<void> {
+  const send = async (
+    method: string,
+    path: string,
+    { body, headers }: RequestOptions,
+  ): Promise<Json> => {
+    const options = { token: run.agentToken, headers: { ...INSTANCE, ...headers }, body, signal };
+    const reply = await persist(signal, () =>
+      run.api
+        .request(method, `/_agent/${run.runId}/uploads${path}`, options)
+        .then(unlessServerError),
     );
+    if (reply.status === 404) throw new GivenUp(reply.text);
+    return check(reply);
+  };
   const { name, size, sha256 } = file;
   const { uploadId, partBytes } = await send("POST", "", {
     headers: { "idempotency-key": hash("sha256", name) },

@@ -118,6 +118,7 @@ impl Uploader<'_> {
         let file = self.step(upload_id, UploadStep::SendingPart { number, bytes })?;
         let object = file.object();
         let place = (file.multipart.as_deref())
+            .filter(|_| file.needs_part(number))
             .map(|multipart| [(OBJECT, object.as_str()), (MULTIPART, multipart)]);
         Ok(with_headers(no_content(204), place.into_iter().flatten()))
     }

@@ -114,12 +114,18 @@ impl StoredFile {
         Ok(())
     }
 
-    pub fn set_part(&mut self, number: usize, tag: Option<String>) {
+    pub fn set_part(&mut self, number: usize, tag: String) {
         if self.multipart.is_some()
             && let Some(part) = self.parts.get_mut(number.wrapping_sub(1))
         {
-            *part = tag;
+            *part = Some(tag);
         }
+    }
+
+    /// A part is stored only once. A repeat that was delayed on its way would otherwise undo it, just
+    /// as its sender finishes the upload.
+    pub fn needs_part(&self, number: usize) -> bool {
+        self.parts.get(number.wrapping_sub(1)) == Some(&None)
     }
 
     pub fn check_finish(&self, sha256: &str) -> Result<()> {

@@ -75,12 +75,8 @@ impl<S: Store> Thread<S> {
                     file.multipart = Some(multipart);
                 }
             }
-            UploadStep::SendingPart { number, bytes } => {
-                file.check_part(number, bytes)?;
-                // Sending a part again makes its old tag worthless, even if the new one never comes.
-                file.set_part(number, None);
-            }
-            UploadStep::PartStored { number, tag } => file.set_part(number, Some(tag)),
+            UploadStep::SendingPart { number, bytes } => file.check_part(number, bytes)?,
+            UploadStep::PartStored { number, tag } => file.set_part(number, tag),
             UploadStep::Finishing(sha256) => self.check_finish(run, &file, &sha256)?,
             UploadStep::Finished(sha256) => {
                 self.check_finish(run, &file, &sha256)?;
