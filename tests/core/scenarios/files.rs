@@ -151,7 +151,7 @@ fn an_upload_resumes_after_a_restart_and_is_listed_only_once_whole() {
 }
 
 #[test]
-fn a_part_must_have_its_exact_length_and_is_forgotten_while_it_is_sent_again() {
+fn a_part_must_have_its_exact_length_and_a_late_repeat_does_not_undo_it() {
     let mut world = World::new(&[]);
     let run = world.active(json!({}));
     let file = start(&mut world, &run, "k", artifact("a", 16 * MIB + 5)).unwrap();
@@ -168,7 +168,9 @@ fn a_part_must_have_its_exact_length_and_is_forgotten_while_it_is_sent_again() {
     ] {
         assert_eq!(code(send(number, bytes)), Some(ErrorCode::InvalidRequest));
     }
-    assert_eq!(send(2, Some(5)).unwrap().progress().parts, [1]);
+    let repeated = send(2, Some(5)).unwrap();
+    assert_eq!(repeated.progress().parts, [1, 2]);
+    assert!(file.needs_part(2) && !repeated.needs_part(2));
 }
 
 #[test]
