@@ -188,7 +188,8 @@ it("finishes an upload that the bucket had joined, and restarts one that it has 
   const uploads = [];
   for (const name of ["joined", "no part", "no finish"]) {
     uploads.push(await start(run, artifact(name), Buffer.from(name)));
-    await check(uploads.at(-1).put(1));
+    // Only a part that is still missing goes to the bucket.
+    if (name !== "no part") await check(uploads.at(-1).put(1));
   }
   await worker.kill();
   const query = `SELECT file FROM files WHERE file LIKE '%${run.runId}%'`;
