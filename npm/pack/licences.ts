@@ -5,7 +5,14 @@ import { dirname, join } from "node:path";
 
 const ROOT = join(import.meta.dirname, "../..");
 const WASM = "wasm32-unknown-unknown";
-const DASHBOARD_LIBRARIES = ["preact", "@tanstack/virtual-core", "marked", "entities", "diff"];
+const DASHBOARD_LIBRARIES = [
+  "preact",
+  "@tanstack/virtual-core",
+  "marked",
+  "entities",
+  "diff",
+  "jsonc-parser",
+];
 
 interface Library {
   name: string;
