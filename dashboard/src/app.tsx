@@ -1,8 +1,8 @@
 import type { JSX } from "preact";
-import { useMemo, useState } from "preact/hooks";
+import { useLayoutEffect, useMemo } from "preact/hooks";
 import { Client } from "./api/client.ts";
-import { type Route, useRoute } from "./browser/route.ts";
-import { recall, remember } from "./browser/storage.ts";
+import { lastListHref, listHref, type Route, useRoute } from "./browser/route.ts";
+import { dropRefused, signOut, useSession } from "./browser/session.ts";
 import { ListPage } from "./list/page.tsx";
 import { RunPage } from "./run/page.tsx";
 import { SignIn } from "./sign-in.tsx";
@@ -28,34 +28,37 @@ function AsViewer({ runId, token }: { runId: string; token: string }): JSX.Eleme
 }
 
 function AsApp({ route }: { route: Route }): JSX.Element {
-  const [key, setKey] = useState(() => recall("key"));
-  const [refused, setRefused] = useState(false);
+  const { key, endedBy } = useSession();
+  if (key !== undefined) return <SignedIn key={key} apiKey={key} route={route} />;
+  return (
+    <Frame>
+      <SignIn endedBy={endedBy} />
+    </Frame>
+  );
+}
 
-  function signOut(wasRefused: boolean): void {
-    remember("key", undefined);
-    setKey(undefined);
-    setRefused(wasRefused);
-  }
+function SignedIn({ apiKey, route }: { apiKey: string; route: Route }): JSX.Element {
+  const { runId, query } = route;
+  const client = useMemo(() => new Client("app", apiKey, () => dropRefused(apiKey)), [apiKey]);
+  useLayoutEffect(() => () => client.close(), [client]);
 
-  const client = useMemo(() => new Client("app", key ?? "", () => signOut(true)), [key]);
-  if (key === undefined) {
-    return (
-      <Frame>
-        <SignIn refused={refused} onSignedIn={setKey} />
-      </Frame>
-    );
-  }
+  // What had the focus has gone with the page before, so the keyboard starts from the new one.
+  useLayoutEffect(() => {
+    scrollTo(0, 0);
+    document.querySelector("main")?.focus({ preventScroll: true });
+  }, [runId]);
+
   const leave = (
-    <button type="button" class="ghost" onClick={() => signOut(false)}>
+    <button type="button" class="ghost" onClick={signOut}>
       Sign out
     </button>
   );
   return (
-    <Frame home extra={key ? leave : undefined}>
-      {route.runId ? (
-        <RunPage key={route.runId} client={client} id={route.runId} />
+    <Frame home={runId ? lastListHref() : listHref()} extra={apiKey ? leave : undefined}>
+      {runId ? (
+        <RunPage key={runId} client={client} id={runId} />
       ) : (
-        <ListPage client={client} query={route.query} />
+        <ListPage client={client} query={query} />
       )}
     </Frame>
   );

@@ -1,5 +1,11 @@
-import { type Call, type CallState, Runwarden, RunwardenError } from "runwarden";
-import { syncClock } from "./clock.ts";
+import {
+  type Call,
+  type CallState,
+  type RunFilter,
+  type RunPage,
+  Runwarden,
+  RunwardenError,
+} from "runwarden";
 import { parseJson } from "./json.ts";
 
 /** Gives any error a message that suits the page. A browser's own reasons say nothing useful. */
@@ -9,14 +15,23 @@ export function asApiError(error: unknown): RunwardenError {
   return new RunwardenError(0, reply, { cause: error });
 }
 
+export interface TimedPage extends RunPage {
+  /** The coordinator's time, since the browser's clock may be wrong. */
+  now: number;
+}
+
 /** The package's client, set up for the page: as the app, or as the viewer of one run. */
 export class Client extends Runwarden {
   readonly role: "app" | "viewer";
   /** A viewer has the token that a WebSocket needs already, and may not ask for it. */
   readonly viewerToken?: string;
+  readonly #closing: AbortController;
+  readonly #listed: { at: number };
 
   /** An empty token is for a coordinator with `AUTH = "none"`. */
   constructor(role: Client["role"], token: string, onRefused?: () => void) {
+    const closing = new AbortController();
+    const listed = { at: 0 };
     super({
       url: new URL(".", location.origin + location.pathname),
       key: token,
@@ -24,14 +39,26 @@ export class Client extends Runwarden {
       retries: 0,
       parseJson,
       async fetch(url, init) {
-        const response = await fetch(url, { ...init, cache: "no-store" });
-        syncClock(response.headers.get("date"));
+        const signal = AbortSignal.any([closing.signal, init.signal ?? closing.signal]);
+        const response = await fetch(url, { ...init, signal, cache: "no-store" });
+        listed.at = Number(response.headers.get("runwarden-time") ?? listed.at);
         if (response.status === 401) onRefused?.();
         return response;
       },
     });
     this.role = role;
     if (role === "viewer") this.viewerToken = token;
+    this.#closing = closing;
+    this.#listed = listed;
+  }
+
+  /** Aborts its requests and refuses new ones, so that nothing outlives a sign-out. */
+  close(): void {
+    this.#closing.abort();
+  }
+
+  async timedPage(filter: RunFilter, signal: AbortSignal): Promise<TimedPage> {
+    return { ...(await this.listRuns(filter, { signal })), now: this.#listed.at };
   }
 
   /**
@@ -41,8 +68,9 @@ export class Client extends Runwarden {
   async unansweredCalls(
     id: string,
     states: CallState[] = ["approval", "pending", "running"],
+    signal?: AbortSignal,
   ): Promise<Call[]> {
-    const pages = await Promise.all(states.map((state) => this.run(id).calls({ state })));
+    const pages = await Promise.all(states.map((state) => this.run(id).calls({ state, signal })));
     // A call that changes state between these requests can be in two pages, so repeats are dropped.
     const calls = new Map(pages.flatMap((page) => page.calls).map((call) => [call.callId, call]));
     return [...calls.values()].sort((a, b) => a.createdAt - b.createdAt);

@@ -1,6 +1,7 @@
 // The dashboard's routes are in the URL's hash. Paths such as `/runs/…` belong to the API, and a
 // browser never sends the hash, which may hold a viewer token, to a server.
 import { useEffect, useState } from "preact/hooks";
+import { recall } from "./storage.ts";
 
 export interface Route {
   /** The run that is open. It is absent on the list of runs. */
@@ -30,6 +31,11 @@ export function useRoute(): Route {
 export function listHref(query: { [name: string]: string } = {}): string {
   const search = new URLSearchParams(Object.entries(query).filter(([, value]) => value));
   return search.size > 0 ? `#/?${search}` : "#/";
+}
+
+/** The list as this tab last showed it, with its filter and page. */
+export function lastListHref(): string {
+  return recall("tab", "list") ?? listHref();
 }
 
 export function runHref(runId: string, token?: string): string {

@@ -1,22 +1,24 @@
 // Keeps small values in the browser's storage. If the browser forbids storage, nothing is kept.
 
-type Name = "key" | "theme";
+type Name = "key" | "theme" | "list" | "lastSignOut";
 
-export function recall(name: Name): string | undefined {
+/** A value is kept for this tab alone, or for every tab and beyond the browser's exit. */
+export type Scope = "tab" | "device";
+
+const store = (scope: Scope): Storage => (scope === "tab" ? sessionStorage : localStorage);
+
+export function recall(scope: Scope, name: Name): string | undefined {
   try {
-    const key = `runwarden.v1.${name}`;
-    return sessionStorage.getItem(key) ?? localStorage.getItem(key) ?? undefined;
+    return store(scope).getItem(`runwarden.v1.${name}`) ?? undefined;
   } catch {
     return undefined;
   }
 }
 
 /** Stores a value, or removes it if it is `undefined`. */
-export function remember(name: Name, value: string | undefined, beyondThisTab = true): void {
+export function remember(scope: Scope, name: Name, value: string | undefined): void {
   try {
-    const key = `runwarden.v1.${name}`;
-    sessionStorage.removeItem(key);
-    localStorage.removeItem(key);
-    if (value !== undefined) (beyondThisTab ? localStorage : sessionStorage).setItem(key, value);
+    if (value === undefined) store(scope).removeItem(`runwarden.v1.${name}`);
+    else store(scope).setItem(`runwarden.v1.${name}`, value);
   } catch {}
 }

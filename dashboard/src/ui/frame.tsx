@@ -1,10 +1,9 @@
 import type { ComponentChildren, JSX } from "preact";
-import { listHref } from "../browser/route.ts";
 import { recall, remember } from "../browser/storage.ts";
 import { Icon } from "./icon.tsx";
 
 const { dataset } = document.documentElement;
-dataset.theme = recall("theme") ?? "system";
+dataset.theme = recall("device", "theme") ?? "system";
 
 /**
  * Switches between light and dark. Switching back to the system's theme makes the page follow the
@@ -13,12 +12,12 @@ dataset.theme = recall("theme") ?? "system";
 function switchTheme(): void {
   const opposite = matchMedia("(prefers-color-scheme: dark)").matches ? "light" : "dark";
   dataset.theme = dataset.theme === opposite ? "system" : opposite;
-  remember("theme", dataset.theme);
+  remember("device", "theme", dataset.theme);
 }
 
 interface Props {
-  /** Whether the name "Runwarden" is a link to the list of runs. */
-  home?: boolean;
+  /** Where the name "Runwarden" leads, if it is a link. */
+  home?: string;
   extra?: JSX.Element;
   children: ComponentChildren;
 }
@@ -27,7 +26,7 @@ export function Frame({ home, extra, children }: Props): JSX.Element {
   return (
     <>
       <header class="top">
-        <a class="brand" href={home ? listHref() : undefined}>
+        <a class="brand" href={home}>
           <img src="icon.svg" alt="" width="24" height="24" />
           Runwarden
         </a>
@@ -36,7 +35,7 @@ export function Frame({ home, extra, children }: Props): JSX.Element {
           <Icon name="theme" />
         </button>
       </header>
-      <main>{children}</main>
+      <main tabIndex={-1}>{children}</main>
     </>
   );
 }

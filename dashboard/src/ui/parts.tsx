@@ -1,7 +1,8 @@
 import type { ComponentChildren, JSX } from "preact";
 import type { RunwardenError } from "runwarden";
-import { timeOfDay } from "../model/format.ts";
-import type { Tone, Verdict } from "../model/liveness.ts";
+import { span, timeOfDay } from "../model/format.ts";
+import type { Tone } from "../model/liveness.ts";
+import { mayPass } from "./hooks.ts";
 import { Icon, type IconName } from "./icon.tsx";
 
 const ICONS: { [tone in Tone]: IconName } = {
@@ -13,17 +14,22 @@ const ICONS: { [tone in Tone]: IconName } = {
   idle: "pause",
 };
 
-export function VerdictIcon({ label, tone }: Verdict): JSX.Element {
+export interface Badge {
+  label: string;
+  tone: Tone;
+}
+
+export function VerdictIcon({ label, tone }: Badge): JSX.Element {
   return (
     <Icon name={label === "Completed" ? "check" : label === "Aborted" ? "stop" : ICONS[tone]} />
   );
 }
 
-export function Pill(verdict: Verdict): JSX.Element {
+export function Pill(badge: Badge): JSX.Element {
   return (
-    <span class="pill" data-tone={verdict.tone}>
-      <VerdictIcon {...verdict} />
-      {verdict.label}
+    <span class="pill" data-tone={badge.tone}>
+      <VerdictIcon {...badge} />
+      {badge.label}
     </span>
   );
 }
@@ -37,11 +43,25 @@ export function Notice(props: { tone: Tone; children: ComponentChildren }): JSX.
   );
 }
 
-/** Says that what is on the page is old, and why. */
-export function Stale({ error, at = 0 }: { error: RunwardenError; at?: number }): JSX.Element {
+interface StaleProps {
+  /** From `usePoll`. A request that hangs has no error. */
+  error?: RunwardenError;
+  silentFor?: number;
+  /** The coordinator's time in its last reply, if there has been one. */
+  at?: number;
+}
+
+/** Says that the page has no news, so that nobody takes that for an agent's silence. */
+export function Stale({ error, silentFor = 0, at }: StaleProps): JSX.Element {
+  // The duration is hidden from screen readers, which would read the alert again each second.
   return (
     <Notice tone="warn">
-      {error.message} This is how things stood at {timeOfDay(at)}. Retrying.
+      <strong>
+        No news from the coordinator<span aria-hidden="true"> for {span(silentFor)}</span>.
+      </strong>{" "}
+      {error ? error.message.replace(/\.?$/, ".") : "It is slow to answer."}{" "}
+      {at ? `This is how things stood at ${timeOfDay(at)}, and it` : "This"} says nothing about the
+      agent.{(!error || mayPass(error)) && " Still trying."}
     </Notice>
   );
 }
