@@ -1,6 +1,6 @@
 // Turns a part of a git patch into files and numbered lines. A patch can be gigabytes, so it is
 // read in parts, and a part may begin or end anywhere.
-import { parsePatch, type StructuredPatchHunk } from "diff";
+import { parsePatch, type StructuredPatch, type StructuredPatchHunk } from "diff";
 
 export interface DiffLine {
   kind: "added" | "removed" | "context" | "hunk" | "note";
@@ -63,7 +63,7 @@ function readFile(text: string, isCut = false): FileChange {
   // The library reads the header apart from the hunks, because it trims the names in the `---` and
   // `+++` lines, and a name may end in a space.
   const headerEnd = text.search(/\n(--- |@@ |GIT binary patch\n)|$/);
-  const [header] = parsePatch(text.slice(0, headerEnd));
+  const header = parse(text.slice(0, headerEnd));
   const body = text.slice(headerEnd);
   const oldPath = header?.oldFileName?.slice("a/".length);
   const file: FileChange = {
@@ -84,19 +84,26 @@ function readFile(text: string, isCut = false): FileChange {
   }
   if (file.binary) return file;
   if (isCut) file.lacks = "cut";
+  if (!header) return { ...file, lacks: "malformed" };
 
   const hunks = body.split(/\n(?=@@ )/).slice(1);
-  try {
-    for (const [i, hunk] of hunks.entries()) {
-      const isWhole = !isCut || i < hunks.length - 1;
-      const title = hunk.split("\n", 1).join();
-      const [parsed] = parsePatch(isWhole ? hunk : closeHunk(hunk));
-      if (parsed?.hunks[0]) addHunk(file, title, parsed.hunks[0]);
-    }
-  } catch {
-    file.lacks = "malformed";
+  for (const [i, text] of hunks.entries()) {
+    const isWhole = !isCut || i < hunks.length - 1;
+    const hunk = parse(isWhole ? text : closeHunk(text))?.hunks[0];
+    if (!hunk || Number.isNaN(hunk.oldStart))
+      return { ...file, lacks: isWhole ? "malformed" : "cut" };
+    addHunk(file, text.split("\n", 1).join(), hunk);
   }
   return file;
+}
+
+/** Any agent can upload a file of the patch's name, so its text may be anything. */
+function parse(text: string): StructuredPatch | undefined {
+  try {
+    return parsePatch(text)[0];
+  } catch {
+    return undefined;
+  }
 }
 
 /** Makes the header of a hunk that was cut agree with the lines that are left, so that it parses. */
@@ -114,7 +121,6 @@ function closeHunk(hunk: string): string {
 function addHunk(file: FileChange, title: string, hunk: StructuredPatchHunk): void {
   let oldNumber = hunk.oldStart;
   let newNumber = hunk.newStart;
-  if (Number.isNaN(oldNumber)) throw new Error("The hunk's header has no line numbers.");
   file.lines.push({ kind: "hunk", text: title });
   for (const line of hunk.lines) {
     const text = line.slice(1);

@@ -22,7 +22,7 @@ export function Files({ client, run, files }: Props): JSX.Element {
   useEffect(refresh, []);
   const patch = artifacts?.find(({ name }) => name === PATCH);
   return (
-    <section class="card files" aria-label="Files">
+    <div class="files">
       {error && (
         <Notice tone="warn">
           The list of files {artifacts ? "may be out of date" : "cannot be read"}. {error.message}
@@ -39,7 +39,7 @@ export function Files({ client, run, files }: Props): JSX.Element {
         <Downloads runId={run.runId} artifacts={artifacts} viewerToken={viewerToken} />
       )}
       {patch && <Changes key={patch.sha256} client={client} runId={run.runId} patch={patch} />}
-    </section>
+    </div>
   );
 }
 
