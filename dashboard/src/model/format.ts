@@ -86,3 +86,9 @@ export function visible(text: string): string {
       )
   );
 }
+
+/** A cost of less than a cent gets more digits, so that it does not look like none. */
+export function dollars(amount: number): string {
+  const digits = amount > 0 && amount < 0.01 ? 4 : 2;
+  return `$${amount.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits })}`;
+}

@@ -1,10 +1,11 @@
 // What a record says about whether its run is working, quiet, hung or dead.
-import type { Call, Clock, RunRecord, Summary, Timeouts } from "runwarden";
+import type { Call, Clock, RunRecord, RunVerdict, Summary, Timeouts } from "runwarden";
 import { count, millis, SECOND, shorten, span, visible } from "./format.ts";
 
 /** A run at one moment. */
 export interface Moment {
   run: RunRecord;
+  verdict: RunVerdict;
   unanswered: Call[];
   now: number;
 }

@@ -1,51 +1,12 @@
 // Where things go on the liveness timeline. Positions are percentages of its width.
-import type { RunRecord } from "runwarden";
 import { DAY, HOUR, MINUTE, SECOND } from "./format.ts";
-import { countdown, limit, type Moment, warnedRule } from "./liveness.ts";
-import { type Log, type Mark, rank, type Span, type Stamp } from "./log.ts";
+import type { Span, Stamp } from "./history.ts";
 
 export const FULL_WIDTH = 98.5;
 const BUCKETS = 120;
 const MOST_ROWS = 3;
 /** Neighbouring bars that are narrower and closer together than this are drawn as one bar. */
 const SLIVER = 0.5;
-
-export interface Future {
-  warnsAt?: number;
-  failsAt?: number;
-  closesAt?: number;
-}
-
-export function future(moment: Moment): Future {
-  const { run } = moment;
-  if (run.bridge.state === "lingering") return { closesAt: run.bridge.closesAt };
-  const next = countdown(moment);
-  if (!next?.deadline) return {};
-  if (run.watchdog.warned) return { failsAt: next.deadline };
-  const onlyWarns = run.onStall === "warn" && (next.clock === "stall" || next.clock === "tool");
-  const failsAt = onlyWarns ? undefined : next.deadline + limit(run, "warning");
-  return { warnsAt: next.deadline, failsAt };
-}
-
-/** When the standing warning was given. A rule without a deadline may have warned since. */
-export function warnedSince(run: RunRecord, log: Log): number | undefined {
-  if (!run.watchdog.warned) return undefined;
-  const rule = run.watchdog.clock === "custom" ? warnedRule(run) : undefined;
-  const isStanding = ({ clock, code }: Mark): boolean =>
-    clock === run.watchdog.clock && (rule === undefined || code === rule);
-  return log.warnings.findLast(isStanding)?.at;
-}
-
-/** The time at which the timeline's past ends and its future, if it has one, begins. */
-export function presentOf(run: RunRecord, log: Log, now: number): number {
-  const known = Math.max(
-    run.updatedAt,
-    run.agent.lastSeenAt ?? 0,
-    log.rows.at(-1)?.at ?? 0,
-    log.activity.at(-1)?.at ?? 0,
-  );
-  return run.bridge.state === "closed" ? known : Math.max(known, now);
-}
 
 /**
  * Turns times into positions. The future has a scale of its own, because on one scale a deadline an
@@ -106,17 +67,38 @@ export interface Bucket {
  */
 export function histogram(events: Stamp[], scale: Scale, lastSeq: number): Bucket[] {
   const size = 2 ** Math.ceil(Math.log2((scale.present - scale.from) / BUCKETS));
-  const before = (time: number): number => rank(events.length, (i) => events[i]?.at ?? 0, time);
   const buckets = [];
   for (let at = Math.floor(scale.from / size) * size; at <= scale.present; at += size) {
-    const [first, next] = [before(Math.max(at, scale.from)), before(at + size)];
+    const first = countBefore(events, Math.max(at, scale.from));
+    const next = countBefore(events, at + size);
     if (next === first) continue;
-    const [left, right] = [scale.x(at), scale.x(Math.min(at + size, scale.present))];
+    const left = scale.x(at);
+    const right = scale.x(Math.min(at + size, scale.present));
     const late = (events[next - 1]?.seq ?? 0) > lastSeq;
     buckets.push({ left, right, at, count: next - first, late });
   }
   const most = Math.max(...buckets.map(({ count }) => count));
   return buckets.map((bucket) => ({ ...bucket, height: Math.sqrt(bucket.count / most) }));
+}
+
+/** The event that happened nearest to a time. */
+export function nearest(events: Stamp[], time: number): Stamp | undefined {
+  const index = countBefore(events, time);
+  const before = events[index - 1];
+  const after = events[index];
+  return before && (!after || time - before.at < after.at - time) ? before : after;
+}
+
+/** Counts by binary search, so the events must be in ascending order. */
+function countBefore(events: Stamp[], time: number): number {
+  let low = 0;
+  let high = events.length;
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if ((events[middle] as Stamp).at < time) low = middle + 1;
+    else high = middle;
+  }
+  return low;
 }
 
 export interface Bar {
@@ -125,6 +107,8 @@ export interface Bar {
   row: number;
   /** How many spans were merged into this bar. `span` is the one whose name it shows. */
   count: number;
+  /** How many of them failed. */
+  failures: number;
   span: Span;
 }
 
@@ -135,22 +119,36 @@ export function pack(spans: Span[], scale: Scale): Bar[] {
   const isSliver = (span: Span): boolean =>
     span.end !== undefined && scale.x(span.end) - scale.x(span.start) < SLIVER;
   for (const span of spans) {
-    const end = span.end ?? scale.present;
-    if (end < scale.from) continue;
-    const [left, right] = [scale.x(span.start), scale.x(end)];
+    const end = Math.min(span.end ?? Infinity, scale.present);
+    if (end < scale.from || span.start > scale.present) continue;
+    const left = scale.x(span.start);
+    const right = scale.x(end);
+    const failures = span.state === "failed" ? 1 : 0;
     const free = lastOfRow.findIndex((bar) => bar.right <= left && bar.span.end !== undefined);
     const row = free >= 0 ? free : Math.min(lastOfRow.length, MOST_ROWS - 1);
     const last = lastOfRow[row];
     const touches = last && left - last.right < SLIVER && isSliver(span) && isSliver(last.span);
     if (last && (free < 0 || touches)) {
+      last.left = Math.min(last.left, left);
       last.right = Math.max(last.right, right);
       last.count++;
+      last.failures += failures;
       if (span.end === undefined && last.span.end !== undefined) last.span = span;
     } else {
-      const bar = { left, right, row, count: 1, span };
+      const bar = { left, right, row, count: 1, failures, span };
       bars.push(bar);
       lastOfRow[row] = bar;
     }
   }
   return bars;
+}
+
+/** Where work failed, to the nearest sliver. A bar of merged spans would otherwise hide it. */
+export function failurePositions(spans: Span[], scale: Scale): number[] {
+  const positions = new Set<number>();
+  for (const { state, end } of spans) {
+    if (state !== "failed" || end === undefined || end < scale.from) continue;
+    positions.add(Math.round(scale.x(end) / SLIVER) * SLIVER);
+  }
+  return [...positions];
 }

@@ -1,67 +1,100 @@
 import type { ComponentChildren, JSX } from "preact";
-import type { Agent, RunRecord } from "runwarden";
+import type { Timeouts } from "runwarden";
 import { plain } from "../api/json.ts";
-import { listHref } from "../browser/route.ts";
-import { count, dateAndTime, visible } from "../model/format.ts";
+import { count, dateAndTime, shorten, span, visible } from "../model/format.ts";
+import type { Moment } from "../model/liveness.ts";
+import { contact } from "../model/vitals.ts";
+import { Spending } from "./spending.tsx";
 
-const LIMITS = ["stall", "tool", "heartbeat", "run", "warning", "collect"] as const;
+/** What each limit measures. They are shown under the names that the API and the CLI use. */
+const LIMITS: { [name in keyof Timeouts]: string } = {
+  stall: "No activity, with nothing open",
+  tool: "No activity, with work open",
+  heartbeat: "No contact at all",
+  connect: "Until the first contact",
+  run: "The whole run",
+  warning: "From a warning until the failure",
+  answer: "A call that waits for an answer",
+  hostTool: "A host tool that is executing",
+  grace: "For a stopped agent to exit",
+  linger: "No contact after the end",
+  collect: "For the agent to hand in its files",
+};
 
-export function Facts({ run, linkThread }: { run: RunRecord; linkThread: boolean }): JSX.Element {
-  const thread = visible(run.threadId);
-  const data = Object.entries({ Result: run.result, Usage: run.usage, Metadata: run.metadata })
-    .map(([title, value]) => ({ title, text: visible(plain(value, 2)) }))
-    .filter(({ text }) => text && text !== "{}");
+export function Facts({ moment }: { moment: Moment }): JSX.Element {
+  const { run } = moment;
+  const metadata = visible(plain(run.metadata, 2));
   return (
-    <aside class="card facts" aria-label="Details">
-      <h2>Details</h2>
-      <dl>
-        <Fact name="Run">
-          <code class="id">{run.runId}</code>
-        </Fact>
-        <Fact name="Thread">
-          {linkThread ? <a href={listHref({ threadId: run.threadId })}>{thread}</a> : thread}
-        </Fact>
-        <Fact name="Status">
-          {run.status}, {run.phase}
-        </Fact>
-        <Fact name="Created">{dateAndTime(run.startedAt)}</Fact>
-        {run.finishedAt !== undefined && <Fact name="Ended">{dateAndTime(run.finishedAt)}</Fact>}
-        <Fact name="Agent">{agent(run.agent)}</Fact>
-        {run.agent.processes && run.status === "running" && (
-          <Fact name="Commands">{run.agent.processes.busy ? "busy" : "idle"}</Fact>
-        )}
-        <Fact name="Bridge">{run.bridge.state}</Fact>
-        {run.lateEvents > 0 && <Fact name="Late">{count(run.lateEvents, "event")}</Fact>}
-      </dl>
-      <h2>Limits</h2>
-      <dl>
-        {LIMITS.map((name) => (
-          <Fact key={name} name={name}>
-            {run.timeouts[name]}
+    <div class="facts">
+      <Spending run={run} />
+      <State moment={moment} />
+      <Group title="Rescue">
+        <Fact name="Nudges">{`${run.nudgesUsed ?? 0} of ${run.nudges ?? 0} used`}</Fact>
+        <Fact name="Retries">{run.retriedAs ? "retried" : `${run.retries ?? 0} left`}</Fact>
+        <Fact name="On a stall">{run.onStall}</Fact>
+        <Fact name="On a loop">{run.onLoop}</Fact>
+      </Group>
+      <Group title="Limits" class="limits">
+        {Object.entries(LIMITS).map(([name, meaning]) => (
+          <Fact key={name} name={name} meaning={meaning}>
+            {run.timeouts[name as keyof Timeouts]}
           </Fact>
         ))}
-        <Fact name="onStall">{run.onStall}</Fact>
-      </dl>
-      {data.map(({ title, text }) => (
-        <div key={title}>
-          <h2>{title}</h2>
-          <pre>{text}</pre>
-        </div>
-      ))}
-    </aside>
+      </Group>
+      {metadata && metadata !== "{}" && (
+        <section>
+          <h2>Metadata</h2>
+          <pre>{metadata}</pre>
+        </section>
+      )}
+    </div>
   );
 }
 
-function Fact({ name, children }: { name: string; children: ComponentChildren }): JSX.Element {
+function State({ moment }: { moment: Moment }): JSX.Element {
+  const { run, now } = moment;
+  const { processes } = run.agent;
+  const heard = contact(moment);
+  return (
+    <Group title="Run">
+      <Fact name="Id">
+        <code class="id">{run.runId}</code>
+      </Fact>
+      <Fact name="Created">{dateAndTime(run.startedAt)}</Fact>
+      {run.finishedAt !== undefined && <Fact name="Ended">{dateAndTime(run.finishedAt)}</Fact>}
+      <Fact name="Duration">{span((run.finishedAt ?? now) - run.startedAt)}</Fact>
+      <Fact name="Agent">{heard.tone === "bad" ? `lost, ${heard.text}` : heard.text}</Fact>
+      {processes && run.status === "running" && heard.tone === "good" && (
+        <Fact name="Commands">
+          {processes.busy ? "busy" : "idle"} for {span(now - processes.since)}
+        </Fact>
+      )}
+      {run.repetition && (
+        <Fact name="Loop">
+          {visible(shorten(run.repetition.tools.join(", "), 120))},{" "}
+          {count(run.repetition.times, "time")}
+        </Fact>
+      )}
+      <Fact name="Bridge">{run.bridge.state}</Fact>
+      {run.lateEvents > 0 && <Fact name="Late">{count(run.lateEvents, "event")}</Fact>}
+    </Group>
+  );
+}
+
+function Group(props: { title: string; class?: string; children: ComponentChildren }): JSX.Element {
+  return (
+    <section class={props.class}>
+      <h2>{props.title}</h2>
+      <dl>{props.children}</dl>
+    </section>
+  );
+}
+
+function Fact(props: { name: string; meaning?: string; children: ComponentChildren }): JSX.Element {
   return (
     <>
-      <dt>{name}</dt>
-      <dd>{children}</dd>
+      <dt title={props.meaning}>{props.name}</dt>
+      <dd>{props.children}</dd>
     </>
   );
-}
-
-export function agent({ state, exit }: Agent): string {
-  if (exit?.signal !== undefined) return visible(`${state} on signal ${exit.signal}`);
-  return exit?.code === undefined ? state : `${state} with code ${plain(exit.code)}`;
 }

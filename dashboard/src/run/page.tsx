@@ -2,70 +2,127 @@ import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import type { RunwardenError } from "runwarden";
 import type { Client } from "../api/client.ts";
-import { listHref } from "../browser/route.ts";
-import { shorten, visible } from "../model/format.ts";
-import { sentence, verdict } from "../model/liveness.ts";
-import { useNow, useTitle } from "../ui/hooks.ts";
+import { lastListHref } from "../browser/route.ts";
+import type { Stamp } from "../model/history.ts";
+import type { Moment } from "../model/liveness.ts";
+import { mayPass, useTitle } from "../ui/hooks.ts";
 import { Icon } from "../ui/icon.tsx";
-import { Empty, Loading, Stale, VerdictIcon } from "../ui/parts.tsx";
+import { Empty, Loading, Stale } from "../ui/parts.tsx";
 import { Actions } from "./actions.tsx";
 import { WaitingCall } from "./calls.tsx";
 import { Facts } from "./facts.tsx";
-import { type Jump, LogView } from "./log.tsx";
-import { Timeline } from "./timeline.tsx";
-import { useRun } from "./use-run.ts";
+import { Files } from "./files/files.tsx";
+import { useArtifacts } from "./files/use-artifacts.ts";
+import { Heading, nameOf } from "./heading.tsx";
+import { LogView } from "./log.tsx";
+import { type Panel, Panels } from "./panels.tsx";
+import { Timeline } from "./timeline/timeline.tsx";
+import { useIsNarrow, useTimelineFold } from "./use-layout.ts";
+import { type LiveRun, useRun } from "./use-run.ts";
+import { headline, Verdict } from "./verdict.tsx";
 
 export function RunPage({ client, id }: { client: Client; id: string }): JSX.Element {
-  const { value, error, at, refresh, log, tailState } = useRun(client, id);
-  const [jump, setJump] = useState<Jump>();
-  const clock = useNow();
-  // While the coordinator cannot be read, the page's time stops at the last reply. Otherwise the
-  // coordinator's outage would look like the agent's silence.
-  const moment = value && { ...value, now: error ? (at ?? clock) : clock };
-  const state = moment && verdict(moment);
-  useTitle(moment ? `${state?.label} · ${moment.run.threadId}` : "Run");
+  const live = useRun(client, id);
+  const { moment, error, silentFor } = live;
+  const refusal = error && !mayPass(error) ? error : undefined;
+  // Once a run has settled, its verdict stays true without news.
+  const isOutdated = silentFor !== undefined && moment?.run.bridge.state !== "closed";
+  const title = moment && `${headline(moment, isOutdated).label} · ${nameOf(moment.run)}`;
+  useTitle(refusal ? "Unavailable" : (title ?? (silentFor ? "No news" : "Run")));
 
-  if (error && !(moment && error.transient)) return <Unavailable client={client} error={error} />;
-  if (!moment || !state) return <Loading />;
-  const { run, unanswered, now } = moment;
-  const steering = client.role === "app" ? { client, runId: id, onChange: refresh } : undefined;
+  if (refusal) return <Unavailable client={client} error={refusal} />;
+  if (!moment) return silentFor ? <Stale error={error} silentFor={silentFor} /> : <Loading />;
+  return <Run client={client} live={live} moment={moment} isOutdated={isOutdated} />;
+}
+
+interface Props {
+  client: Client;
+  live: LiveRun;
+  moment: Moment;
+  isOutdated: boolean;
+}
+
+function Run({ client, live, moment, isOutdated }: Props): JSX.Element {
+  const { run, verdict, unanswered } = moment;
+  const { runId } = run;
+  const { error, silentFor, refresh, log, history, tailState } = live;
+  const steering = client.role === "app" ? { client, runId, onChange: refresh } : undefined;
+  const files = useArtifacts(client, run);
+  const isNarrow = useIsNarrow();
+  const [isTimelineOpen, toggleTimeline] = useTimelineFold(run.waitingCalls > 0);
+  const [chosen, choose] = useState("Conversation");
+  const [jump, setJump] = useState<Stamp>();
+
+  function showEvent(event: Stamp): void {
+    // It is a new object each time, so that picking the same event twice scrolls twice.
+    setJump({ ...event });
+    choose("Conversation");
+  }
+
+  const timeline = (
+    <Timeline moment={moment} history={history} isNarrow={isNarrow} onPick={showEvent} />
+  );
+  const facts = <Facts moment={moment} />;
+  const conversation = (
+    <LogView
+      client={client}
+      runId={runId}
+      log={log}
+      state={tailState}
+      moment={moment}
+      jump={jump}
+    />
+  );
+  const panels: Panel[] = [
+    { name: "Conversation", content: conversation },
+    ...(isNarrow ? [{ name: "Timeline", content: timeline }] : []),
+    {
+      name: "Files",
+      count: files.artifacts?.length,
+      content: <Files client={client} run={run} files={files} />,
+    },
+    ...(isNarrow ? [{ name: "Details", content: facts }] : []),
+  ];
+
   return (
-    <>
-      <header class="run-head">
-        <div>
-          {steering && (
-            <a class="back" href={listHref()}>
-              <Icon name="back" /> Runs
-            </a>
-          )}
-          <h1>{visible(run.threadId)}</h1>
-        </div>
+    <div class={isOutdated ? "run outdated" : "run"}>
+      <Heading client={client} run={run}>
         {steering && <Actions {...steering} moment={moment} />}
-      </header>
-      {error && <Stale error={error} at={at} />}
-      <section class="card liveness" data-tone={state.tone} aria-label="Liveness">
-        <div class="verdict">
-          <span class="emblem">
-            <VerdictIcon {...state} />
-          </span>
-          <div>
-            <h2 aria-live="polite">{state.label}</h2>
-            <p class="sentence">{sentence(moment)}</p>
-            {run.error && <p class="cause">{visible(shorten(run.error.message, 600))}</p>}
-          </div>
-        </div>
-        <Timeline moment={moment} log={log} onPick={(at) => setJump({ at })} />
-      </section>
-      {unanswered
-        .filter((call) => call.state !== "running")
-        .map((call) => (
-          <WaitingCall key={call.callId} call={call} now={now} steering={steering} />
-        ))}
-      <div class="run-body">
-        <LogView log={log} state={tailState} moment={moment} jump={jump} />
-        <Facts run={run} linkThread={client.role === "app"} />
+      </Heading>
+      <div class="run-main">
+        {silentFor && <Stale error={error} silentFor={silentFor} at={verdict.at} />}
+        <section
+          class="card liveness"
+          data-tone={headline(moment, isOutdated).tone}
+          aria-label="Liveness"
+        >
+          <Verdict moment={moment} isOutdated={isOutdated}>
+            {!isNarrow && (
+              <button
+                type="button"
+                class="ghost"
+                aria-expanded={isTimelineOpen}
+                onClick={toggleTimeline}
+              >
+                Timeline <Icon name="unfold" />
+              </button>
+            )}
+          </Verdict>
+          {!isNarrow && isTimelineOpen && timeline}
+        </section>
+        {unanswered
+          .filter((call) => call.state !== "running")
+          .map((call) => (
+            <WaitingCall key={call.callId} call={call} now={moment.now} steering={steering} />
+          ))}
+        <Panels panels={panels} chosen={chosen} onChoose={choose} />
       </div>
-    </>
+      {!isNarrow && (
+        <aside class="card run-side" aria-label="Details">
+          {facts}
+        </aside>
+      )}
+    </div>
   );
 }
 
@@ -75,12 +132,12 @@ function Unavailable({ client, error }: { client: Client; error: RunwardenError 
       ? ["There is no such run", "It may have been deleted."]
       : error.status === 401
         ? ["This link does not open a run", "It is incomplete, or the run has been deleted."]
-        : ["The run cannot be read", `${error.message}${error.transient ? " Retrying." : ""}`];
+        : ["The run cannot be read", error.message];
   return (
     <section class="card">
       <Empty icon="alert" tone="bad" title={title}>
         <p>
-          {detail} {client.role === "app" && <a href={listHref()}>Show all runs</a>}
+          {detail} {client.role === "app" && <a href={lastListHref()}>Back to the runs</a>}
         </p>
       </Empty>
     </section>
