@@ -7,6 +7,7 @@ import { ListPage } from "./list/page.tsx";
 import { RunPage } from "./run/page.tsx";
 import { SignIn } from "./sign-in.tsx";
 import { Frame } from "./ui/frame.tsx";
+import { Results } from "./ui/results.tsx";
 
 export function App(): JSX.Element {
   const route = useRoute();
@@ -60,6 +61,7 @@ function SignedIn({ apiKey, route }: { apiKey: string; route: Route }): JSX.Elem
       ) : (
         <ListPage client={client} query={query} />
       )}
+      <Results />
     </Frame>
   );
 }

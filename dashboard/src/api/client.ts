@@ -6,7 +6,7 @@ import {
   Runwarden,
   RunwardenError,
 } from "runwarden";
-import { parseJson } from "./json.ts";
+import { parseReply } from "./reply.ts";
 
 /** Gives any error a message that suits the page. A browser's own reasons say nothing useful. */
 export function asApiError(error: unknown): RunwardenError {
@@ -37,7 +37,7 @@ export class Client extends Runwarden {
       key: token,
       // The pages show an outage at once, and poll until it has passed.
       retries: 0,
-      parseJson,
+      parseJson: parseReply,
       async fetch(url, init) {
         const signal = AbortSignal.any([closing.signal, init.signal ?? closing.signal]);
         const response = await fetch(url, { ...init, signal, cache: "no-store" });
@@ -61,18 +61,19 @@ export class Client extends Runwarden {
     return { ...(await this.listRuns(filter, { signal })), now: this.#listed.at };
   }
 
-  /**
-   * Gives the calls oldest first. A run has at most 64 unanswered calls, so one page a state is
-   * enough.
-   */
+  /** Gives the calls oldest first. */
   async unansweredCalls(
     id: string,
     states: CallState[] = ["approval", "pending", "running"],
     signal?: AbortSignal,
   ): Promise<Call[]> {
-    const pages = await Promise.all(states.map((state) => this.run(id).calls({ state, signal })));
+    const inState = async (state: CallState, cursor?: string): Promise<Call[]> => {
+      const page = await this.run(id).calls({ state, cursor, signal });
+      return page.cursor ? [...page.calls, ...(await inState(state, page.cursor))] : page.calls;
+    };
+    const pages = await Promise.all(states.map((state) => inState(state)));
     // A call that changes state between these requests can be in two pages, so repeats are dropped.
-    const calls = new Map(pages.flatMap((page) => page.calls).map((call) => [call.callId, call]));
+    const calls = new Map(pages.flat().map((call) => [call.callId, call]));
     return [...calls.values()].sort((a, b) => a.createdAt - b.createdAt);
   }
 }

@@ -1,6 +1,6 @@
 // Keeps small values in the browser's storage. If the browser forbids storage, nothing is kept.
 
-type Name = "key" | "theme" | "list" | "lastSignOut";
+type Name = "key" | "theme" | "timeline" | "list" | "lastSignOut";
 
 /** A value is kept for this tab alone, or for every tab and beyond the browser's exit. */
 export type Scope = "tab" | "device";

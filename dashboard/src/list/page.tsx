@@ -1,123 +1,104 @@
 import type { JSX } from "preact";
-import { useCallback, useEffect, useState } from "preact/hooks";
-import type { RunPage } from "runwarden";
+import { useCallback } from "preact/hooks";
 import type { Client } from "../api/client.ts";
 import { listHref } from "../browser/route.ts";
-import { useNow, usePoll, useTitle } from "../ui/hooks.ts";
-import { Empty, Loading, Notice, Stale } from "../ui/parts.tsx";
-import { type Filter, Filters, readFilter } from "./filters.tsx";
-import { RunRow } from "./row.tsx";
+import { mayPass, type Polled, usePoll, useTitle } from "../ui/hooks.ts";
+import { Loading, Notice, Stale } from "../ui/parts.tsx";
+import { readFilter } from "./filter.ts";
+import { Filters } from "./filters.tsx";
+import { FirstRun } from "./first-run.tsx";
+import { howManyNeed, leadingRuns, NeedsPerson } from "./needs.tsx";
+import { usePlace } from "./place.ts";
+import { NoMatch, NotListed, Pager, SearchNote } from "./results.tsx";
+import { SearchBox } from "./search-box.tsx";
+import { useClickGuard, useHeldRows, useIsPointingAtRows } from "./steady.ts";
+import { RunTable } from "./table.tsx";
+import { useNeeds, useResults } from "./use-runs.ts";
 
-const interval = (): number => 3000;
+const once = (): number => Infinity;
+const isSettled = ({ value, silentFor }: Polled<unknown>): boolean => Boolean(value || silentFor);
 
 export function ListPage(props: { client: Client; query: URLSearchParams }): JSX.Element {
-  const { client, query } = props;
-  const filter = readFilter(query);
-  const cursor = query.get("cursor") ?? "";
-  const search = listHref({ ...filter, cursor }).replace(/^#\/\??/, "");
-  // The filter comes from the address. The coordinator checks it, and explains a bad one.
-  const load = useCallback(
-    () => client.listRuns(Object.fromEntries(new URLSearchParams(search))),
-    [client, search],
+  const { client } = props;
+  const filter = readFilter(props.query);
+  const href = listHref(filter);
+  const needs = useNeeds(client);
+  const results = useResults(client, filter);
+  const settings = usePoll(
+    useCallback((signal: AbortSignal) => client.config({ signal }), [client]),
+    once,
   );
-  const { value: page, error, at } = usePoll(load, interval);
-  const [warnings, setWarnings] = useState<string[]>([]);
-  useTitle("Runs");
-  useEffect(() => {
-    // An error is ignored here, because loading the list will fail too and show the reason.
-    client.config().then(
-      (settings) => setWarnings(settings.warnings),
-      () => {},
-    );
-  }, [client]);
+  const page = results.value;
+  const needing = needs.value && howManyNeed(needs.value);
+  useTitle(needs.silentFor ? "No news · Runs" : needing ? `(${needing}) Runs` : "Runs");
+
+  // The rows wait for what stands above them, which would otherwise push them down.
+  const isTopLoaded = isSettled(needs) && isSettled(settings);
+  const hold = useIsPointingAtRows();
+  const leading = useHeldRows(
+    needs.value && !filter.q ? leadingRuns(needs.value) : undefined,
+    hold,
+  );
+  const listed = useHeldRows(page?.runs, hold);
+  useClickGuard();
+  usePlace(href, isTopLoaded && page !== undefined);
 
   function content(): JSX.Element {
-    if (page?.runs.length) return <Table client={client} page={page} frozenAt={error && at} />;
-    if (error) {
-      return (
-        <Empty icon="alert" tone="bad" title="The runs cannot be listed">
-          <p>
-            {error.message} {error.transient ? "Retrying." : <a href={listHref()}>Show all runs</a>}
-          </p>
-        </Empty>
-      );
+    if (!page) return results.silentFor ? <NotListed error={results.error} /> : <Loading />;
+    if (listed.runs.length === 0) {
+      return href === listHref() ? <FirstRun settings={settings.value} /> : <NoMatch />;
     }
-    if (!page) return <Loading />;
-    return search ? <NoMatch /> : <NoRuns />;
+    const ownerHref = (owner: string): string => listHref({ ...filter, q: "", cursor: "", owner });
+    return <RunTable client={client} runs={listed.runs} now={page.now} ownerHref={ownerHref} />;
   }
+
+  // A refused filter is explained in place of the rows, and is no outage.
+  const silent = [
+    { ...results, at: page?.now },
+    { ...needs, at: needs.value?.warned.now },
+  ].find(({ silentFor, error }) => silentFor && (!error || mayPass(error)));
 
   return (
     <>
-      <h1>Runs</h1>
-      {warnings.map((warning) => (
+      <header class="list-head">
+        <h1>Runs</h1>
+        <SearchBox client={client} text={filter.q ?? ""} />
+      </header>
+      {settings.value?.warnings.map((warning) => (
         <Notice key={warning} tone="warn">
           {warning}
         </Notice>
       ))}
-      {error && page?.runs.length ? <Stale error={error} at={at} /> : undefined}
-      <Filters filter={filter} />
-      <section class="card">{content()}</section>
-      <Pager filter={filter} first={!cursor} next={page?.cursor} />
+      {isTopLoaded ? (
+        <>
+          <NeedsPerson needs={needs.value} isStale={!!needs.silentFor} shown={leading.runs.length}>
+            {needs.value && leading.runs.length > 0 && (
+              <RunTable
+                client={client}
+                runs={leading.runs}
+                now={needs.value.warned.now}
+                ownerHref={(owner) => listHref({ owner })}
+              />
+            )}
+          </NeedsPerson>
+          <Filters filter={filter} />
+          <section class="card results" aria-label="Runs" tabIndex={-1}>
+            {content()}
+          </section>
+          {filter.q && page && "hasMore" in page && (
+            <SearchNote text={filter.q} hasMore={page.hasMore} />
+          )}
+          <Pager filter={filter} next={page?.cursor} />
+        </>
+      ) : (
+        <Loading />
+      )}
+      <div class="list-news">
+        {silent && <Stale error={silent.error} silentFor={silent.silentFor} at={silent.at} />}
+        {(leading.isBehind || listed.isBehind) && (
+          <p class="held">The list has changed. It holds still while you point at it.</p>
+        )}
+      </div>
     </>
-  );
-}
-
-function Table(props: { client: Client; page: RunPage; frozenAt?: number }): JSX.Element {
-  const now = useNow();
-  return (
-    <table class="runs">
-      <thead>
-        <tr>
-          <th class="state">Status</th>
-          <th class="what">Run</th>
-          <th class="phase">Phase</th>
-          <th class="age">Age</th>
-          <th class="activity">Last activity</th>
-        </tr>
-      </thead>
-      <tbody>
-        {props.page.runs.map((run) => (
-          <RunRow key={run.runId} client={props.client} summary={run} now={props.frozenAt ?? now} />
-        ))}
-      </tbody>
-    </table>
-  );
-}
-
-function Pager(props: { filter: Filter; first: boolean; next?: string | null }): JSX.Element {
-  const { filter, first, next } = props;
-  return (
-    <nav class="buttons" aria-label="Pages">
-      {!first && (
-        <a class="button" href={listHref(filter)}>
-          Newest
-        </a>
-      )}
-      {next && (
-        <a class="button" href={listHref({ ...filter, cursor: next })}>
-          Older
-        </a>
-      )}
-    </nav>
-  );
-}
-
-function NoMatch(): JSX.Element {
-  return (
-    <Empty icon="check" title="No run matches">
-      <p>
-        <a href={listHref()}>Show all runs</a>
-      </p>
-    </Empty>
-  );
-}
-
-function NoRuns(): JSX.Element {
-  const url = new URL("runs", location.href);
-  return (
-    <Empty icon="pulse" title="No runs yet">
-      <p>Create one, and it will appear here.</p>
-      <pre>{`curl -X POST ${url} \\\n  -H "Authorization: Bearer $API_KEY"`}</pre>
-    </Empty>
   );
 }

@@ -1,62 +1,82 @@
 import type { JSX } from "preact";
-import { useCallback, useEffect, useRef, useState } from "preact/hooks";
-import type { Summary } from "runwarden";
+import { useRef } from "preact/hooks";
+import type { RunRecord, Summary } from "runwarden";
 import type { Client } from "../api/client.ts";
 import { runHref } from "../browser/route.ts";
-import { dateAndTime, shorten, span, visible } from "../model/format.ts";
-import { sentence, standing, verdict } from "../model/liveness.ts";
-import { usePoll } from "../ui/hooks.ts";
-import { Pill } from "../ui/parts.tsx";
+import { dateAndTime, dollars, shorten, span, visible } from "../model/format.ts";
+import type { Tone } from "../model/liveness.ts";
+import type { Polled } from "../ui/hooks.ts";
+import { type Badge, Pill } from "../ui/parts.tsx";
+import { shortId } from "./reference.ts";
+import { standing } from "./standing.ts";
+import { canChange, useRecord } from "./use-runs.ts";
 
-const interval = (): number => 5000;
+interface Report extends Badge {
+  detail?: string;
+  /** It is absent where the page does not know it. */
+  activityAt?: number;
+}
 
-export function RunRow(props: { client: Client; summary: Summary; now: number }): JSX.Element {
-  const { client, summary, now } = props;
-  const { runId, threadId, startedAt } = summary;
+function report(summary: Summary, { value, error, silentFor }: Polled<RunRecord>): Report {
+  if (error?.status === 404) return { label: "Deleted", tone: "idle" };
+  if (silentFor) {
+    const detail = `No news from the coordinator for ${span(silentFor)}. This says nothing about the agent.`;
+    const needsPerson = summary.warned || summary.waitingCalls > 0;
+    return needsPerson
+      ? { ...standing(summary), detail }
+      : { label: "No news", tone: "idle", detail };
+  }
+  if (value?.verdict) {
+    const { label, level, text } = value.verdict;
+    return { label, tone: level as Tone, detail: text, activityAt: value.updatedAt };
+  }
+  return {
+    ...standing(summary),
+    detail: summary.error && `${summary.error.code}: ${summary.error.message}`,
+    activityAt: summary.status === "running" ? undefined : summary.updatedAt,
+  };
+}
+
+export interface RowContext {
+  client: Client;
+  /** The coordinator's time when the list was read. */
+  now: number;
+  ownerHref: (owner: string) => string;
+}
+
+export function RunRow(props: RowContext & { summary: Summary }): JSX.Element {
+  const { client, summary, ownerHref } = props;
+  const { runId, threadId, title, owner, startedAt } = summary;
   const row = useRef<HTMLTableRowElement>(null);
-  const [onScreen, setOnScreen] = useState(false);
-  useEffect(() => {
-    const observer = new IntersectionObserver((entries) =>
-      setOnScreen(entries.at(-1)?.isIntersecting ?? false),
-    );
-    if (row.current) observer.observe(row.current);
-    return () => observer.disconnect();
-  }, []);
-
-  // The list comes from the index, which is not updated for each event. So a live run's last
-  // activity has to be read from its record.
-  const live = summary.status === "running";
-  const load = useCallback(async () => {
-    const run = await client.run(runId).record();
-    // A running call pauses the `stall` and `tool` clocks. While the record names the `heartbeat`
-    // clock it does not show that pause, so the running calls are read as well.
-    const hidden = run.watchdog.clock === "heartbeat" && run.waitingCalls === 0;
-    return { run, unanswered: hidden ? await client.unansweredCalls(runId, ["running"]) : [] };
-  }, [client, runId]);
-  const { value, refresh } = usePoll(live && onScreen ? load : undefined, interval);
-  useEffect(refresh, [summary.phase, summary.warned, summary.waitingCalls]);
-
-  const moment = live && value ? { ...value, now } : undefined;
-  const state = moment ? verdict(moment) : standing(summary);
-  const { phase, updatedAt, error } = moment?.run ?? summary;
-  const urgent = phase !== "ended" && ["ask", "warn", "bad"].includes(state.tone);
-  const why = error ? `${error.code}: ${error.message}` : moment && sentence(moment);
+  const record = useRecord(client, summary, row);
+  const { label, tone, detail, activityAt } = report(summary, record);
+  const now = record.value?.verdict?.at ?? props.now;
+  const { costUsd } = record.value ?? summary;
+  const urgent = canChange(summary) && ["ask", "warn", "bad"].includes(tone);
+  const second = detail ?? (title && threadId);
   return (
-    <tr ref={row} data-tone={state.tone} class={urgent ? "urgent" : undefined}>
+    <tr ref={row} data-run={runId} data-tone={tone} class={urgent ? "urgent" : undefined}>
       <td class="state">
-        <Pill {...state} />
+        <Pill label={label} tone={tone} />
       </td>
       <td class="what">
         <a href={runHref(runId)}>
-          <strong>{visible(threadId)}</strong> <code title={runId}>{runId.slice(-8)}</code>
+          <strong>{visible(title || threadId)}</strong> <code>{shortId(runId)}</code>
         </a>
-        {why && <p>{visible(shorten(why, 300))}</p>}
+        {second && <p>{visible(shorten(second, 300))}</p>}
       </td>
-      <td class="phase">{phase}</td>
+      <td class="owner">
+        {owner && (
+          <a href={ownerHref(owner)} title={`Show the runs of ${visible(owner)}`}>
+            {visible(owner)}
+          </a>
+        )}
+      </td>
+      <td class="cost">{typeof costUsd === "number" && dollars(costUsd)}</td>
       <td class="age" title={dateAndTime(startedAt)}>
         {span(now - startedAt)}
       </td>
-      <td class="activity">{live && !moment ? "…" : `${span(now - updatedAt)} ago`}</td>
+      <td class="activity">{activityAt !== undefined && `${span(now - activityAt)} ago`}</td>
     </tr>
   );
 }
