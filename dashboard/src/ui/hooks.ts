@@ -1,17 +1,6 @@
 import { useCallback, useEffect, useRef, useState } from "preact/hooks";
 import type { RunwardenError } from "runwarden";
 import { asApiError } from "../api/client.ts";
-import { now } from "../api/clock.ts";
-
-/** Gives the coordinator's time, and redraws the calling component every second. */
-export function useNow(): number {
-  const [, setTick] = useState(0);
-  useEffect(() => {
-    const timer = setInterval(() => setTick((tick) => tick + 1), 1000);
-    return () => clearInterval(timer);
-  }, []);
-  return now();
-}
 
 export function useTitle(title: string): void {
   useEffect(() => {
@@ -36,7 +25,6 @@ export interface Polled<T> {
    * fail or one is overdue, and then grows each second.
    */
   silentFor?: number;
-  at?: number;
   refresh: () => void;
 }
 
@@ -91,7 +79,7 @@ export function usePoll<T>(
       busy = true;
       if (!news.silentFor) nextTick = setTimeout(reportSilence, PATIENCE);
       news = await limited(load, stop.signal).then(
-        (value) => ({ value, at: now() }),
+        (value) => ({ value }),
         (error) => ({ ...news, error: asApiError(error) }),
       );
       busy = false;
