@@ -1,5 +1,4 @@
-// Reads and shows JSON without rounding 64-bit numbers. A person who approves a call must see its
-// arguments exactly, and a rounded id names something else.
+// Reads and shows JSON without rounding 64-bit numbers, since a rounded id names something else.
 
 type Reviver = (key: string, value: unknown, context?: { source?: string }) => unknown;
 
@@ -31,4 +30,11 @@ export function fields(value: unknown): Fields {
 export function plain(value: unknown, indent?: number): string {
   if (typeof value === "string") return value;
   return value === undefined || value === null ? "" : JSON.stringify(value, null, indent);
+}
+
+/** Parses what a person typed, so that each number is sent on as it was written. It can throw. */
+export function parseExact(text: string): unknown {
+  const keepSource: Reviver = (_key, value, context) =>
+    rawJSON && context?.source && typeof value === "number" ? rawJSON(context.source) : value;
+  return JSON.parse(text, keepSource);
 }

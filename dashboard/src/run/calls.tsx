@@ -1,62 +1,95 @@
+// The calls that wait for a person. One is shown at a time, and no event puts another in its place
+// while the person may be about to answer it.
 import type { JSX } from "preact";
-import { useMemo, useState } from "preact/hooks";
-import type { Answer, Call } from "runwarden";
-import { plain } from "../api/json.ts";
-import { span, visible } from "../model/format.ts";
-import { doing } from "../model/liveness.ts";
-import { Dialog, Form } from "../ui/form.tsx";
-import { Icon } from "../ui/icon.tsx";
-import { Reason, type Steering } from "./actions.tsx";
+import { useEffect, useRef, useState } from "preact/hooks";
+import type { Call } from "runwarden";
+import type { Client } from "../api/client.ts";
+import { SECOND } from "../model/format.ts";
+import type { Moment } from "../model/liveness.ts";
+import { type Request, waits } from "../model/requests.ts";
+import { keepsFocus } from "../ui/kept-focus.ts";
+import { SteadyButton } from "../ui/steady.tsx";
+import { answerRequest } from "./steer/answer.ts";
+import { Queue } from "./steer/queue.tsx";
+import { lookOf, RequestView } from "./steer/request.tsx";
+import type { Steering } from "./steer/steering.ts";
+import { useRequests } from "./steer/use-requests.ts";
+
+/** After an outcome has stood this long with nothing else waiting, the person is done with it. */
+const OUTCOME_IS_READ = 4 * SECOND;
 
 interface Props {
-  call: Call;
-  now: number;
+  client: Client;
+  calls: Call[];
+  moment: Moment;
   steering?: Steering;
 }
 
-/** Arguments are shown whole: nobody should approve what they cannot see. */
-export function WaitingCall({ call, now, steering }: Props): JSX.Element {
-  const args = useMemo(() => visible(plain(call.args, 2)), [call.args]);
-  return (
-    <section class="card request" data-tone="ask" aria-label={`Call of ${call.name}`}>
-      <h2>
-        <Icon name="person" />
-        <code>{call.name}</code>
-        <span>
-          {doing(call)} for {span(now - call.createdAt)}
-        </span>
-      </h2>
-      <pre>{args}</pre>
-      {steering && call.state === "approval" && <Decision call={call} steering={steering} />}
-    </section>
-  );
-}
+export function WaitingCalls({ client, calls, moment, steering }: Props): JSX.Element | null {
+  const shownKey = useRef<string>(undefined);
+  const [, setPicks] = useState(0);
+  const [doneWith, setDoneWith] = useState<string>();
+  const [hasDialog, setHasDialog] = useState(false);
+  const [all, update] = useRequests(client, moment.run.runId, calls, shownKey.current);
+  const requests = all.filter(({ isDismissed }) => !isDismissed);
+  const waiting = requests.filter(waits);
 
-function Decision({ call, steering }: { call: Call; steering: Steering }): JSX.Element {
-  const [denying, setDenying] = useState(false);
-  const answer = (body: Answer): Promise<unknown> =>
-    steering.client.run(steering.runId).answer(call.callId, body).finally(steering.onChange);
-  const deny = (data: FormData): Promise<unknown> =>
-    answer({ approve: false, reason: String(data.get("reason")).trim() || undefined });
-  const other = (
-    <button type="button" onClick={() => setDenying(true)}>
-      Deny
-    </button>
+  const last = requests.find(({ key }) => key === shownKey.current);
+  const isReplaceable = !last || (last.key === doneWith && !hasDialog);
+  const shown = (isReplaceable && waiting[0]) || last;
+  shownKey.current = shown?.key;
+
+  const isIdle = shown?.outcome !== undefined && waiting.length === 0 && !hasDialog;
+  useEffect(() => {
+    setDoneWith(undefined);
+    if (!isIdle) return;
+    const timer = setTimeout(() => setDoneWith(shown.key), OUTCOME_IS_READ);
+    return () => clearTimeout(timer);
+  }, [isIdle, shown?.key]);
+
+  function pick({ key }: Request): void {
+    shownKey.current = key;
+    setDoneWith(undefined);
+    setPicks((picks) => picks + 1);
+  }
+
+  if (!shown) return null;
+  const [next] = waiting;
+  const onward = next ? (
+    <SteadyButton key="next" class="primary" onClick={() => pick(next)}>
+      Show next call
+    </SteadyButton>
+  ) : (
+    <SteadyButton
+      key="dismiss"
+      onClick={() => requests.map(({ key }) => update(key, { isDismissed: true }))}
+    >
+      Dismiss
+    </SteadyButton>
   );
   return (
-    <>
-      <Form action="Approve" other={other} onSubmit={() => answer({ approve: true })} />
-      {denying && (
-        <Dialog
-          title={`Deny ${call.name}?`}
-          action="Deny"
-          danger
-          onSubmit={deny}
-          onClose={() => setDenying(false)}
-        >
-          <Reason />
-        </Dialog>
-      )}
-    </>
+    <section
+      class={shown.key === doneWith ? "card waiting-calls folded" : "card waiting-calls"}
+      data-tone={waiting.length > 0 ? "ask" : "idle"}
+      aria-label="Waiting calls"
+      tabIndex={-1}
+      ref={keepsFocus}
+    >
+      <div data-tone={lookOf(shown).tone}>
+        <RequestView
+          key={shown.key}
+          request={shown}
+          now={moment.now}
+          answer={
+            steering &&
+            ((answer, onReport) =>
+              answerRequest(steering, moment.run, shown, answer, update, onReport))
+          }
+          onward={onward}
+          onDialog={setHasDialog}
+        />
+      </div>
+      {requests.length > 1 && <Queue requests={requests} shown={shown} onPick={pick} />}
+    </section>
   );
 }

@@ -9,7 +9,8 @@ import { mayPass, useTitle } from "../ui/hooks.ts";
 import { Icon } from "../ui/icon.tsx";
 import { Empty, Loading, Stale } from "../ui/parts.tsx";
 import { Actions } from "./actions.tsx";
-import { WaitingCall } from "./calls.tsx";
+import { WaitingCalls } from "./calls.tsx";
+import { Composer } from "./composer.tsx";
 import { Facts } from "./facts.tsx";
 import { Files } from "./files/files.tsx";
 import { useArtifacts } from "./files/use-artifacts.ts";
@@ -71,6 +72,7 @@ function Run({ client, live, moment, isOutdated }: Props): JSX.Element {
       state={tailState}
       moment={moment}
       jump={jump}
+      footer={steering && <Composer {...steering} moment={moment} />}
     />
   );
   const panels: Panel[] = [
@@ -110,11 +112,7 @@ function Run({ client, live, moment, isOutdated }: Props): JSX.Element {
           </Verdict>
           {!isNarrow && isTimelineOpen && timeline}
         </section>
-        {unanswered
-          .filter((call) => call.state !== "running")
-          .map((call) => (
-            <WaitingCall key={call.callId} call={call} now={moment.now} steering={steering} />
-          ))}
+        <WaitingCalls client={client} calls={unanswered} moment={moment} steering={steering} />
         <Panels panels={panels} chosen={chosen} onChoose={choose} />
       </div>
       {!isNarrow && (
