@@ -86,6 +86,17 @@ export type OnStall = "stop" | "detach" | "warn";
 /** A limit: a positive duration with a unit, such as "90s" or "1h 30m", or "none". */
 export type Limit = string;
 /**
+ * How much a verdict should stand out.
+ *
+ * - `good`: It is working, or has succeeded.
+ * - `calm`: Nothing is wrong so far.
+ * - `ask`: It waits for a person or for the app.
+ * - `warn`: It may be in trouble.
+ * - `bad`: It has failed, or its agent is gone.
+ * - `idle`: Nothing is expected of it.
+ */
+export type VerdictLevel = "good" | "calm" | "ask" | "warn" | "bad" | "idle";
+/**
  * A clock that can fail a run.
  *
  * - `connect`: Leaving the queue until first contact.
@@ -96,6 +107,14 @@ export type Limit = string;
  * - `custom`: A named rule: `loop`, `budget`, or one of the app's own watchdog.
  */
 export type Clock = "connect" | "stall" | "tool" | "heartbeat" | "run" | "custom";
+/**
+ * What the watchdog can do. An app's own `fail_stalled_run` may decide otherwise on the last two.
+ *
+ * - `warning`: It warns the run.
+ * - `interrupt`: It nudges the agent.
+ * - `failure`: It fails the run.
+ */
+export type CountdownKind = "warning" | "interrupt" | "failure";
 /**
  * The kinds of work that can be open.
  *
@@ -120,6 +139,33 @@ export type IfBusy = "queue" | "reject" | "interrupt" | "parallel";
  * - `app`: The call waits for an answer through the calls route.
  */
 export type Via = "http" | "app";
+/**
+ * One of the limits in a run's `timeouts`.
+ *
+ * - `connect`: Leaving the queue until first contact.
+ * - `stall`: No activity, with nothing open.
+ * - `tool`: No activity, with a tool call or step open. Never less than `stall`.
+ * - `heartbeat`: No contact of any kind, once the agent has sent a heartbeat.
+ * - `run`: Leaving the queue until the end.
+ * - `hostTool`: One host tool executing.
+ * - `answer`: One call waiting for approval or for the app's answer.
+ * - `warning`: A warning until the failure.
+ * - `grace`: What a stopped agent gets between SIGTERM and SIGKILL.
+ * - `linger`: No contact after the end, until the bridge closes.
+ * - `collect`: The end, until an agent that hands in files is no longer waited for.
+ */
+export type Timeout =
+  | "connect"
+  | "stall"
+  | "tool"
+  | "heartbeat"
+  | "run"
+  | "hostTool"
+  | "answer"
+  | "warning"
+  | "grace"
+  | "linger"
+  | "collect";
 /**
  * Who sent a message.
  *
@@ -233,6 +279,7 @@ export interface Call {
   /** Names the call. No other call of any run has it. */
   callId: string;
   createdAt: Timestamp;
+  deadline?: Timestamp;
   /** Why it failed. */
   error?: string;
   /** The tool. */
@@ -347,6 +394,7 @@ export interface Record {
   updatedAt: Timestamp;
   /** The tokens used so far, as the agent last reported them, if that is 64 KiB or less. */
   usage?: unknown;
+  verdict?: RunVerdict;
   /** How many calls wait for approval or for the app's answer. */
   waitingCalls: number;
   watchdog: Watch;
@@ -390,6 +438,27 @@ export interface Timeouts {
   stall: Limit;
   tool: Limit;
   warning: Limit;
+}
+/** Whether a run is working, quiet, hung or dead, and what the watchdog will do about it. */
+export interface RunVerdict {
+  at: Timestamp;
+  /** The same for people, such as "Looks hung". */
+  label: string;
+  level: VerdictLevel;
+  next?: Countdown;
+  /** A word for programs, such as `quiet` or `hung`. A later release may add more. */
+  state: string;
+  /**
+   * The evidence, as in "Bash open for 12m; last heartbeat 4s ago; warning in 48m". The wording
+   * may change, and it holds names that the agent chose.
+   */
+  text: string;
+}
+/** The watchdog's next act. */
+export interface Countdown {
+  at: Timestamp;
+  clock: Clock;
+  kind: CountdownKind;
 }
 /** What the watchdog is waiting for. */
 export interface Watch {
@@ -632,6 +701,15 @@ export interface RunErrorInput {
   /** The cause, for people. */
   message: string;
 }
+/** More time for a live run. */
+export interface Extension {
+  by: Limit;
+  /**
+   * Raises only this limit. By default, every clock and named rule gains `by` that would
+   * otherwise cut the extension short.
+   */
+  limit?: Timeout | null;
+}
 /** The body of `POST /_agent/:id/uploads/:uploadId`. */
 export interface FinishUpload {
   /** The SHA-256 of the whole file, in lower-case hex. */
@@ -703,6 +781,8 @@ export interface Parked {
 export interface PatchRun {
   /** A budget to merge into the run's. `null` returns to the app's. */
   budget?: BudgetChanges | null;
+  /** Gives the run more time. Unlike the other keys, it adds more each time that it is sent. */
+  extend?: Extension | null;
   /** A new `nudges`, which counts those already used. `null` returns to the app's value. */
   nudges?: number | null;
   /** A new `onLoop`. `null` returns to the app's value. */
@@ -723,6 +803,8 @@ export interface RunPage {
 }
 /** A run as a list shows it. */
 export interface Summary {
+  /** What the run had cost when this summary was written. It is final once the agent has gone. */
+  costUsd?: number;
   error?: RunError;
   finishedAt?: Timestamp;
   /** Whose run it is. */

@@ -49,12 +49,24 @@ pub fn runs(paths: &mut Paths, schemas: &Schemas) {
             .query("threadId", name_schema(), "Only this thread.")
             .query("limit", page_size(50, 1000), "Runs in a page at most.")
             .query("cursor", text(), "The last page's `cursor`.")
-            .reply(200, "A page of summaries.", schemas.reply::<RunPage>()),
+            .reply(200, "A page of summaries.", schemas.reply::<RunPage>())
+            .reply_header(
+                200,
+                "Runwarden-Time",
+                json!({"type": "integer"}),
+                "The coordinator's time, in milliseconds since the Unix epoch.",
+            ),
     );
     paths.add(
         "GET /runs/{id}",
         Who::Viewer,
-        Operation::new("getRun", "Reads a run's record").reply(200, "The record.", record()),
+        Operation::new("getRun", "Reads a run's record")
+            .query(
+                "verdict",
+                json!({"type": "boolean", "default": false}),
+                "Adds `verdict`, which explains the run for people.",
+            )
+            .reply(200, "The record.", record()),
     );
     paths.add(
         "PATCH /runs/{id}",

@@ -19,7 +19,9 @@ use crate::{
         message::Abilities,
         thread::check_name,
     },
-    protocol::{CAN_HEADER, ErrorCode, WAIT_HEADER, WAIT_ON_LINK, WRITTEN_HEADER},
+    protocol::{
+        CAN_HEADER, ErrorCode, RunPage, Timestamp, WAIT_HEADER, WAIT_ON_LINK, WRITTEN_HEADER,
+    },
 };
 
 pub struct Request {
@@ -161,6 +163,11 @@ pub fn reply_json(status: u16, json: String) -> Response {
             ("cache-control", "no-store"),
         ],
     )
+}
+
+/// A list comes with the coordinator's time, so that a client with a wrong clock shows right ages.
+pub fn reply_list(page: &RunPage, now: Timestamp) -> Response {
+    with_headers(reply(200, page), [("runwarden-time", &*now.0.to_string())])
 }
 
 pub fn no_content(status: u16) -> Response {

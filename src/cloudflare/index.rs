@@ -3,7 +3,7 @@
 use worker::Response;
 
 use super::{
-    http::{Request, no_content, reply},
+    http::{Request, no_content, reply_list},
     js::State,
     sql::{Database, DurableSql, INDEX_MIGRATIONS},
     time::now,
@@ -45,6 +45,7 @@ impl Index {
     }
 
     fn list(&self, request: &Request) -> Result<Response> {
-        Ok(reply(200, &self.0.list_index(&request.query().filter()?)?))
+        let page = self.0.list_index(&request.query().filter()?)?;
+        Ok(reply_list(&page, now()))
     }
 }

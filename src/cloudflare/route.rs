@@ -180,6 +180,7 @@ impl RunRoute<'_> {
     /// The query keys that it reads.
     pub fn query_keys(self) -> &'static [&'static str] {
         match self {
+            Self::Record => &["verdict"],
             Self::Events => &["lastSeq", "limit", "late"],
             Self::Stream => &["lastSeq", "late"],
             Self::AgUiStream => &["lastEventId"],

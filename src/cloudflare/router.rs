@@ -206,7 +206,8 @@ fn with_cors(request: &Request, response: &Message, origin: &str) -> Result<Mess
     headers.append("vary", "Origin")?;
     headers.append(
         "access-control-expose-headers",
-        "Runwarden-Run-Id, Retry-After, Content-Disposition, Content-Range, Accept-Ranges, ETag",
+        "Runwarden-Run-Id, Retry-After, Content-Disposition, Content-Range, Accept-Ranges, ETag, \
+         Runwarden-Time",
     )?;
     if request.method == "OPTIONS" {
         let wanted = request.header("access-control-request-headers");

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Budget, BudgetChanges, Json, OnLoop, OnStall, Record, RunId, SecretValues, Seq, Summary,
-    TimeoutChanges, Timestamp, Tool,
+    Budget, BudgetChanges, Json, Limit, OnLoop, OnStall, Record, RunId, SecretValues, Seq, Summary,
+    Timeout, TimeoutChanges, Timestamp, Tool,
 };
 
 /// The body of `POST /runs`.
@@ -170,6 +170,30 @@ pub struct PatchRun {
     )]
     #[cfg_attr(feature = "schema", schemars(range(max = super::limits::ATTEMPTS)))]
     pub retries: Option<Option<u32>>,
+    /// Gives the run more time. Unlike the other keys, it adds more each time that it is sent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub extend: Option<Extension>,
+}
+
+/// More time for a live run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Extension {
+    /// How much. `"none"` lifts the limit that is counting down, and any that has run out.
+    pub by: Limit,
+    /// Raises only this limit. By default, every clock and named rule gains `by` that would
+    /// otherwise cut the extension short.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit: Option<Timeout>,
+}
+
+impl Extension {
+    /// Gives the whole run this much more time.
+    pub fn new(by: Limit) -> Self {
+        Self { by, limit: None }
+    }
 }
 
 /// The body of `POST /runs/:id/cancel`.
@@ -294,7 +318,7 @@ pub struct Settings {
     #[serde(default)]
     pub files: bool,
     /// How long after its bridge closed a run is deleted.
-    pub retention: super::Limit,
+    pub retention: Limit,
     /// The size of a run's log at most.
     pub max_log_bytes: u64,
     /// The base of the URLs that agents are given; `null` for the request's origin.

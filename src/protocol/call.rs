@@ -178,6 +178,9 @@ pub struct Call {
     pub origin: Option<CallOrigin>,
     /// When the agent made it.
     pub created_at: Timestamp,
+    /// While it is unanswered: when it fails for that. It is absent if no limit applies.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<Timestamp>,
     /// Its result, or its MCP content blocks.
     #[serde(
         default,

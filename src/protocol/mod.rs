@@ -14,6 +14,8 @@ mod budget;
 mod call;
 mod error;
 mod error_code;
+#[doc(hidden)]
+pub mod explain;
 mod file;
 mod history;
 mod id;
@@ -33,6 +35,7 @@ mod signal;
 mod signature;
 mod time;
 mod timeouts;
+mod verdict;
 
 pub use agent::*;
 pub use app::*;
@@ -56,6 +59,7 @@ pub use signal::Signal;
 pub use signature::*;
 pub use time::*;
 pub use timeouts::*;
+pub use verdict::*;
 
 /// Tells `null` from an absent key, for a field marked `#[serde(default)]`.
 pub(crate) fn present<'de, D, T>(deserializer: D) -> Result<Option<T>, D::Error>

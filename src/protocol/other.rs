@@ -7,8 +7,8 @@ use serde::{
 };
 
 use super::{
-    AgentState, BridgeState, CallOrigin, CallState, Clock, MessageState, OnLoop, OnStall, Phase,
-    Sender, WorkKind,
+    AgentState, BridgeState, CallOrigin, CallState, Clock, CountdownKind, MessageState, OnLoop,
+    OnStall, Phase, Sender, VerdictLevel, WorkKind,
 };
 
 /// An enum with a variant for values that it does not know.
@@ -50,10 +50,12 @@ growing!(
     CallState,
     CallOrigin,
     Clock,
+    CountdownKind,
     MessageState,
     Sender,
     OnLoop,
     OnStall,
     Phase,
+    VerdictLevel,
     WorkKind
 );

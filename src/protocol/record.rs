@@ -1,8 +1,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Budget, Json, OnLoop, OnStall, Processes, Repetition, RunError, RunId, Seq, Signal, Timeouts,
-    Timestamp,
+    Budget, CAN_INTERRUPT, Json, OnLoop, OnStall, Processes, Repetition, RunError, RunId,
+    RunVerdict, Seq, Signal, Timeout, Timeouts, Timestamp,
 };
 
 /// Everything that the coordinator knows about a run, apart from its log and calls.
@@ -94,6 +94,21 @@ pub struct Record {
     /// Why the runner has not taken the run, while the launch is being retried.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub launch: Option<LaunchTrouble>,
+    /// The run explained for people. Only `GET /runs/:id?verdict=true` gives it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verdict: Option<RunVerdict>,
+}
+
+impl Record {
+    /// Whether the warned clock is a silence that an interrupt could end, and one may be sent.
+    pub(crate) fn can_be_nudged(&self) -> bool {
+        let mut can = self.agent.can.iter().flatten();
+        matches!(self.watchdog.clock, Some(Clock::Stall | Clock::Tool))
+            && self.on_stall == OnStall::Stop
+            && self.nudges_used < self.nudges
+            && self.agent.state == AgentState::Alive
+            && can.any(|ability| ability == CAN_INTERRUPT)
+    }
 }
 
 /// A launch that the runner has not taken yet.
@@ -138,6 +153,9 @@ pub struct Summary {
     /// Why it failed or was aborted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<RunError>,
+    /// What the run had cost when this summary was written. It is final once the agent has gone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost_usd: Option<f64>,
     /// Whether a warning stands.
     pub warned: bool,
     /// How many calls wait for approval or for the app's answer.
@@ -332,6 +350,20 @@ pub enum Clock {
     #[serde(skip_deserializing)]
     #[cfg_attr(feature = "schema", schemars(skip))]
     Other,
+}
+
+impl Clock {
+    /// The limit that it counts against. A named rule has none.
+    pub(crate) fn timeout(self) -> Option<Timeout> {
+        match self {
+            Self::Connect => Some(Timeout::Connect),
+            Self::Stall => Some(Timeout::Stall),
+            Self::Tool => Some(Timeout::Tool),
+            Self::Heartbeat => Some(Timeout::Heartbeat),
+            Self::Run => Some(Timeout::Run),
+            Self::Custom | Self::Other => None,
+        }
+    }
 }
 
 /// A tool call or step that has started and not finished.

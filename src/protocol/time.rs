@@ -36,6 +36,9 @@ pub enum Limit {
 }
 
 impl Limit {
+    /// No longer duration can be read back.
+    pub(crate) const LONGEST: Duration = Duration::from_secs(100 * 366 * 24 * 3600);
+
     /// The duration, unless the limit is `"none"`.
     pub fn duration(self) -> Option<Duration> {
         match self {
@@ -55,7 +58,6 @@ impl Limit {
 pub struct LimitError(String);
 
 const SPELLING: &str = r#"a positive duration with a unit, such as "90s" or "1h 30m", or "none""#;
-const LONGEST: Duration = Duration::from_secs(100 * 366 * 24 * 3600);
 
 impl fmt::Display for LimitError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -81,7 +83,9 @@ impl FromStr for Limit {
             .any(|(a, b)| a.ends_with(char::is_numeric) && b.starts_with(char::is_numeric));
         humantime::parse_duration(&lower)
             .ok()
-            .filter(|parsed| !split_number && (Duration::from_millis(1)..=LONGEST).contains(parsed))
+            .filter(|parsed| {
+                !split_number && (Duration::from_millis(1)..=Self::LONGEST).contains(parsed)
+            })
             .map(|parsed| Self::After(Duration::from_millis(parsed.as_millis() as u64)))
             .ok_or_else(|| LimitError(text.chars().take(40).collect()))
     }

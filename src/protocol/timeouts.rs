@@ -114,6 +114,14 @@ impl Timeouts {
         limit.unwrap_or_else(|| timeout.default_limit())
     }
 
+    /// A limit as it applies: `tool` is never less than `stall`.
+    pub fn in_effect(&self, timeout: Timeout) -> Limit {
+        match timeout {
+            Timeout::Tool => self.get(Timeout::Tool).max(self.get(Timeout::Stall)),
+            other => self.get(other),
+        }
+    }
+
     pub(crate) fn new(limits: [(Timeout, Limit); Timeout::ALL.len()]) -> Self {
         let mut named = BTreeMap::new();
         named.extend(limits.map(|(timeout, limit)| (timeout.name().into(), limit)));

@@ -5,11 +5,7 @@ use runwarden::protocol::{Cancel, Record};
 
 use crate::{
     client::{self, Client},
-    people::{
-        Target,
-        explain::{Moment, now},
-        output::Reply,
-    },
+    people::{Target, output::Reply},
 };
 
 #[derive(clap::Args)]
@@ -37,14 +33,7 @@ impl Args {
         body.force = Some(self.force);
         let request = self.target.request(client, Method::POST, &["cancel"]);
         let reply: Reply<Record> = client::fetch(request.json(&body)).await?;
-        reply.print(self.target.json, |record| {
-            let moment = Moment {
-                record,
-                unanswered: &[],
-                now: now(),
-            };
-            moment.sentence()
-        })?;
+        self.target.report(client, &reply, "").await?;
         Ok(0)
     }
 }

@@ -9,8 +9,7 @@ use crate::{
     arguments,
     client::{self, Client},
     people::{
-        self,
-        explain::now,
+        self, local_time,
         output::{Reply, json_line, print, shorten, span, table, word},
         settings::too_old,
     },
@@ -78,7 +77,7 @@ impl Args {
             say("no runs");
             return Ok(());
         }
-        let now = now();
+        let now = local_time();
         let has_titles = runs.iter().any(|run| run.value.title.is_some());
         let title = if has_titles { "TITLE" } else { "" };
         let head = ["RUN", "STATUS", "PHASE", "AGE", "THREAD", "NOTE", title].map(String::from);

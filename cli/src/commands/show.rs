@@ -2,15 +2,16 @@
 
 use reqwest::Method;
 use runwarden::protocol::{
-    Agent, Artifacts, Call, ErrorCode, Json, Message, Phase, Timeout, scan::Node,
+    Agent, Artifacts, Call, ErrorCode, Json, Message, Phase, Record, RunId, Timeout, Timestamp,
+    explain::{call_phrase, open_phrase, processes_phrase, repetition_phrase},
+    scan::Node,
 };
 
 use crate::{
     client::{self, ApiError, Client},
     people::{
-        Messages, Target,
-        explain::{Moment, now},
-        output::{json_line, print, shorten, table, word},
+        Explained, Messages, Target,
+        output::{json_line, print, shorten, span, table, word},
         spending, waiting,
     },
     terminal::{content_text, one_line},
@@ -34,30 +35,22 @@ impl Args {
     }
 
     async fn describe(&self, client: &Client) -> anyhow::Result<String> {
-        let record = self.target.record(client).await?;
         if self.target.json {
-            return Ok(json_line(record.json.as_str()));
+            return Ok(json_line(self.target.record(client).await?.json.as_str()));
         }
-        let moment = Moment {
-            record: &record.value,
-            unanswered: &self.target.unanswered_calls(client).await?,
-            now: now(),
-        };
+        let Explained { record, verdict } = Explained::read(&self.target, client).await?;
         // An older coordinator has no rescue settings, and their defaults here would mislead.
         let [nudges] = Node::pick_from(record.json.as_str(), ["nudges"]).unwrap_or_default();
         let is_recent = !nudges.is_null();
-        let mut rows = facts(&moment, is_recent);
+        let mut rows = facts(&record.value, verdict.at, is_recent);
         if is_recent {
             rows.extend(self.artifact_rows(client).await?);
         }
         rows.extend(message_rows(&Messages::all(&self.target, client).await?));
-        rows.extend(
-            moment
-                .unanswered
-                .iter()
-                .flat_map(|call| call_rows(&moment, call)),
-        );
-        let sentence = one_line(&moment.sentence());
+        for call in self.target.unanswered_calls(client).await? {
+            rows.extend(call_rows(&record.value.run_id, &call, verdict.at));
+        }
+        let sentence = one_line(&verdict.text);
         Ok(format!("{sentence}\n\n{}", table(&rows)))
     }
 
@@ -93,12 +86,11 @@ impl Args {
     }
 }
 
-fn facts(moment: &Moment, is_recent: bool) -> Vec<[String; 2]> {
-    let record = moment.record;
+fn facts(record: &Record, now: Timestamp, is_recent: bool) -> Vec<[String; 2]> {
     let mut rows = Vec::new();
     let mut add =
         |name: &str, value: String| rows.push([name.into(), shorten(&value, VALUE_CHARS)]);
-    let ago = |time| format!("{} ago", moment.age(time));
+    let ago = |time| format!("{} ago", span(now.since(time)));
 
     add("run", record.run_id.to_string());
     add("thread", record.thread_id.clone());
@@ -134,15 +126,19 @@ fn facts(moment: &Moment, is_recent: bool) -> Vec<[String; 2]> {
     if let Some(can) = record.agent.can.as_ref().filter(|can| !can.is_empty()) {
         add("can", can.join(", "));
     }
-    if let Some(state) = moment.processes().filter(|_| record.phase != Phase::Ended) {
-        add("commands", state);
+    if let Some(processes) = record
+        .agent
+        .processes
+        .filter(|_| record.phase != Phase::Ended)
+    {
+        add("commands", processes_phrase(processes, now));
     }
     add("bridge", word(&record.bridge.state));
     for work in &record.watchdog.open {
-        add(&word(&work.kind), moment.open(work));
+        add(&word(&work.kind), open_phrase(work, now));
     }
-    if let Some(cycle) = moment.repetition() {
-        add("loop", cycle);
+    if let Some(repetition) = &record.repetition {
+        add("loop", repetition_phrase(repetition));
     }
     for rule in &record.watchdog.rules {
         add("warning", format!("{}: {}", rule.code, rule.message));
@@ -155,7 +151,8 @@ fn facts(moment: &Moment, is_recent: bool) -> Vec<[String; 2]> {
         Timeout::Warning,
     ];
     limits.extend(is_recent.then_some(Timeout::Collect));
-    let limit = |timeout: Timeout| format!("{} {}", timeout.name(), moment.limit(timeout));
+    let limit =
+        |timeout: Timeout| format!("{} {}", timeout.name(), record.timeouts.in_effect(timeout));
     add(
         "limits",
         limits.into_iter().map(limit).collect::<Vec<_>>().join(", "),
@@ -213,16 +210,18 @@ fn message_rows(messages: &Messages) -> Vec<[String; 2]> {
     rows
 }
 
-fn call_rows(moment: &Moment, call: &Call) -> Vec<[String; 2]> {
+fn call_rows(run: &RunId, call: &Call, now: Timestamp) -> Vec<[String; 2]> {
     let mut details = waiting::questions(call);
-    let mut summary = format!("{}: {}", call.call_id, moment.call(call));
+    let mut summary = format!("{}: {}", call.call_id, call_phrase(call.into(), now));
     if details.is_empty() {
         summary += &format!(
             ", with {}",
             shorten(call.args.as_str(), waiting::ARGS_CHARS)
         );
     }
-    details.extend(waiting::commands(&moment.record.run_id, call));
+    let left = call.deadline.map(|deadline| span(deadline.since(now)));
+    details.extend(left.map(|left| ("fails in", left)));
+    details.extend(waiting::commands(run, call));
     let mut rows = vec![["call".into(), summary]];
     for (label, text) in details {
         rows.push([format!("  {label}"), shorten(&text, waiting::ARGS_CHARS)]);

@@ -3,7 +3,7 @@
 
 mod access;
 mod decision;
-pub mod explain;
+mod explained;
 mod log;
 mod messages;
 mod outages;
@@ -16,6 +16,7 @@ pub mod waiting;
 
 pub use access::with_client;
 pub use decision::WaitingCall;
+pub use explained::{Explained, local_time};
 pub use log::{Frame, Log};
 pub use messages::Messages;
 pub use outages::Outages;

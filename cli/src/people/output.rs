@@ -1,11 +1,9 @@
 //! What these commands write on stdout.
 
-use std::{
-    io::{self, Write},
-    time::Duration,
-};
+use std::io::{self, Write};
 
 use runwarden::protocol::Json;
+pub use runwarden::protocol::explain::{shorten, span};
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::terminal::one_line;
@@ -66,19 +64,6 @@ pub fn word(value: &impl Serialize) -> String {
     Json::of(value).parse().unwrap_or_default()
 }
 
-/// A duration in its largest unit or, from an hour up, in its largest two.
-pub fn span(duration: Duration) -> String {
-    let seconds = duration.as_secs();
-    match (seconds / 86_400, seconds / 3600 % 24, seconds / 60 % 60) {
-        (0, 0, 0) => format!("{seconds}s"),
-        (0, 0, minutes) => format!("{minutes}m"),
-        (0, hours, 0) => format!("{hours}h"),
-        (0, hours, minutes) => format!("{hours}h {minutes}m"),
-        (days, 0, _) => format!("{days}d"),
-        (days, hours, _) => format!("{days}d {hours}h"),
-    }
-}
-
 /// Rows in aligned columns. No cell can control the terminal or start a row of its own.
 pub fn table<const N: usize>(rows: &[[String; N]]) -> String {
     let rows: Vec<_> = rows
@@ -100,27 +85,9 @@ pub fn table<const N: usize>(rows: &[[String; N]]) -> String {
     rows.iter().map(line).collect()
 }
 
-/// The first `most` characters, and a mark if there are more.
-pub fn shorten(text: &str, most: usize) -> String {
-    match text.char_indices().nth(most) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn durations_are_short() {
-        let shown = [0, 59, 60, 3599, 3600, 5400, 86_400, 180_000]
-            .map(|seconds| span(Duration::from_secs(seconds)));
-        assert_eq!(
-            shown,
-            ["0s", "59s", "1m", "59m", "1h", "1h 30m", "1d", "2d 2h"]
-        );
-    }
 
     #[test]
     fn json_keeps_its_value_and_loses_its_controls() {

@@ -76,15 +76,24 @@ impl Settings {
 
 /// Says which option the coordinator is too old for, if that is why it refused a request.
 pub fn too_old(error: &ApiError) -> Option<String> {
+    let (_, option) = NEW_KEYS
+        .into_iter()
+        .find(|(key, _)| is_unknown(error, key))?;
+    Some(format!(
+        "this coordinator is too old for {option}: update it, or leave that out"
+    ))
+}
+
+/// Whether the coordinator refused a request because it does not know this key.
+pub fn is_unknown(error: &ApiError, key: &str) -> bool {
     let text = error.to_string();
-    let is_unknown = |key: &str| {
-        text.contains(&format!("unknown field `{key}`"))
-            || text.contains(&format!("unknown query parameter \"{key}\""))
-            || text.contains(&format!("unknown limit `{key}`"))
-    };
-    let (_, option) = NEW_KEYS.into_iter().find(|(key, _)| is_unknown(key))?;
-    (error.kind() == Some(ErrorCode::InvalidRequest))
-        .then(|| format!("this coordinator is too old for {option}: update it, or leave that out"))
+    let refusals = [
+        format!("unknown field `{key}`"),
+        format!("unknown query parameter \"{key}\""),
+        format!("unknown limit `{key}`"),
+    ];
+    error.kind() == Some(ErrorCode::InvalidRequest)
+        && refusals.iter().any(|refusal| text.contains(refusal))
 }
 
 fn count(text: &str) -> Result<u32, String> {

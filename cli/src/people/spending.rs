@@ -87,10 +87,24 @@ fn percent(used: f64, limit: f64) -> String {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
-    use crate::people::explain::tests::record;
+
+    /// An active run, with `changes` in place of its keys.
+    fn record(changes: Value) -> Record {
+        let mut record = json!({
+            "runId": "r", "threadId": "t", "status": "running", "phase": "active",
+            "startedAt": 1, "updatedAt": 2, "lastSeq": 3, "metadata": {},
+            "timeouts": {}, "onStall": "stop", "lateEvents": 0, "waitingCalls": 0,
+            "agent": {"state": "alive"}, "bridge": {"state": "open"},
+            "watchdog": {"clock": null, "deadline": null, "warned": false, "open": [], "clocks": []},
+        });
+        for (key, value) in changes.as_object().unwrap() {
+            record[key] = value.clone();
+        }
+        serde_json::from_str(&record.to_string()).unwrap()
+    }
 
     #[test]
     fn spending_is_shown_against_the_budget() {

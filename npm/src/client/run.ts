@@ -23,13 +23,15 @@ export class RunClient {
     this.#path = `/runs/${segment("A run's id", runId)}`;
   }
 
-  record(options?: CallOptions): Promise<Api.RunRecord> {
-    return this.#get("", options);
+  /** With `verdict`, the record also says whether the run is working, quiet, hung or dead. */
+  record(query?: { verdict?: boolean } & CallOptions): Promise<Api.RunRecord> {
+    return this.#get("", query);
   }
 
-  /** Changes a live run's limits. */
+  /** Changes a live run's limits. With `extend` it is not retried, since a repeat would add more. */
   patch(json: Api.PatchRun, { signal }: CallOptions = {}): Promise<Api.RunRecord> {
-    return this.#http.json({ method: "PATCH", path: this.#path, json, repeatable: true, signal });
+    const repeatable = !json.extend;
+    return this.#http.json({ method: "PATCH", path: this.#path, json, repeatable, signal });
   }
 
   cancel(json: Api.Cancel = {}, { signal }: CallOptions = {}): Promise<Api.RunRecord> {

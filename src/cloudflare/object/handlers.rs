@@ -8,7 +8,7 @@ use super::Object;
 use crate::{
     cloudflare::{
         forwarding::{THREAD_HEADER, new_run},
-        http::{Request, no_content, reply, reply_json},
+        http::{Request, no_content, reply, reply_json, reply_list},
         query::{LARGEST, LAST_EVENT_ID, Query},
         random,
         route::{Route, RunRoute},
@@ -32,7 +32,7 @@ impl Object {
             Route::Create | Route::AgUi => self.create(request).await,
             Route::List => {
                 let filter = request.query().filter()?;
-                self.read(|thread, _| Ok(reply(200, &thread.list(&filter)?)))
+                self.read(|thread, now| Ok(reply_list(&thread.list(&filter)?, now)))
             }
             Route::ThreadMessages(_) => self.history(&request.query()).await,
             Route::Run(id, route) => {
@@ -89,15 +89,14 @@ impl Object {
         route: RunRoute<'_>,
     ) -> Result<Response> {
         let record_after = |input, status| {
+            let with_verdict = query.flag("verdict")? == Some(true);
+            let is_viewer = request.credentials().is_viewer();
             self.handle(input)?;
             self.read(|thread, now| {
-                let run = thread.run(id)?;
-                let record = if request.credentials().is_viewer() {
-                    run.record(&self.app.config, now)
-                } else {
-                    run.apps_record(&self.app.config, now)
-                };
-                Ok(reply(status, &record))
+                Ok(reply(
+                    status,
+                    &thread.show(id, is_viewer, with_verdict, now)?,
+                ))
             })
         };
         match route {

@@ -31,14 +31,14 @@ impl Run {
 
     pub(super) fn collect_deadline(&self, limits: Limits<'_>) -> Option<Timestamp> {
         let limit = self.collecting.deadline(limits.duration(Timeout::Collect));
-        earliest([limit, self.missed_at(limits)]).filter(|_| self.is_collecting())
+        earliest([limit, self.given_up_at(limits)]).filter(|_| self.is_collecting())
     }
 
     pub(super) fn expire_collecting(&mut self, limits: Limits<'_>, step: &Step<'_>) {
         if !self.is_collecting() {
             return;
         }
-        if self.missed_at(limits).is_some_and(|at| at <= step.now) {
+        if self.given_up_at(limits).is_some_and(|at| at <= step.now) {
             self.presence.miss();
         }
         self.collecting
@@ -47,7 +47,7 @@ impl Run {
 
     /// No clock runs after the end, but an agent that dies while it collects is not waited for any
     /// longer than the `heartbeat` clock and its warning would have waited.
-    fn missed_at(&self, limits: Limits<'_>) -> Option<Timestamp> {
+    pub(super) fn given_up_at(&self, limits: Limits<'_>) -> Option<Timestamp> {
         let since = self
             .presence
             .unheard_since()

@@ -22,7 +22,7 @@ impl Run {
                     self.handle_ping(at);
                 }
                 if is_last {
-                    self.presence.close_link();
+                    self.presence.close_link(step.now);
                 }
             }
             RunInput::Patch(patch) => self.patch(&patch, step)?,
@@ -176,7 +176,11 @@ impl Run {
         if self.ending().is_some() {
             return Err(ErrorCode::Ended.because("the run has ended, so its limits cannot change"));
         }
-        self.limits = self.limits.patched(patch)?;
+        let limits = self.limits.patched(patch)?;
+        match patch.extend {
+            Some(extension) => self.extend(limits, extension, step)?,
+            None => self.limits = limits,
+        }
         let noted = self
             .watcher
             .noted()

@@ -3,11 +3,13 @@
 //! A [`Run`] is made of [`parts`], each with one concern. The files here hold the rules that join
 //! them: `handle.rs` takes each input to its parts, `agent.rs` and `runner.rs` do so for those two
 //! senders, `talk.rs` for messages and prompts, `watching.rs` acts on the watchdog, `ending.rs` gives
-//! the run its outcome, `collect.rs` and `retry.rs` save its work, and `record.rs` shows it.
+//! the run its outcome, `collect.rs` and `retry.rs` save its work, `record.rs` shows it, and
+//! `explain.rs` gives its verdict and extends it.
 
 mod agent;
 mod collect;
 mod ending;
+mod explain;
 mod handle;
 mod input;
 mod parts;

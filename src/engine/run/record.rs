@@ -4,7 +4,7 @@ use super::Run;
 use crate::{
     engine::{
         bridge::{Outcome, StoredCall},
-        config::Config,
+        config::{Config, Limits},
         text::cut,
         watchdog::{Facts, RunView},
     },
@@ -100,11 +100,13 @@ impl Run {
             waiting_calls: self.calls.waiting(),
             agent: self.presence.describe(
                 self.launcher.is_streaming().then_some(now),
+                self.is_missing(limits, now),
                 self.inbox.can(),
             ),
             bridge: self.bridge(config, now),
             watchdog: self.watchdog(config),
             launch: self.launcher.describe(),
+            verdict: None,
         }
     }
 
@@ -131,6 +133,7 @@ impl Run {
             error: error.map(|error| {
                 RunError::new(&error.code, cut(&error.message, SUMMARY_MESSAGE_BYTES))
             }),
+            cost_usd: self.meter.cost_usd(),
             warned: self.is_warned(),
             waiting_calls: self.calls.waiting(),
         }
@@ -175,7 +178,7 @@ impl Run {
         )
     }
 
-    pub fn call(&self, call: StoredCall) -> Call {
+    pub fn call(&self, call: StoredCall, config: &Config) -> Call {
         let (result, structured_content, error) = match call.outcome.map(Outcome::into_result) {
             Some(Ok((result, structured))) => (Some(result), structured, None),
             Some(Err(error)) => (None, None, Some(error)),
@@ -188,6 +191,9 @@ impl Run {
             state: call.state,
             origin: call.origin,
             created_at: call.created_at,
+            deadline: self
+                .calls
+                .deadline_of(call.number, self.limits.over(config)),
             result,
             structured_content,
             error,
@@ -196,8 +202,6 @@ impl Run {
 
     /// The run as a watchdog sees it.
     pub(super) fn view<'a>(&'a self, config: &'a Config) -> RunView<'a> {
-        // An open stream is contact in itself.
-        let expects_heartbeats = self.presence.sends_heartbeats() && !self.launcher.is_streaming();
         let facts = Facts {
             id: &self.spec.id,
             thread_id: &self.spec.thread_id,
@@ -209,7 +213,7 @@ impl Run {
             first_contact_at: self.lifecycle.first_contact_at(),
             updated_at: self.lifecycle.updated_at(),
             last_seen_at: self.presence.last_seen_at(),
-            heartbeat_missed_since: self.presence.unheard_since().filter(|_| expects_heartbeats),
+            heartbeat_missed_since: self.heartbeat_missed_since(),
             last_seq: self.log.last_seq(),
             open: self.log.work().listed(),
             has_open_work: self.log.work().is_open(),
@@ -228,6 +232,46 @@ impl Run {
             nudges_used: self.watcher.nudges_used(),
         };
         RunView { facts }
+    }
+
+    fn heartbeat_missed_since(&self) -> Option<Timestamp> {
+        // An open stream is contact in itself.
+        let expects_heartbeats = self.presence.sends_heartbeats() && !self.launcher.is_streaming();
+        self.presence.unheard_since().filter(|_| expects_heartbeats)
+    }
+
+    /// Whether the `heartbeat` limit has passed where that gets no warning of its own, because
+    /// another warning stands or has already failed the run.
+    fn is_missing(&self, limits: Limits<'_>, now: Timestamp) -> bool {
+        let since = self.heartbeat_missed_since();
+        let Some(missed_at) =
+            since.and_then(|since| limits.get(Timeout::Heartbeat).deadline(since))
+        else {
+            return false;
+        };
+        let Some(ending) = self.ending() else {
+            return self.watcher.warned().is_some() && missed_at <= now;
+        };
+        let listened_until = self.settling.closure().map_or(now, |closure| closure.at);
+        ending.status == Status::Failed
+            && (missed_at <= ending.at
+                || self
+                    .given_up_at(limits)
+                    .is_some_and(|at| at <= listened_until))
+    }
+
+    /// Whether the index must be told. A live run's activity and cost change too often for that.
+    pub fn looks_different_in_lists(&self, before: &Self) -> bool {
+        let listed = |run: &Self| {
+            let final_cost = run.ending().and(run.meter.cost_usd());
+            (
+                run.phase(),
+                run.is_warned(),
+                run.calls.waiting(),
+                final_cost,
+            )
+        };
+        listed(self) != listed(before)
     }
 
     fn bridge(&self, config: &Config, now: Timestamp) -> Bridge {

@@ -107,7 +107,7 @@ impl<S: Store> Thread<S> {
     /// A call as it now stands.
     pub(super) fn current_call(&self, id: &RunId, number: CallNumber) -> Result<Call> {
         let run = self.run(id)?;
-        Ok(run.call(self.stored_call(&run, number)?))
+        Ok(run.call(self.stored_call(&run, number)?, &self.app.config))
     }
 
     pub(super) fn call_with_key(&self, id: &RunId, key: &str) -> Result<Option<StoredCall>> {
@@ -161,7 +161,7 @@ impl<S: Store> Thread<S> {
             }
             let call = self.stored_call(&run, number)?;
             bytes += call.args.as_str().len() + call.outcome.as_ref().map_or(0, Outcome::bytes);
-            page.calls.push(run.call(call));
+            page.calls.push(run.call(call, &self.app.config));
             last = number;
         }
         Ok(page)

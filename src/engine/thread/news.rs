@@ -53,8 +53,7 @@ impl News {
         store: &impl Store,
     ) -> Result<()> {
         self.report(before, run, &output.changes);
-        let listed = |run: &Run| (run.phase(), run.is_warned(), run.calls().waiting());
-        if before.map(listed) != Some(listed(run)) {
+        if before.is_none_or(|before| run.looks_different_in_lists(before)) {
             self.tell_index(Some(run.summary()), run);
         }
         if self.config.webhook.is_none() {
@@ -75,7 +74,7 @@ impl News {
                 }
                 self.send_webhook(
                     WebhookEvent::CallWaiting {
-                        call: run.call(call),
+                        call: run.call(call, &self.config),
                     },
                     run,
                 );

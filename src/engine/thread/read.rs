@@ -74,6 +74,27 @@ impl<S: Store> Thread<S> {
         Ok(self.run(id)?.record(&self.app.config, now))
     }
 
+    /// The record as `/runs/:id` gives it, to the app or to a viewer.
+    pub fn show(
+        &self,
+        id: &RunId,
+        is_viewer: bool,
+        with_verdict: bool,
+        now: Timestamp,
+    ) -> Result<Record> {
+        let config = &self.app.config;
+        let run = self.run(id)?;
+        let mut record = if is_viewer {
+            run.record(config, now)
+        } else {
+            run.apps_record(config, now)
+        };
+        if with_verdict {
+            record.verdict = Some(run.verdict(&record, config, &*self.app.judge, now));
+        }
+        Ok(record)
+    }
+
     pub fn assignment(&mut self, id: &RunId, now: Timestamp) -> Result<Assignment> {
         let tools = self.catalog(id)?.names();
         let run = self.run(id)?;

@@ -1,6 +1,7 @@
 //! The [`Watchdog`] trait, through which an app changes when and how runs are failed.
 
 mod advice;
+mod forecast;
 mod policy;
 mod view;
 
@@ -11,7 +12,7 @@ pub(crate) use policy::is_silence;
 pub(crate) use view::Facts;
 pub use view::RunView;
 
-use crate::protocol::{AgentState, CAN_INTERRUPT, Clock, OnStall, Record, RunError, Timestamp};
+use crate::protocol::{Clock, Record, RunError, Timestamp};
 
 /// Any error of an app's own code. `?` and `.into()` make one from an error or from text.
 pub type BoxError = Box<dyn std::error::Error>;
@@ -157,20 +158,7 @@ impl Ruling {
             .iter()
             .any(|rule| rule.code == error.code);
         // With `agent_lost` the agent is at work, and only its output is not getting through.
-        let is_stuck =
-            run.watchdog.clock.is_some_and(is_silence) && !is_rule && error.code != "agent_lost";
-        let can_interrupt = run.agent.state == AgentState::Alive
-            && run
-                .agent
-                .can
-                .iter()
-                .flatten()
-                .any(|word| word == CAN_INTERRUPT);
-        if is_stuck
-            && can_interrupt
-            && run.on_stall == OnStall::Stop
-            && run.nudges_used < run.nudges
-        {
+        if run.can_be_nudged() && !is_rule && error.code != "agent_lost" {
             Self::Interrupt(advice::nudge_advice(run))
         } else {
             Self::Fail(error)

@@ -147,17 +147,10 @@ impl RunView<'_> {
     }
 
     fn clock_limit(&self, clock: Clock) -> Limit {
+        let limit = |timeout| self.facts.limits.get(timeout);
         match clock {
-            Clock::Connect => self.facts.limits.get(Timeout::Connect),
-            Clock::Stall => self.facts.limits.get(Timeout::Stall),
-            Clock::Tool => self
-                .facts
-                .limits
-                .get(Timeout::Tool)
-                .max(self.facts.limits.get(Timeout::Stall)),
-            Clock::Heartbeat => self.facts.limits.get(Timeout::Heartbeat),
-            Clock::Run => self.facts.limits.get(Timeout::Run),
-            _ => Limit::Never,
+            Clock::Tool => limit(Timeout::Tool).max(limit(Timeout::Stall)),
+            _ => clock.timeout().map_or(Limit::Never, limit),
         }
     }
 

@@ -238,3 +238,22 @@ fn a_cost_that_falls_behind_is_a_warning() {
     world.send(&id, report(json!({"usage": [big, small]})));
     assert_eq!(world.warnings(&id), ["budget_unchecked"]);
 }
+
+#[test]
+fn the_index_is_told_a_runs_cost_at_its_end_and_not_with_each_report() {
+    let mut world = World::new(&[]);
+    let id = world.active(json!({}));
+    let report = |usd: f64| custom("supervisor.usage", json!({"costUsd": usd}));
+    let told = |world: &World| {
+        let entries = world
+            .delivered
+            .iter()
+            .map(|mail| mail.body.parse::<serde_json::Value>().unwrap());
+        Vec::from_iter(entries.filter_map(|entry| entry["summary"]["costUsd"].as_f64()))
+    };
+    for event in [report(0.25), report(0.5), finished(), report(0.75)] {
+        world.send(&id, event);
+        world.pass("10s");
+    }
+    assert_eq!(told(&world), [0.5, 0.75]);
+}

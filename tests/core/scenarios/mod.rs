@@ -5,6 +5,7 @@ mod bridge;
 mod budgets;
 mod collecting;
 mod costs;
+mod extensions;
 mod files;
 mod history;
 #[cfg(feature = "cloudflare")]
@@ -24,4 +25,5 @@ mod requests;
 mod retries;
 mod secrets;
 mod threads;
+mod verdicts;
 mod watchdog;

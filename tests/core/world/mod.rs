@@ -4,6 +4,7 @@
 mod actions;
 mod observe;
 mod samples;
+mod states;
 
 use std::{
     cell::RefCell,

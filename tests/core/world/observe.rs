@@ -3,11 +3,16 @@
 use serde_json::Value;
 
 use super::World;
-use crate::protocol::{Record, RunId, Seq};
+use crate::protocol::{Record, RunId, RunVerdict, Seq};
 
 impl World {
     pub fn record(&self, id: &RunId) -> Record {
         self.thread.record(id, self.now).unwrap()
+    }
+
+    pub fn verdict(&self, id: &RunId) -> RunVerdict {
+        let record = self.thread.show(id, false, true, self.now).unwrap();
+        record.verdict.unwrap()
     }
 
     /// The record as JSON, for assertions that read like the wire.

@@ -41,6 +41,8 @@ enum Liveness {
 enum Link {
     None,
     Open,
+    /// The agent's end closed it at this time. That is not stored.
+    Closed(Timestamp),
     /// A restart cut the link, and that was noticed at this time. Its last ping is unknown, so the
     /// `heartbeat` clock counts from here.
     Cut(Timestamp),
@@ -113,6 +115,14 @@ impl Presence {
         self.link == Link::Open
     }
 
+    /// When the link closed, if the agent has made no contact since.
+    pub fn hung_up_at(&self) -> Option<Timestamp> {
+        match self.link {
+            Link::Closed(at) if Some(at) >= self.last_seen_at() => Some(at),
+            _ => None,
+        }
+    }
+
     pub fn exit(&self) -> Option<&AgentExit> {
         match &self.liveness {
             Liveness::Exited(exit) => Some(exit),
@@ -120,12 +130,19 @@ impl Presence {
         }
     }
 
-    /// The agent as the record shows it. `seen_now` is set while a runner's stream is open.
-    pub fn describe(&self, seen_now: Option<Timestamp>, can: Option<Abilities>) -> Agent {
+    /// The agent as the record shows it. `seen_now` is set while a runner's stream is open, and
+    /// `is_missing` if it is to be shown as lost although no warning has said so.
+    pub fn describe(
+        &self,
+        seen_now: Option<Timestamp>,
+        is_missing: bool,
+        can: Option<Abilities>,
+    ) -> Agent {
         let last_seen_at = seen_now.or(self.last_seen_at());
         let state = match self.liveness {
             Liveness::Exited(_) => AgentState::Exited,
             Liveness::Lost { .. } => AgentState::Lost,
+            _ if is_missing => AgentState::Lost,
             _ if last_seen_at.is_some() => AgentState::Alive,
             _ => AgentState::Unknown,
         };
@@ -217,8 +234,8 @@ impl Presence {
         self.link = Link::Open;
     }
 
-    pub fn close_link(&mut self) {
-        self.link = Link::None;
+    pub fn close_link(&mut self, now: Timestamp) {
+        self.link = Link::Closed(now);
     }
 
     pub fn note_link_cut(&mut self, now: Timestamp) {
@@ -244,7 +261,7 @@ impl Presence {
     fn link_cut_at(&self) -> Option<Timestamp> {
         match self.link {
             Link::Cut(at) => Some(at),
-            Link::None | Link::Open => None,
+            Link::None | Link::Open | Link::Closed(_) => None,
         }
     }
 }

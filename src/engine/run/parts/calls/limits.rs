@@ -6,6 +6,7 @@ use super::{Calls, callers::Callers, closed, execute};
 use crate::{
     engine::{
         alarm::earliest,
+        bridge::CallNumber,
         config::Limits,
         run::{
             parts::{listening::RECONNECT, log::RunLog},
@@ -31,6 +32,11 @@ impl Calls {
             .filter(|_| !self.open.is_empty())
             .map(|closure| closure.at + DRAIN);
         earliest(expiries.chain([drained]))
+    }
+
+    /// When an unanswered call will fail for that.
+    pub fn deadline_of(&self, number: CallNumber, limits: Limits<'_>) -> Option<Timestamp> {
+        self.expiry(self.find(number)?, limits).map(|(at, _)| at)
     }
 
     pub fn expire(&mut self, limits: Limits<'_>, log: &mut RunLog, step: &mut Step<'_>) {

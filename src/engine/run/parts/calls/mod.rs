@@ -17,7 +17,10 @@ use crate::{
         store::format::{Closure, OpenCall, StoredProgress},
         text::cut,
     },
-    protocol::{CallState, ErrorCode, Json, Notice, Timestamp, Tool, limits::UNANSWERED_CALLS},
+    protocol::{
+        CallState, ErrorCode, Json, Notice, Timestamp, Tool, explain::UnansweredCall,
+        limits::UNANSWERED_CALLS,
+    },
 };
 
 /// Keeps one run's calls from filling its thread's storage.
@@ -109,6 +112,17 @@ impl Calls {
     /// How many wait for approval or for the app's answer.
     pub fn waiting(&self) -> usize {
         self.open.iter().filter(|call| call.is_waiting()).count()
+    }
+
+    /// The oldest call that waits, or else the oldest.
+    pub fn most_pressing(&self) -> Option<UnansweredCall<'_>> {
+        let waiting = self.open.iter().find(|call| call.is_waiting());
+        waiting.or(self.open.first()).map(|call| UnansweredCall {
+            name: &call.name,
+            state: call.state,
+            origin: call.executor.origin(),
+            since: call.since,
+        })
     }
 
     pub fn executing_http(&self) -> usize {

@@ -19,8 +19,6 @@ use crate::{
     protocol::{Clock, OnStall, RunError, Timestamp, Warning},
 };
 
-/// Keeps a judge that names a time in the past from spinning the alarm.
-const SOONEST_LOOK: Duration = Duration::from_secs(1);
 /// Bounds the run's row, for an app that gives each failure a new code.
 const MOST_RULE_EXTENSIONS: usize = 32;
 
@@ -73,6 +71,11 @@ impl Watcher {
     /// The clock of a warning that will not, under `onStall: "warn"`.
     pub fn noted(&self) -> Option<Clock> {
         self.stored.noted
+    }
+
+    /// Whether the judge's warning has had its nudge, so that only delivery can still save the run.
+    pub fn awaits_nudge(&self) -> bool {
+        (self.stored.warning.as_ref()).is_some_and(|warning| warning.nudge.is_some())
     }
 
     /// Whether any warning stands that will end in a failure.
@@ -164,13 +167,11 @@ impl Watcher {
             .warning
             .take_if(|warning| !is_about(warning, verdict));
         (stored.rules).retain(|warning| rules.iter().any(|rule| is_about(warning, rule)));
-        let look = |verdict: &Verdict, warnings: &[StandingWarning]| match *verdict {
-            Verdict::Wait => None,
-            Verdict::LookAgain(time) if time > now => Some(time),
-            Verdict::LookAgain(_) => Some(now + SOONEST_LOOK),
+        let look = |verdict: &Verdict, warnings: &[StandingWarning]| match verdict {
             Verdict::Overdue(..) => {
                 (!warnings.iter().any(|warning| is_about(warning, verdict))).then_some(now)
             }
+            _ => verdict.next_look(now),
         };
         let looks = rules.iter().map(|rule| look(rule, &stored.rules));
         self.next_look = earliest(looks.chain([look(verdict, stored.warning.as_slice())]));
@@ -248,11 +249,15 @@ impl Watcher {
         Some(Failure { clock, error })
     }
 
-    /// Ends a warning, and holds its clock. Custom rules are held by their code, each by itself.
+    /// Ends a warning, and holds its clock.
     pub fn extend(&mut self, track: Track, until: Timestamp) {
-        let Some(Failure { clock, error }) = self.take(track) else {
-            return;
-        };
+        if let Some(failure) = self.take(track) {
+            self.hold(failure, until);
+        }
+    }
+
+    /// Keeps a clock from running out. Custom rules are held by their code, each by itself.
+    pub fn hold(&mut self, Failure { clock, error }: Failure, until: Timestamp) {
         if clock == Clock::Custom {
             let held = &mut self.stored.rule_extensions;
             held.retain(|(code, _)| *code != error.code);
