@@ -20,8 +20,8 @@ import { Work } from "./work.tsx";
 
 const WINDOWS = [HOUR, 10 * MINUTE, MINUTE];
 /** In percent: the position of "now", and the room that a label on the axis needs. */
-const WIDE = { now: 82, label: 6 };
-const NARROW = { now: 62, label: 15 };
+const WIDE = { now: 81, label: 6 };
+const NARROW = { now: 52, label: 17 };
 
 interface Props {
   moment: Moment;

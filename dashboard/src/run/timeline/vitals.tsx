@@ -57,6 +57,9 @@ export function Watchdog({ moment, history, scale }: Props): JSX.Element {
     </i>
   );
   const marks = history.marks.filter(({ at }) => at >= scale.from).slice(-MOST_MARKS);
+  // A mark moves aside for later ones at the same place, which would hide it.
+  const covering = (at: number, index: number): number =>
+    marks.slice(index + 1, index + 4).filter((later) => scale.x(later.at) - scale.x(at) < 1).length;
   return (
     <>
       {origin && past("calm", origin, warnedAt, `${clock} clock`, span(warnedAt - origin))}
@@ -74,7 +77,7 @@ export function Watchdog({ moment, history, scale }: Props): JSX.Element {
           key={index}
           class="flag"
           data-kind={kind}
-          style={{ left: `${scale.x(at)}%` }}
+          style={{ left: `${scale.x(at)}%`, "--covered": covering(at, index) }}
           title={`${timeOfDay(at)}: ${visible(shorten(text, 300))}`}
         >
           <Icon name={MARK_ICONS[kind]} />
