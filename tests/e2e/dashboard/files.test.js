@@ -98,11 +98,12 @@ test("the supervisor's diff appears as it is handed in, and reads as git made it
     "|21|ins|<b>more</b>",
     "21|22|span|21",
   ]);
-  assert.equal((await linesOf(changeOf(page, /^dos/))).at(-1), "|2|ins|2‹CR›");
+  assert.equal((await linesOf(changeOf(page, /^dos/))).at(-1), "|2|ins|2CR");
   assert.deepEqual((await linesOf(changeOf(page, /^say/))).slice(1), [
-    "|1|ins|a‹U+202E›b‹U+001B›[8mc‹U+200B›",
+    "|1|ins|aU+202EbESC[8mcU+200B",
     "||span|No newline at end of file",
   ]);
+  await shows(files.locator(".line-end, .hidden-character"), /^(CR\n){3}U\+202E\nESC\nU\+200B$/);
   await shows(changeOf(page, /^wide/), /0{2000}… 3,000 more characters in the download/);
   assert.ok(await files.evaluate((card) => card.scrollWidth <= card.clientWidth));
   assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 375);
@@ -149,11 +150,11 @@ test("1,000 files are shown a few at a time, and can be searched", async (t) => 
   };
   const prepare = (page) => page.route("**/artifacts", lengthen);
   const { page, files } = await filesOf(openRun(t, run, { prepare }));
-  await shows(files, /1,000 files, 7.8 KiB.*994 files not shown/);
+  await shows(files, /1,000 files, 7.8 KiB.*995 files not shown/);
   await button(files, "Show 200 more files").press("Enter");
-  await shows(files, /794 files not shown/);
-  assert.equal(await files.getByRole("link").count(), 206);
-  assert.match(await focused(page), /^out\/6\.txt/);
+  await shows(files, /795 files not shown/);
+  assert.equal(await files.getByRole("link").count(), 205);
+  assert.match(await focused(page), /^out\/5\.txt/);
   await files.getByLabel("Find a file").fill(" 999 E\u0301 ");
   await shows(files, /1 of 1,000 files/);
   assert.equal((await download(page, "999")).text, "the last");
@@ -191,7 +192,7 @@ test("a huge patch is read in parts, with few elements, and says what is left ou
   await shows(files.locator("h3"), /^hugenewincomplete/);
 });
 
-test("no files, an empty patch and one that is no patch are each explained", async (t) => {
+test("an empty list is explained, and so is a patch that is empty, odd or damaged", async (t) => {
   const run = await worker.createRun();
   await run.append(FINISHED);
   const { page, files } = await filesOf(openRun(t, run));
@@ -202,6 +203,9 @@ test("no files, an empty patch and one that is no patch are each explained", asy
   };
   await replace("");
   await shows(files, /The agent changed nothing/);
+  await replace(newFile("a", 1, () => "\tx\u200b".repeat(600)));
+  await shows(files.locator("ins"), /^(\txU\+200B){10}(\tx‹U\+200B›){590}$/);
+  assert.equal(await elements(files.locator("ins")), 10);
   await replace("hello");
   await shows(files, /5 B of this file cannot be shown: it is not a git patch/);
   await replace(newFile("a", 2).replace("+1,2", "+1,9"));

@@ -3,8 +3,9 @@ import { useState } from "preact/hooks";
 import { count } from "../../model/format.ts";
 import type { DiffLine, FileChange } from "../../model/patch.ts";
 import { Icon } from "../../ui/icon.tsx";
-import { Exact } from "./exact.tsx";
+import { Exact } from "../steer/exact.tsx";
 import { Limited } from "./limited.tsx";
+import { LineText } from "./line-text.tsx";
 
 export const LINES_AT_ONCE = 500;
 const LONGEST_LINE = 2000;
@@ -103,7 +104,7 @@ function Line({ kind, text, oldNumber, newNumber }: DiffLine): JSX.Element {
   return (
     <li data-kind={kind} data-old={oldNumber} data-new={newNumber}>
       <Text>
-        <Exact text={text.slice(0, LONGEST_LINE)} />
+        <LineText text={text.slice(0, LONGEST_LINE)} />
         {rest > 0 && <small>… {count(rest, "more character")} in the download</small>}
       </Text>
     </li>

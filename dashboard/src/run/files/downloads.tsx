@@ -1,14 +1,14 @@
 import type { JSX } from "preact";
-import { useState } from "preact/hooks";
+import { useMemo, useState } from "preact/hooks";
 import type { Artifact } from "runwarden";
 import { count } from "../../model/format.ts";
 import { size } from "../../model/size.ts";
 import { Icon } from "../../ui/icon.tsx";
-import { Exact } from "./exact.tsx";
+import { Exact } from "../steer/exact.tsx";
 import { Limited } from "./limited.tsx";
 
 /** The list starts short, because the diff is below it. */
-const FIRST = 6;
+const FIRST = 5;
 
 interface Props {
   runId: string;
@@ -19,10 +19,14 @@ interface Props {
 /** A name from macOS has its accents as separate characters, and a typed one does not. */
 const comparable = (text: string): string => text.normalize().toLowerCase();
 
+/** Puts `frame 2` before `frame 10`. */
+const { compare } = new Intl.Collator("en", { numeric: true });
+
 export function Downloads({ runId, artifacts, viewerToken }: Props): JSX.Element {
   const [typed, setTyped] = useState("");
   const wanted = comparable(typed.trim());
-  const found = artifacts.filter(({ name }) => comparable(name).includes(wanted));
+  const sorted = useMemo(() => artifacts.toSorted((a, b) => compare(a.name, b.name)), [artifacts]);
+  const found = sorted.filter(({ name }) => comparable(name).includes(wanted));
   const bytes = found.reduce((sum, artifact) => sum + artifact.size, 0);
 
   // A link lets the browser stream the file to disk. It carries the viewer token, never the API key.
