@@ -16,7 +16,7 @@ await build({
   bundle: true,
   minify: true,
   format: "esm",
-  target: ["chrome123", "firefox128", "safari17.5"],
+  target: ["chrome123", "firefox140", "safari17.5"],
   logLevel: "warning",
 });
 await cp(join(root, "public"), dist, { recursive: true });

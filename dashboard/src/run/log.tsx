@@ -1,21 +1,20 @@
-import type { JSX } from "preact";
+import type { ComponentChildren, JSX } from "preact";
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+import type { Client } from "../api/client.ts";
+import type { Item, Row } from "../model/conversation/items.ts";
+import { rowsOf } from "../model/conversation/layout.ts";
+import { flatten, foldsAround, rowOfEvent } from "../model/conversation/rows.ts";
 import { count } from "../model/format.ts";
 import type { Moment } from "../model/liveness.ts";
-import { type Log, type Row, rank } from "../model/log.ts";
+import type { Log } from "../model/log.ts";
 import { Icon } from "../ui/icon.tsx";
-import { Empty } from "../ui/parts.tsx";
-import { LogRow } from "./log-row.tsx";
+import { RowView } from "./conversation/row.tsx";
+import { SearchBox } from "./conversation/search-box.tsx";
+import { useHighlights } from "./conversation/use-highlights.ts";
+import { useOpening } from "./conversation/use-opening.ts";
+import { useSearch } from "./conversation/use-search.ts";
+import { useVirtualList } from "./conversation/use-virtual-list.ts";
 import type { TailState } from "./use-run.ts";
-import { useVirtualList } from "./use-virtual-list.ts";
-
-/**
- * Asks the log to scroll to a time. It is an object so that asking twice for one time scrolls
- * twice.
- */
-export interface Jump {
-  at: number;
-}
 
 const STATES: { [state in TailState]: [label: string, tone: string] } = {
   loading: ["Loading", "idle"],
@@ -26,109 +25,109 @@ const STATES: { [state in TailState]: [label: string, tone: string] } = {
 };
 
 interface Props {
+  client: Client;
+  runId: string;
   log: Log;
   state: TailState;
   moment: Moment;
-  jump?: Jump;
+  /** The event to scroll to. Each new object scrolls, even to the same event. */
+  jump?: { seq: number };
+  footer?: ComponentChildren;
 }
 
-export function LogView({ log, state, moment, jump }: Props): JSX.Element {
-  const [search, setSearch] = useState("");
-  const rows = useMemo(() => matching(log.rows, search), [log, log.size, search]);
+export function LogView({ client, runId, log, state, moment, jump, footer }: Props): JSX.Element {
+  const opening = useOpening(client, runId);
+  const items = useMemo(() => [...opening, ...log.items], [opening, log, log.size]);
+  const [folds, setFolds] = useState(0);
+  const rows = useMemo(() => flatten(items, "shown"), [items, folds]);
+  const list = useVirtualList(rows);
+  const [picked, setPicked] = useState<Item>();
+
+  function setOpen(changed: Item[], isOpen: boolean): void {
+    for (const item of changed) item.isOpen = isOpen;
+    if (changed.length > 0) setFolds((version) => version + 1);
+  }
+
+  const search = useSearch(items, setOpen);
+  useHighlights(list, search);
+
+  useLayoutEffect(() => {
+    const row = jump && rowOfEvent(items, jump.seq);
+    if (!row) return;
+    setOpen(foldsAround(row), true);
+    setPicked(row.item);
+    list.show(row.key);
+    list.scroller.current?.scrollIntoView({ block: "nearest" });
+  }, [jump]);
+
+  // The buttons at the foot of an item come and go, so the focus moves to the one at its head.
+  const toFocus = useRef<string>(undefined);
+  useLayoutEffect(() => {
+    if (!toFocus.current) return;
+    list
+      .element(toFocus.current)
+      ?.querySelector<HTMLElement>(".fold")
+      ?.focus({ preventScroll: true });
+    toFocus.current = undefined;
+  });
+
+  function toggle(row: Row, button: HTMLElement): void {
+    const { item } = row;
+    const head = rowsOf(item)[0] as Row;
+    if (item.isOpen) list.keepInPlace(head.key, button.getBoundingClientRect().top);
+    else list.keepInPlace(row.key);
+    toFocus.current = head.key;
+    setOpen([item], !item.isOpen);
+  }
+
   const [label, tone] = STATES[state];
+  const now = moment.run.bridge.state === "closed" ? undefined : moment.now;
   return (
-    <section class="card log" aria-label="Log">
+    <div class="log">
       <header>
-        <h2>Log</h2>
         <span class="connection" data-tone={tone} role="status">
           {label}
         </span>
-        <span class="muted total">
-          {search ? `${count(rows.length, "line")} found` : count(log.size, "event")}
-        </span>
-        <input
-          type="search"
-          aria-label="Search the log"
-          placeholder="Search"
-          onInput={(event) => setSearch(event.currentTarget.value)}
-        />
+        <span class="muted total">{count(log.size, "event")}</span>
+        <SearchBox search={search} />
       </header>
-      {rows.length > 0 ? (
-        <Rows key={search} rows={rows} moment={moment} jump={jump} />
-      ) : (
-        state !== "loading" && (
-          <Empty icon="text" title={search ? "Nothing matches" : "No output yet"}>
-            {!search && <p>What the agent sends will appear here.</p>}
-          </Empty>
-        )
-      )}
-    </section>
-  );
-}
-
-function matching(rows: Row[], search: string): Row[] {
-  if (!search) return rows;
-  const pattern = new RegExp(search.replace(/[^\w\s]/g, "\\$&"), "i");
-  return rows.filter((row) => pattern.test(row.title) || pattern.test(row.body));
-}
-
-function Rows({ rows, moment, jump }: { rows: Row[]; moment: Moment; jump?: Jump }): JSX.Element {
-  const { run, now } = moment;
-  const { scroller, list, following, follow, show } = useVirtualList(rows.length);
-  const [expanded, setExpanded] = useState<ReadonlySet<Row>>(new Set());
-  const [picked, setPicked] = useState<Row>();
-  const handled = useRef(jump);
-
-  useLayoutEffect(() => {
-    if (!jump || jump === handled.current) return;
-    const after = rank(rows.length, (i) => rows[i]?.at ?? 0, jump.at);
-    const distance = (i: number): number => Math.abs((rows[i]?.at ?? Infinity) - jump.at);
-    const index = distance(after - 1) < distance(after) ? after - 1 : after;
-    setPicked(rows[index]);
-    show(index);
-  }, [jump]);
-
-  function toggle(row: Row): void {
-    follow(false);
-    const next = new Set(expanded);
-    if (!next.delete(row)) next.add(row);
-    setExpanded(next);
-  }
-
-  const isLate = (row?: Row): boolean => run.status !== "running" && (row?.seq ?? -1) > run.lastSeq;
-  const items = list.getVirtualItems();
-  return (
-    <>
-      {/* biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, so the keyboard must reach it */}
-      <section ref={scroller} class="scroller" tabIndex={0} aria-label="Events">
-        <div style={{ height: `${list.getTotalSize()}px` }}>
-          <div style={{ transform: `translateY(${items[0]?.start ?? 0}px)` }}>
-            {items.map(({ index }) => {
-              const row = rows[index] as Row;
-              return (
-                <div key={index} data-index={index} ref={list.measureElement}>
-                  {isLate(row) && !isLate(rows[index - 1]) && (
-                    <p class="divider">Late: sent after the run ended</p>
-                  )}
-                  <LogRow
-                    row={row}
-                    late={isLate(row)}
-                    picked={row === picked}
-                    now={run.bridge.state === "closed" ? undefined : now}
-                    expanded={expanded.has(row)}
-                    onToggle={() => toggle(row)}
-                  />
-                </div>
-              );
-            })}
+      <div class="reading">
+        {/* biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls, so the keyboard must reach it */}
+        <section ref={list.scroller} class="scroller" tabIndex={0} aria-label="Events">
+          <div style={{ height: `${list.height}px` }}>
+            <div style={{ transform: `translateY(${list.start}px)` }}>
+              {list.indexes.map((index) => {
+                const row = rows[index] as Row;
+                return (
+                  <div key={row.key} data-key={row.key} data-index={index} ref={list.measure}>
+                    {row.item.isLate && !row.item.parent && !isLate(rows[index - 1]) && (
+                      <p class="divider">Late: sent after the run ended</p>
+                    )}
+                    <RowView row={row} now={now} isPicked={row.item === picked} onToggle={toggle} />
+                  </div>
+                );
+              })}
+              {log.items.length === 0 && state !== "loading" && (
+                <p class="no-output">
+                  {state === "refused" ? "The events cannot be read." : "No output yet"}
+                </p>
+              )}
+            </div>
           </div>
-        </div>
-      </section>
-      {!following && (
-        <button type="button" class="latest" onClick={() => follow(true)}>
-          <Icon name="down" /> Latest
-        </button>
-      )}
-    </>
+        </section>
+        {list.isBehind && (
+          <button type="button" class="latest" onClick={list.follow}>
+            <Icon name="down" /> Latest
+          </button>
+        )}
+      </div>
+      {footer}
+    </div>
   );
+}
+
+function isLate(row?: Row): boolean {
+  let item = row?.item;
+  while (item?.parent) item = item.parent;
+  return item?.isLate === true;
 }

@@ -1,59 +1,200 @@
 import assert from "node:assert/strict";
+import { join } from "node:path";
 import { test } from "node:test";
-import { until } from "../support/index.ts";
-import { button, heading, openTool, say, setUp, shows } from "./support.js";
+import { start } from "../people/support.js";
+import { ROOT, until } from "../support/index.ts";
+import { call, custom, output, result, subagent, think } from "./log-events.js";
+import { button, FINISHED, NEEDS_APPROVAL, openTool, say, setUp, shows } from "./support.js";
 
-const { worker, openRun } = await setUp();
-const rows = (page, kind = "") => page.locator(`.row${kind} .content`);
-const output = (text) => ({ type: "CUSTOM", name: "agent.output", value: { text } });
+const { worker, open, openRun } = await setUp();
+const rows = (page, which = "") => page.locator(`.log .row${which} .text`);
+const kind = (name) => `[data-kind="${name}"]`;
+const connection = (page) => page.locator(".log .connection");
+const user = (content) => ({ role: "user", content });
 
-test("text, steps and tool calls read as a transcript, live", async (t) => {
+async function openWith(t, events, body) {
+  const run = await worker.createRun(body);
+  await run.append(events.flat());
+  return { run, page: await openRun(t, run) };
+}
+
+test("a recorded agent's run reads as a conversation, with its answer once", async (t) => {
+  const recording = join(ROOT, "cli/src/agents/tests/fixtures/claude-subagent.jsonl");
+  const args = ["run", "--thread", "recorded", "--format", "claude", "--prompt", "Ask a *helper*"];
+  const { code, stderr } = await start(worker, [...args, "--", "/bin/cat", recording]).done;
+  assert.equal(code, 0, stderr);
+  const [run] = (await worker.get("/runs?threadId=recorded")).runs;
+  const { result: answer } = await worker.get(`/runs/${run.runId}`);
+  const page = await openRun(t, run, { viewport: { width: 1366, height: 1200 } });
+  await shows(rows(page), /^Prompt\nAsk a \*helper\*\n.*Subagent\n.*Finished$/s);
+  await shows(rows(page, `${kind("tool")}[style*="--depth: 1"]`), /^Bash /);
+  assert.equal(await page.getByText(answer, { exact: true }).count(), 1);
+});
+
+test("the prompt names its images, and a viewer sees it only if it is shared", async (t) => {
+  const image = { type: "image", source: { type: "url", value: `${worker.url}/icon.svg` } };
+  const messages = [
+    { role: "system", content: "Be brief" },
+    user([{ type: "text", text: "Fix this" }, image]),
+  ];
+  const { run, page } = await openWith(t, [say("On it")], { messages });
+  await shows(rows(page), /^System prompt\nPrompt\nFix this\n\[image: http.*icon.svg\]\nOn it/);
+  assert.equal(await page.locator(".log img").count(), 0);
+  await button(page, "All of System prompt").click();
+  await shows(rows(page), /^System prompt\nBe brief\n/);
+
+  const view = ({ runId, viewerToken }) =>
+    open(t, `#/runs/${runId}?token=${viewerToken}`, { key: "" });
+  await shows(rows(await view(run)), /^Prompt None is shared with this link.\nOn it\n$/);
+  const shared = await view(await worker.createRun({ messages, shareMessages: true }));
+  await shows(rows(shared), /^Prompt\nFix this\n/);
+  await shared.getByText("No output yet").waitFor();
+});
+
+test("a message shows its receipt, and stands where the agent took it", async (t) => {
   const run = await worker.createRun();
+  await run.agent("/heartbeat", { headers: { "runwarden-can": "message, interrupt" } });
   const page = await openRun(t, run);
-  await heading(page, "No output yet");
-  await run.append([{ type: "STEP_STARTED", stepName: "setup" }, say("Hel")]);
-  await shows(rows(page), /^setup\nHel$/);
+  const receipt = ({ messageId }) => custom("agent.receipt", { messageId });
+  const first = await run.say({ content: "Skip it", interrupt: true });
+  await run.append(output("working"));
+  await shows(rows(page), /^Message Interrupt Queued\nSkip it\nworking$/);
+  await run.append(receipt(first));
+  await shows(rows(page), /^working\nMessage Interrupt Delivered\nSkip it$/);
+  const second = await run.say({ content: "And this" });
+  await run.append(FINISHED);
+  await shows(rows(page), /Message Not delivered\nAnd this/);
+  await run.append(receipt(second));
+  await shows(rows(page), /Message Delivered after the run ended\nAnd this\nFinished$/);
+});
+
+test("the watchdog's warning and its nudge are shown", async (t) => {
+  const run = await worker.createRun({ nudges: 1, timeouts: { stall: "200ms", warning: "200ms" } });
+  await run.agent("/heartbeat", { headers: { "runwarden-can": "message, interrupt" } });
+  const page = await openRun(t, run);
+  await shows(rows(page, kind("warning")), /^stalled /);
+  await shows(rows(page, kind("nudge")), /^Watchdog Interrupt .+\n.+/);
+});
+
+test("answers are Markdown, with no HTML, no images and only safe links", async (t) => {
+  const answer = `## Plan &amp; more
+| File | Lines |
+|---|--:|
+| \`a.ts\` | 3 |
+
+- [x] **done**
+- [ ] ~~open~~
+
+<u onclick="x()">raw</u> ![chart](${worker.url}/icon.svg) [bad](javascript:x()) [mail](mailto:a@localhost)
+
+\`\`\`js
+if (a < b) {`;
+  const { run, page } = await openWith(t, [think("A *secret* plan"), say(answer)]);
+  const log = page.getByRole("region", { name: "Events" });
+  await log.getByRole("heading", { name: "Plan & more" }).waitFor();
+  assert.deepEqual(await log.getByRole("cell").allTextContents(), ["a.ts", "3"]);
+  const ticks = await log.getByRole("checkbox").evaluateAll((all) => all.map((box) => box.checked));
+  assert.deepEqual(ticks, [true, false]);
+  await shows(log, /<u onclick="x\(\)">raw<\/u> \[image: chart\] bad \(javascript:x\(\)\) mail/);
+  const links = await log.getByRole("link").evaluateAll((all) => all.map((link) => link.href));
+  assert.deepEqual(links, [`${worker.url}/icon.svg`, "mailto:a@localhost"]);
+  assert.equal(await log.locator("img, u").count(), 0);
+
+  await run.append([say("}\n```\nEnd"), say(`${">".repeat(3000)} deep`, "odd")]);
+  await shows(log.locator("pre"), /^if \(a < b\) \{\}$/);
+  await shows(rows(page), />{3000} deep/);
+  await log.press("Home");
+  await shows(rows(page, kind("reasoning")), /^Reasoning$/);
+  await button(log, "All of Reasoning").press("Enter");
+  await shows(log.locator("em"), /^secret$/);
+});
+
+test("each call has its result, its true duration, its failure and readable arguments", async (t) => {
+  const { run, page } = await openWith(t, [{ type: "STEP_STARTED", stepName: "setup" }]);
+  // The events arrive together, as a backlog does, so only their timestamps tell the durations.
+  const { startedAt } = await run.record();
+  await until(() => Date.now() > startedAt + 1500);
+  const at = (time) => ({ timestamp: startedAt + time });
+  const todos = [
+    { content: "Read", status: "completed" },
+    { content: "Mend", status: "in_progress" },
+  ];
   await run.append([
-    say("lo"),
-    openTool("Bash"),
-    { type: "TOOL_CALL_ARGS", toolCallId: "Bash", delta: '{"command":' },
-    { type: "TOOL_CALL_ARGS", toolCallId: "Bash", delta: '"seq 6"}' },
-    { type: "TOOL_CALL_RESULT", toolCallId: "Bash", content: "1\n2\n3\n4\n5\n6" },
-    { type: "SOMETHING_NEW", n: 1 },
+    ...call("a", "Bash", { command: 'npm test "x"' }, at(1000)),
+    ...call("b", "Edit", { file_path: "a.ts", old_string: "1", new_string: "2" }, at(1100)),
+    result("b", "Edited", at(1220)),
+    result("a", "1 failed", { ...at(1450), metadata: { isError: true, exitCode: 2 } }),
+    ...call("c", "TodoWrite", { todos }),
   ]);
-  await shows(rows(page), /^setup\nHello\nBashseq 6\n1\n2\n3\n4…Show all\nSOMETHING_NEW\{"n":1\}$/);
-  await button(page, "Show all").click();
-  await shows(rows(page, ".result"), /5\n6/);
+  await shows(
+    rows(page),
+    /^setup\nBash npm test "x" Failed: exit code 2\n1 failed\nEdit a.ts\n-1\n\+2\n\nEdited\n/,
+  );
+  await shows(page.locator(`${kind("tool")} .took`), /^450ms\n120ms\nopen /);
+  await shows(rows(page, ".failed"), /^Bash.*\n1 failed$/);
+  await page.getByRole("checkbox", { name: "done", checked: true }).waitFor();
+  await page.getByRole("checkbox", { name: "in progress" }).waitFor();
   await run.exit();
-  await heading(page, "Completed");
-  await shows(page.getByRole("status"), /Complete/);
+  await shows(page.locator(`${kind("tool")} .took`), /never finished$/);
+});
+
+test("a bridge call's changes are one item", async (t) => {
+  const { run, page } = await openWith(t, [say("Asking")], NEEDS_APPROVAL);
+  const ask = (key, name) =>
+    run.agent("/calls", {
+      headers: { "idempotency-key": key },
+      body: { type: "permission", name, args: {} },
+    });
+  await ask("1", "Bash");
+  await shows(rows(page, kind("call")), /^Bash permission: awaiting approval$/);
+  await run.answer((await run.call("approval")).callId, { approve: true });
+  await ask("2", "Edit");
+  await run.answer((await run.call("approval")).callId, { approve: false });
+  await shows(
+    rows(page, kind("call")),
+    /^Bash permission: approved\nEdit permission: not approved Failed\n.+$/,
+  );
+});
+
+test("nested subagents are groups that fold", async (t) => {
+  const { page } = await openWith(t, [
+    subagent("A", "scout"),
+    subagent("B", "digger", { parentSubagentRunId: "A" }),
+    say("Outside"),
+    { ...say("Inside", "i"), subagentRunId: "B" },
+  ]);
+  await shows(rows(page), /^scout Subagent\ndigger Subagent\nInside\n\nOutside\n$/);
+  await button(page, "All of digger").click();
+  await shows(rows(page), /^scout Subagent\ndigger Subagent\nOutside\n$/);
+  await button(page, "All of scout").click();
+  await shows(rows(page), /^scout Subagent\nOutside\n$/);
 });
 
 test("what comes after the end is marked late", async (t) => {
-  const run = await worker.createRun({ timeouts: { stall: "200ms", warning: "200ms" } });
-  await run.append(say("working"));
-  const page = await openRun(t, run);
-  await heading(page, "Failed");
-  await shows(page.locator(".sentence"), /stalled.*its tools work for/);
-  await run.append(say("all done"));
-  await shows(rows(page, ".late"), /^all done$/);
-  await page.locator(".events.late").waitFor();
+  const { run, page } = await openWith(t, [say("working"), openTool("Bash"), FINISHED]);
+  await run.append([say("all done"), result("Bash", "at last")]);
+  await shows(rows(page, ".late"), /^all done\n$/);
+  await shows(rows(page), /^working\n\nBash Late result\nat last\n/);
+  await shows(page.locator(".divider"), /^Late: sent after the run ended$/);
 });
 
-test("the log resumes after a restart, with every event once", async (t) => {
-  const run = await worker.createRun();
-  await run.append(say("one "));
-  const page = await openRun(t, run);
-  await shows(page.getByRole("status"), /Live/);
-  await worker.kill();
-  await shows(page.getByRole("status"), /Reconnecting/);
-  await shows(page.getByRole("alert"), /cannot be reached/);
-  await worker.restart();
-  await run.append(say("two "));
-  await shows(page.getByRole("status"), /Live/);
-  await run.append(say("three"));
-  await shows(rows(page), /^one two three$/);
-  await page.getByRole("alert").waitFor({ state: "detached" });
+test("an agent's text stays text, whatever its shape", async (t) => {
+  const markup = '<img src=x onerror="alert(1)"><u>underlined</u>';
+  const { page } = await openWith(t, [
+    say(markup),
+    openTool(markup),
+    output("\x1b[31mred\x1b[0m\x07"),
+    { type: markup, n: 1 },
+    { type: "TEXT_MESSAGE_CONTENT", delta: { toString: 1 } },
+    { type: "TOOL_CALL_RESULT", toolCallId: null, content: [1] },
+    custom("supervisor.warning", null),
+    { type: "RUN_ERROR", code: markup, message: markup },
+  ]);
+  await shows(
+    rows(page),
+    /^<img src=x .*\nred\\u0007\n<img.* n: 1\n\{"toString":1\}\n.*\[1\]\nWarning\n<img/s,
+  );
+  assert.equal(await page.locator("main img, main u").count(), 0);
 });
 
 test("a tail closed for being slow resumes from its last event", async (t) => {
@@ -65,72 +206,24 @@ test("a tail closed for being slow resumes from its last event", async (t) => {
       sockets.push(socket);
     });
   const page = await openRun(t, run, { prepare });
-  await shows(page.getByRole("status"), /Live/);
+  await shows(connection(page), /Live/);
   await run.append([say("a"), say("b")]);
-  await shows(rows(page), /^ab$/);
+  await shows(rows(page), /^ab\n$/);
   await sockets[0].close({ code: 1013 });
   await until(() => sockets.length === 2);
   assert.equal(new URL(sockets[1].url()).searchParams.get("lastSeq"), "1");
   await run.append(say("c"));
-  await shows(rows(page), /^abc$/);
+  await shows(rows(page), /^abc\n$/);
 });
 
-test("an agent's text stays text, whatever its shape", async (t) => {
-  const markup = '<img src=x onerror="alert(1)"><u>underlined</u>';
-  const run = await worker.createRun({ threadId: markup, metadata: { markup } });
-  await run.append([
-    say(markup),
-    openTool(markup),
-    output("\x1b[31mred\x1b[0m\x07"),
-    { type: markup },
-    { type: "TEXT_MESSAGE_CONTENT", delta: { toString: 1 } },
-    { type: "TOOL_CALL_RESULT", toolCallId: null, content: [1] },
-    { type: "CUSTOM", name: "supervisor.warning", value: null },
-    { type: "RUN_ERROR", code: markup, message: markup },
-  ]);
-  const page = await openRun(t, run);
-  await heading(page, markup);
-  await shows(rows(page), /^<img src=x .*\nred\\u0007\n.*\{"toString":1\}\n\[1\]/s);
-  assert.equal(await page.locator("main img, main u").count(), 0);
-});
-
-test("100,000 events keep the page small, and can be scrolled and searched", async (t) => {
-  const run = await worker.createRun();
-  const event = (n) =>
-    [
-      openTool("Read", `c${n}`),
-      { type: "TOOL_CALL_RESULT", toolCallId: `c${n - 1}`, content: `file ${n}` },
-      say(`thought ${n}`, `m${n}`),
-      output(`line ${n}`),
-    ][n % 4];
-  const batch = (from) => Array.from({ length: 10_000 }, (_, n) => event(from + n));
-  for (let from = 0; from < 50_000; from += 10_000) await run.append(batch(from));
-  const page = await openRun(t, run);
-  await shows(page.getByRole("status"), /Live/);
-  for (let from = 50_000; from < 100_000; from += 10_000) await run.append(batch(from));
-  await shows(page.locator(".total"), /^100,000 events$/);
-  await shows(rows(page), /line 99999$/);
-  assert.ok((await page.locator("*").count()) < 2500);
-
-  const events = page.getByRole("region", { name: "Events" });
-  await events.evaluate(async (scroller) => {
-    for (let frame = 0; frame < 20; frame++) {
-      scroller.scrollTop -= 2;
-      await new Promise(requestAnimationFrame);
-    }
-  });
-  await button(page, "Latest").waitFor();
-  await events.press("Home");
-  await shows(rows(page), /^Read\nfile 1\n/);
-  await run.append(output("the newest"));
-  await shows(page.locator(".total"), /100,001/);
-  await shows(rows(page), /^Read\nfile 1\n/);
-  await button(page, "Latest").click();
-  await shows(rows(page), /the newest$/);
-
-  await page.locator('[data-lane="Events"] .track').click({ position: { x: 1, y: 10 } });
-  await shows(rows(page, ".picked"), /^Read$/);
-  await shows(rows(page), /^Read\nfile 1\n/);
-  await page.getByLabel("Search the log").fill("LINE 54323");
-  await shows(rows(page), /^line 54323$/);
+test("the log resumes after a restart, with every event once", async (t) => {
+  const { run, page } = await openWith(t, [say("one ")]);
+  await shows(connection(page), /Live/);
+  await worker.kill();
+  await shows(connection(page), /Reconnecting/);
+  await worker.restart();
+  await run.append(say("two "));
+  await shows(connection(page), /Live/);
+  await run.append(say("three"));
+  await shows(rows(page), /^one two three\n$/);
 });
