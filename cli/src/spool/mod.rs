@@ -135,14 +135,20 @@ impl Spool {
     /// Adds whole lines. They are not synced, so they outlive this process but not the machine.
     /// It fails only if the disk cannot be written and too much is already held in memory.
     pub fn append(&mut self, lines: &[u8]) -> anyhow::Result<()> {
-        let mut events = lines.trim_ascii_end().split(|byte| *byte == b'\n');
-        if !events.all(may_wait) {
-            self.last_urgent = Some(self.end.after(lines).offset.saturating_sub(1));
-        }
         if self.write_held() && self.write(lines) {
             self.end = self.disk.end();
-            return Ok(());
+        } else {
+            self.hold(lines)?;
         }
+        let mut events = lines.trim_ascii_end().split(|byte| *byte == b'\n');
+        if !events.all(may_wait) {
+            self.last_urgent = Some(self.end.offset.saturating_sub(1));
+        }
+        Ok(())
+    }
+
+    /// Keeps lines in memory while the disk does not take them.
+    fn hold(&mut self, lines: &[u8]) -> anyhow::Result<()> {
         if let Some(error) = &self.disk_error
             && self.held_bytes() >= MOST_HELD_BYTES
         {

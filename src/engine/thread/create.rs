@@ -72,7 +72,7 @@ impl<S: Store> Thread<S> {
         let if_busy = request.if_busy.unwrap_or_default();
         self.check_room(if_busy)?;
 
-        let key = RunKey(self.store.last_key()?.map_or(1, |last| last.0 + 1));
+        let key = self.next_key()?;
         let share_messages = request.share_messages == Some(true);
         let made_title = (request.messages.as_ref())
             .filter(|_| request.title.is_none())
@@ -164,6 +164,12 @@ impl<S: Store> Thread<S> {
                 run.handle(RunInput::Cancel(cancel), step)
             });
         }
+    }
+
+    /// The key for a new run. A run that this transaction has made is not in the store yet.
+    pub(super) fn next_key(&self) -> Result<RunKey> {
+        let newest = (self.store.last_key()?).max(self.runs.keys().next_back().copied());
+        Ok(RunKey(newest.map_or(1, |newest| newest.0 + 1)))
     }
 
     fn check_room(&self, if_busy: IfBusy) -> Result<()> {

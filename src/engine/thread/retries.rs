@@ -69,11 +69,7 @@ impl<S: Store> Thread<S> {
         last_message: MessageNumber,
     ) -> Result<()> {
         let run = self.runs.get(&key).ok_or_else(Fault::no_run)?;
-        let newest = self
-            .store
-            .last_key()?
-            .max(self.runs.keys().next_back().copied());
-        let next_key = RunKey(newest.map_or(1, |newest| newest.0 + 1));
+        let next_key = self.next_key()?;
 
         let mut input = self.agent_input(run)?;
         let opening = json::items(input.messages.as_ref().map_or("[]", Json::as_str));

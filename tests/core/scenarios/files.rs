@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::{
     engine::{
         fault::Result,
-        files::{Download, Span, StoredFile, UploadInput, UploadStep},
+        files::{StoredFile, UploadInput, UploadStep},
         json::request,
         store::{FileFilter, Shelf, Store, Write},
         thread::Input,
@@ -17,12 +17,21 @@ use crate::{
 const MIB: u64 = 1 << 20;
 const GIB: u64 = 1 << 30;
 
-fn sha() -> String {
+pub fn sha() -> String {
     "ab".repeat(32)
 }
 
 fn artifact(name: &str, size: u64) -> Value {
     json!({"type": "artifact", "name": name, "size": size})
+}
+
+/// An artifact whose upload is finished.
+pub fn whole(name: &str, size: u64) -> StoredFile {
+    let body = request(artifact(name, size).to_string().as_bytes()).unwrap();
+    let run = RunId("run".into());
+    let mut file = StoredFile::start("id".into(), run, "key".into(), body, Timestamp(0)).unwrap();
+    file.finish(&sha(), Timestamp(0));
+    file
 }
 
 fn checkpoint(parent: Option<&StoredFile>) -> Value {
@@ -482,76 +491,4 @@ fn a_removal_outlasts_restarts_silence_and_failures_of_the_bucket_and_of_storage
         Ok(Vec::new())
     );
     assert_eq!(world.times_emptied, 1);
-}
-
-fn whole(name: &str, size: u64) -> StoredFile {
-    let body = request(artifact(name, size).to_string().as_bytes()).unwrap();
-    let run = RunId("run".into());
-    let mut file = StoredFile::start("id".into(), run, "key".into(), body, Timestamp(0)).unwrap();
-    file.finish(&sha(), Timestamp(0));
-    file
-}
-
-#[test]
-fn a_range_is_read_as_the_standard_says() {
-    let plan = |size, range, if_range| {
-        let download = Download::plan(&whole("a", size), Some(range), if_range).ok()?;
-        let Span { offset, length } = download.span;
-        Some((download.status, offset, length))
-    };
-    let all = Some((200, 0, 10));
-    for (range, expected) in [
-        ("bytes=0-0", Some((206, 0, 1))),
-        ("bytes=2-", Some((206, 2, 8))),
-        ("Bytes = 2 - 4", Some((206, 2, 3))),
-        ("bytes=9-99999999999999999999999", Some((206, 9, 1))),
-        ("bytes=-3", Some((206, 7, 3))),
-        ("bytes=-30", Some((206, 0, 10))),
-        ("bytes=10-", None),
-        ("bytes=-0", None),
-        ("bytes=4-2", all),
-        ("bytes=0-1,4-5", all),
-        ("bytes=-", all),
-        ("lines=1-2", all),
-    ] {
-        assert_eq!(plan(10, range, None), expected, "{range}");
-    }
-    assert_eq!(plan(0, "bytes=0-", None), None);
-    assert_eq!(plan(0, "bytes=-1", None), Some((200, 0, 0)));
-    let etag = format!("\"{}\"", sha());
-    assert_eq!(plan(10, "bytes=2-", Some(&etag)), Some((206, 2, 8)));
-    assert_eq!(plan(10, "bytes=2-", Some("\"older\"")), all);
-}
-
-#[test]
-fn no_range_or_name_gives_bytes_outside_the_file_or_breaks_a_header() {
-    let mut random = fastrand::Rng::with_seed(1);
-    let mut text = |pieces: &[&str]| -> String {
-        (0..random.usize(1..6))
-            .map(|_| pieces[random.usize(..pieces.len())])
-            .collect()
-    };
-    for size in (0..5000).map(|case| case % 12) {
-        let range = format!(
-            "bytes={}",
-            text(&["-", "-", "0", "1", "7", ",", " ", "é", "99999999999"])
-        );
-        let name = text(&["a", " ", "\"", ";", "%", "'", "é", "🎬", "\u{2028}"]);
-        let Ok(download) = Download::plan(&whole(&name, size), Some(&range), None) else {
-            continue;
-        };
-        assert!(
-            download.span.offset + download.span.length <= size,
-            "{range}"
-        );
-        let (_, header) = &download.headers[1];
-        assert!(
-            header.bytes().all(|byte| matches!(byte, b' '..=b'~')),
-            "{header}"
-        );
-        assert_eq!(
-            [header.matches('"').count(), header.matches(';').count()],
-            [2, 2]
-        );
-    }
 }

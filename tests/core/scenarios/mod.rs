@@ -5,6 +5,7 @@ mod bridge;
 mod budgets;
 mod collecting;
 mod costs;
+mod downloads;
 mod extensions;
 mod files;
 mod history;
