@@ -705,7 +705,7 @@ export interface RunErrorInput {
 export interface Extension {
   by: Limit;
   /**
-   * Raises only this limit. By default, every clock and named rule gains `by` that would
+   * Raises only this limit. By default, every clock, named rule and waiting call gains `by` that would
    * otherwise cut the extension short.
    */
   limit?: Timeout | null;

@@ -183,7 +183,7 @@ pub struct PatchRun {
 pub struct Extension {
     /// How much. `"none"` lifts the limit that is counting down, and any that has run out.
     pub by: Limit,
-    /// Raises only this limit. By default, every clock and named rule gains `by` that would
+    /// Raises only this limit. By default, every clock, named rule and waiting call gains `by` that would
     /// otherwise cut the extension short.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub limit: Option<Timeout>,

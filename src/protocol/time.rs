@@ -51,6 +51,15 @@ impl Limit {
     pub fn deadline(self, origin: Timestamp) -> Option<Timestamp> {
         self.duration().map(|duration| origin + duration)
     }
+
+    pub(crate) fn plus(self, more: Self) -> Self {
+        match (self, more) {
+            (Self::After(limit), Self::After(more)) => {
+                Self::After((limit + more).min(Self::LONGEST))
+            }
+            _ => Self::Never,
+        }
+    }
 }
 
 /// Text that is not a [`Limit`]. Its message shows the right spelling.

@@ -23,3 +23,21 @@ it("the current CLI names the option that the released Worker is too old for", a
   assert.match(show.stdout, /^on stall +stop$/m);
   assert.doesNotMatch(show.stdout, /nudges|on loop|retries|collect/);
 });
+
+it("the current CLI explains and extends a run on the released Worker", async (t) => {
+  const worker = await startWorker({ build: RELEASED.worker }, t);
+  const box = new Sandbox(t, CURRENT.cli);
+  const env = { RUNWARDEN_URL: worker.url, RUNWARDEN_API_KEY: worker.key };
+  const run = await worker.createRun({ timeouts: { stall: "100ms", run: "5m", warning: "1h" } });
+  await run.append({ type: "RUN_STARTED" });
+  await run.until(({ watchdog }) => watchdog.warned);
+  const show = box.start(["show", run.runId], env);
+  await show.exits(0);
+  assert.match(show.stdout, /warned \(stall\), fails in /);
+
+  const before = Date.now();
+  await box.start(["extend", run.runId], env).exits(0);
+  const { watchdog, timeouts } = await run.record();
+  assert.deepEqual([watchdog.warned, timeouts.run], [false, "20m"]);
+  assert.ok(watchdog.deadline >= before + 900_000);
+});

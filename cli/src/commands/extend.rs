@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{anyhow, bail, ensure};
 use reqwest::Method;
-use runwarden::protocol::{Extension, Json, Limit, Record, Status, Timeout, explain::Evidence};
+use runwarden::protocol::{
+    Extension, Json, Limit, Record, Status, Timeout,
+    explain::{Evidence, USUAL_BEAT},
+};
 
 use crate::{
     arguments::api_word,
@@ -54,10 +57,12 @@ impl Args {
                 .map_or_else(String::new, |id| format!("; it was retried as {id}"))
         );
         let extension = self.extension();
+        let evidence = Evidence::of(record, None, USUAL_BEAT, verdict.at);
+        let is_counting_down = verdict.next.is_some()
+            || evidence.reach_of(DEFAULT_EXTENSION).is_some()
+            || (record.waiting_calls > 0 && record.verdict.is_some());
         match extension {
-            Some(Extension { limit: None, .. })
-                if verdict.next.is_none() && !record.watchdog.warned =>
-            {
+            Some(Extension { limit: None, .. }) if !is_counting_down => {
                 bail!(
                     "no limit is counting down ({}); name one with --clock",
                     verdict.text
@@ -65,7 +70,7 @@ impl Args {
             }
             // A coordinator of the first release gives no verdict, and has to be told each limit.
             Some(extension) if record.verdict.is_none() => {
-                let raised = Evidence::of(record, None, verdict.at).raised_limits(extension);
+                let raised = evidence.raised_limits(extension);
                 patch.timeouts = Some(Some(raised.map_err(anyhow::Error::msg)?));
             }
             _ => patch.extend = extension,

@@ -3,7 +3,10 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use reqwest::Method;
-use runwarden::protocol::{Call, Record, RunVerdict, Timestamp, explain::Evidence};
+use runwarden::protocol::{
+    Call, Record, RunVerdict, Timestamp,
+    explain::{Evidence, USUAL_BEAT},
+};
 
 use super::{
     Target,
@@ -33,7 +36,7 @@ impl Explained {
             None => {
                 let unanswered = target.unanswered_calls(client).await?;
                 let call = unanswered.first().map(<&Call>::into);
-                Evidence::of(&record.value, call, local_time()).verdict()
+                Evidence::of(&record.value, call, USUAL_BEAT, local_time()).verdict()
             }
         };
         Ok(Self { record, verdict })

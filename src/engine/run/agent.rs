@@ -101,10 +101,7 @@ impl Run {
             upcoming -= event.text.len() + 1;
             self.note_facts(event, step);
             if is_terminal && self.can_collect() {
-                // An agent that has worked on after the end begins to collect only now.
-                if is_late && self.lifecycle.stop().is_none() && !self.collecting.is_finishing() {
-                    self.begin_collecting(step.now);
-                }
+                self.begin_collecting_late(step.now);
                 self.collecting.note_last_word();
             }
             if is_late {
@@ -180,6 +177,7 @@ impl Run {
     }
 
     fn hear_heartbeat(&mut self, agent: Introduction<'_>, written: u64, step: &mut Step<'_>) {
+        self.presence.time_heartbeat(step.now);
         self.claim(agent, step);
         self.presence.expect_heartbeats();
         self.log.expect(written);

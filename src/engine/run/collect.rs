@@ -29,6 +29,15 @@ impl Run {
         }
     }
 
+    /// An agent that has worked on after the run's end begins to collect only when it finishes or is
+    /// told to stop, so its wait starts again then.
+    pub(super) fn begin_collecting_late(&mut self, now: Timestamp) {
+        let has_worked_on = self.lifecycle.stop().is_none() && !self.collecting.is_finishing();
+        if self.ending().is_some() && has_worked_on {
+            self.begin_collecting(now);
+        }
+    }
+
     pub(super) fn collect_deadline(&self, limits: Limits<'_>) -> Option<Timestamp> {
         let limit = self.collecting.deadline(limits.duration(Timeout::Collect));
         earliest([limit, self.given_up_at(limits)]).filter(|_| self.is_collecting())

@@ -21,13 +21,7 @@ impl Run {
         if self.presence.exit().is_some() {
             return;
         }
-        // An agent that has worked on after the end begins to collect only now that it is stopped.
-        if self.ending().is_some()
-            && self.lifecycle.stop().is_none()
-            && !self.collecting.is_finishing()
-        {
-            self.begin_collecting(step.now);
-        }
+        self.begin_collecting_late(step.now);
         let was_queued = self.phase() == Phase::Queued;
         let reason = cancel.reason.as_deref().filter(|reason| !reason.is_empty());
         let reason = cut(reason.unwrap_or("cancelled"), LONGEST_MESSAGE);

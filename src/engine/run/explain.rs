@@ -49,6 +49,7 @@ impl Run {
         let reach = evidence.reach_of(extension.by);
         let is_unheard = evidence.has_missed_heartbeat;
         run.limits.change(&raised)?;
+        run.calls.extend_own_limits(&raised, extension.by);
         if let Some(reach) = reach.filter(|_| extension.limit.is_none()) {
             run.hold_until(reach, extension.by, is_unheard, step);
         }
@@ -64,7 +65,9 @@ impl Run {
             else {
                 return;
             };
-            if at >= reach && at > step.now {
+            // A warning exactly at `reach` has been put off already, unless there is to be none.
+            let is_put_off = at > reach || (at == reach && by != Limit::Never);
+            if is_put_off && at > step.now {
                 return;
             }
             let until = at + by.duration().unwrap_or(Limit::LONGEST);
@@ -79,7 +82,13 @@ impl Run {
         judge: &dyn Judge,
         now: Timestamp,
     ) -> Evidence<'a> {
-        let mut evidence = Evidence::of(record, self.calls.most_pressing(), now);
+        let mut evidence = Evidence::of(
+            record,
+            self.calls.most_pressing(),
+            self.presence.beat(),
+            now,
+        );
+        evidence.answer_due = self.calls.answer_due(self.limits.over(config));
         let has_hung_up =
             (self.presence.hung_up_at()).is_some_and(|at| at + RECONNECTS_WITHIN <= now);
         evidence.has_missed_heartbeat |= has_hung_up && self.phase() == Phase::Active;

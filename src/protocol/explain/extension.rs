@@ -12,7 +12,8 @@ impl Evidence<'_> {
         let first = match self.forecast {
             _ if self.record.watchdog.warned => self.now,
             Forecast::Warning(_, at) => at.max(self.now),
-            Forecast::Never | Forecast::Unknown => return None,
+            Forecast::Unknown => self.next_clock()?.deadline.max(self.now),
+            Forecast::Never => return None,
         };
         Some(by.deadline(first).unwrap_or(first))
     }
@@ -25,11 +26,16 @@ impl Evidence<'_> {
             changes.insert(timeout, Some(self.raised(timeout, by)));
             return Ok(changes);
         }
-        let reach = self.reach_of(by).ok_or("no limit is counting down")?;
+        let reach = self.reach_of(by);
+        if (self.answer_due).is_some_and(|due| reach.is_none_or(|reach| due <= reach)) {
+            changes.insert(Timeout::Answer, Some(self.raised(Timeout::Answer, by)));
+        } else if reach.is_none() {
+            return Err("no limit is counting down");
+        }
         for running in &self.record.watchdog.clocks {
             let is_renewed = running.clock == Clock::Heartbeat && !self.has_missed_heartbeat;
             if let Some(timeout) = running.clock.timeout()
-                && running.deadline <= reach
+                && reach.is_some_and(|reach| running.deadline <= reach)
                 && !is_renewed
             {
                 changes.insert(timeout, Some(self.raised(timeout, by)));
@@ -41,8 +47,7 @@ impl Evidence<'_> {
     /// Raising a limit does not restart its clock, so one that has already run out must also cover
     /// the time since then.
     fn raised(&self, timeout: Timeout, by: Limit) -> Limit {
-        let (Limit::After(limit), Limit::After(by)) = (self.record.timeouts.in_effect(timeout), by)
-        else {
+        let Limit::After(limit) = self.record.timeouts.in_effect(timeout) else {
             return Limit::Never;
         };
         let mut clocks = self.record.watchdog.clocks.iter();
@@ -51,6 +56,6 @@ impl Evidence<'_> {
             (running.deadline.max(self.now).0).saturating_sub(running.since.0)
         });
         let taken = Duration::from_secs(taken.div_ceil(1000));
-        Limit::After((limit.max(taken) + by).min(Limit::LONGEST))
+        Limit::After(limit.max(taken)).plus(by)
     }
 }

@@ -13,14 +13,13 @@ pub use words::{call_phrase, open_phrase, processes_phrase, repetition_phrase, s
 
 use super::{
     AgentState, Call, CallOrigin, CallState, Clock, Countdown, CountdownKind, Limit, Phase, Record,
-    RunVerdict, Status, Timeout, Timestamp, VerdictLevel,
+    RunVerdict, RunningClock, Status, Timeout, Timestamp, VerdictLevel,
 };
 
 /// A run is working for this long after its last activity, and then quiet.
 const WORKING_FOR: Duration = Duration::from_secs(10);
-/// The supervisor beats every 10 s, or at a third of a short limit. A beat is missed when half as
-/// long again has passed.
-const BEAT_MISSED_AFTER: Duration = Duration::from_secs(15);
+/// How often the supervisor sends a heartbeat, unless the limit is short.
+pub const USUAL_BEAT: Duration = Duration::from_secs(10);
 
 /// All that a verdict is drawn from.
 pub struct Evidence<'a> {
@@ -30,6 +29,8 @@ pub struct Evidence<'a> {
     pub now: Timestamp,
     /// The unanswered call that matters most: the oldest that waits, or else the oldest.
     pub call: Option<UnansweredCall<'a>>,
+    /// When the first of the calls that wait for a person or the app will time out.
+    pub answer_due: Option<Timestamp>,
     /// A heartbeat is overdue, so the `heartbeat` clock can no longer be expected to be renewed.
     pub has_missed_heartbeat: bool,
     /// The next warning.
@@ -74,27 +75,41 @@ pub enum Forecast {
 }
 
 impl<'a> Evidence<'a> {
-    /// What the record alone shows, on the assumption that the app has the default watchdog.
-    pub fn of(record: &'a Record, call: Option<UnansweredCall<'a>>, now: Timestamp) -> Self {
-        let watch = &record.watchdog;
-        let has_missed_heartbeat = watch.clocks.iter().any(|running| {
-            let patience = half(record.timeouts.get(Timeout::Heartbeat), BEAT_MISSED_AFTER);
+    /// What the record alone shows, on the assumption that the app has the default watchdog. `beat`
+    /// is how long the agent takes between heartbeats.
+    pub fn of(
+        record: &'a Record,
+        call: Option<UnansweredCall<'a>>,
+        beat: Duration,
+        now: Timestamp,
+    ) -> Self {
+        // A beat is missed when half as long again has passed.
+        let patience = half(record.timeouts.get(Timeout::Heartbeat), beat + beat / 2);
+        let has_missed_heartbeat = (record.watchdog.clocks.iter()).any(|running| {
             running.clock == Clock::Heartbeat && now.since(running.since) >= patience
         });
-        let next = watch.clocks.iter().find(|running| {
-            let has_warned = watch.warned && watch.clock == Some(running.clock);
-            !has_warned && (running.clock != Clock::Heartbeat || has_missed_heartbeat)
-        });
-        Self {
+        let mut evidence = Self {
             record,
             now,
             call,
+            answer_due: None,
             has_missed_heartbeat,
-            forecast: next.map_or(Forecast::Never, |next| {
-                Forecast::Warning(next.clock, next.deadline)
-            }),
+            forecast: Forecast::Never,
             will_be_nudged: record.can_be_nudged(),
+        };
+        if let Some(next) = evidence.next_clock() {
+            evidence.forecast = Forecast::Warning(next.clock, next.deadline);
         }
+        evidence
+    }
+
+    /// The built-in clock that will be the next to run out.
+    fn next_clock(&self) -> Option<&'a RunningClock> {
+        let watch = &self.record.watchdog;
+        watch.clocks.iter().find(|running| {
+            let has_warned = watch.warned && watch.clock == Some(running.clock);
+            !has_warned && (running.clock != Clock::Heartbeat || self.has_missed_heartbeat)
+        })
     }
 
     /// The verdict.

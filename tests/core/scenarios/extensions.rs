@@ -130,3 +130,87 @@ fn a_loop_and_an_apps_own_judge_and_rules_are_held_too() {
     world.pass("1s");
     assert_eq!(world.warnings(&id), ["loop", "slow", "slow", "loop"]);
 }
+
+#[test]
+fn no_limit_also_holds_a_rule_that_has_not_warned_yet() {
+    struct Old;
+    impl Watchdog for Old {
+        fn rules(&self, run: &RunView<'_>, now: Timestamp) -> Vec<Verdict> {
+            vec![match run.started_at() + duration("2m") {
+                due if due > now => Verdict::LookAgain(due),
+                _ => Verdict::rule("old", "too old"),
+            }]
+        }
+    }
+    let mut world = World::with_watchdog(&[], Old);
+    let id = world.active(json!({}));
+    extend(&mut world, &id, "none");
+    world.pass_beating(&id, "6m");
+    assert_eq!(world.warnings(&id), ["stalled"]);
+}
+
+#[test]
+fn a_judge_that_polls_does_not_hide_the_clocks() {
+    struct Polling;
+    impl Watchdog for Polling {
+        fn judge(&self, run: &RunView<'_>, now: Timestamp) -> Verdict {
+            (run.default_verdict(now)).or_look_again(now + duration("1s"))
+        }
+    }
+    let mut world = World::with_watchdog(&[], Polling);
+    let id = world.active(json!({}));
+    assert_eq!(world.verdict(&id).next, None);
+    extend(&mut world, &id, "15m");
+    assert_eq!(limits(&world, &id), ["20m", "1h", "90s", "none"]);
+}
+
+#[test]
+fn an_agent_that_beats_slowly_is_not_taken_for_unheard() {
+    let mut world = World::new(&[]);
+    let id = world.active(json!({"timeouts": {"heartbeat": "5m", "stall": "40m"}}));
+    for _ in 0..2 {
+        world.heartbeat(&id);
+        world.pass("60s");
+    }
+    world.reload();
+    assert_eq!(world.verdict(&id).state, "quiet");
+    extend(&mut world, &id, "15m");
+    assert_eq!(limits(&world, &id), ["55m", "1h", "5m", "none"]);
+    world.pass("30s");
+    assert_eq!(world.verdict(&id).state, "unheard");
+}
+
+#[test]
+fn a_waiting_call_gains_the_time_if_it_would_cut_the_extension_short() {
+    for (tool, timeouts, run_after, call_gains) in [
+        (json!({}), json!({}), "none", "15m"),
+        (json!({"timeout": "2m"}), json!({}), "none", "15m"),
+        (json!({"timeout": "2m"}), json!({"run": "5m"}), "20m", "15m"),
+        (
+            json!({}),
+            json!({"run": "5m", "answer": "9m"}),
+            "20m",
+            "15m",
+        ),
+        (json!({}), json!({"run": "5m"}), "20m", "0s"),
+    ] {
+        let mut world = World::new(&[]);
+        let mut tools = json!([tool]);
+        tools[0]["name"] = json!("publish");
+        let id = world.active(json!({"tools": tools, "timeouts": timeouts}));
+        world.call(&id, "publish");
+        let deadline = |world: &World| {
+            let page = world.thread.calls(&id, None, Default::default()).unwrap();
+            page.calls[0].deadline.unwrap()
+        };
+        let due = deadline(&world);
+        extend(&mut world, &id, "15m");
+        assert_eq!(limits(&world, &id)[3], run_after, "{tool} {timeouts}");
+        let gained = deadline(&world).since(due);
+        assert_eq!(
+            gained,
+            humantime::parse_duration(call_gains).unwrap(),
+            "{tool} {timeouts}"
+        );
+    }
+}

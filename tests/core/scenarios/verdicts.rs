@@ -5,7 +5,10 @@ use serde_json::{Value, json};
 use crate::{
     RunView, Verdict, Watchdog,
     engine::{message::Abilities, run::RunInput},
-    protocol::{AgentState, Clock, CountdownKind, RunId, Seq, Timestamp, explain::Evidence},
+    protocol::{
+        AgentState, Clock, CountdownKind, RunId, Seq, Timestamp,
+        explain::{Evidence, USUAL_BEAT},
+    },
     tests::world::*,
 };
 
@@ -281,7 +284,7 @@ fn the_warning_comes_exactly_when_the_countdown_says() {
         let record = world.record(&id);
         // The command line has only this for a coordinator that gives no verdict.
         assert_eq!(
-            Evidence::of(&record, None, world.now).verdict(),
+            Evidence::of(&record, None, USUAL_BEAT, world.now).verdict(),
             verdict,
             "seed {seed}"
         );

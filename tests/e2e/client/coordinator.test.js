@@ -202,6 +202,13 @@ together("a lost reply", () => {
     await refusal(runwarden.run(runId).record(), 404, "not_found");
   });
 
+  test("is not retried for an extension, which would then count twice", async () => {
+    const { run } = await start({ timeouts: { run: "1h" } });
+    const extend = { by: "15m", limit: "run" };
+    await refusal(connect(losingFirstReply()).run(run.runId).patch({ extend }), 0, "unreachable");
+    assert.equal((await run.record()).timeouts.run, "75m");
+  });
+
   test("is not retried for an answer, or for an append without an offset", async () => {
     const { run, created, bridge } = await start();
     const agent = () => new AgentClient({ ...created, ...losingFirstReply() });

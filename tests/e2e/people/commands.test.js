@@ -151,6 +151,19 @@ test("extend gives a warned run the whole extension", async () => {
   assert.ok(watchdog.deadline >= before + 600_000 && watchdog.deadline <= Date.now() + 601_000);
 });
 
+test("extend raises every clock that would cut the extension short", async () => {
+  const timeouts = { stall: "100ms", heartbeat: "200ms", run: "5m", warning: "1h" };
+  const run = await worker.createRun({ timeouts });
+  await run.heartbeat();
+  await run.until(({ watchdog, agent }) => watchdog.warned && agent.state === "lost");
+  const before = Date.now();
+  const said = await ok("extend", run.runId);
+  assert.match(said, /^heartbeat is now \S+; run is now 20m; stall is now /);
+  const { watchdog } = await run.record();
+  assert.deepEqual([watchdog.warned, watchdog.clocks.length], [false, 3]);
+  for (const { clock, deadline } of watchdog.clocks) assert.ok(deadline >= before + 900_000, clock);
+});
+
 test("extend raises the clock that show counts down, or the one named", async () => {
   const run = await worker.createRun({ timeouts: { run: "2h" } });
   await run.heartbeat();

@@ -60,7 +60,7 @@ test("extend raises a budget and no limit, and show counts against it", async ()
   assert.doesNotMatch(log, /totalTokens/);
 });
 
-test("show names a loop, and extend says how to let it go on", async () => {
+test("show names a loop, and extend lets it go on for a time or for good", async () => {
   const run = await worker.createRun({ onLoop: "stop", timeouts: { warning: "1m" } });
   const call = (_, index) =>
     [
@@ -72,7 +72,8 @@ test("show names a loop, and extend says how to let it go on", async () => {
   await run.append(Array.from({ length: 12 }, call).flat());
   const shown = await command(["show", run.runId]);
   assert.match(shown, /^.*; looping \(Bash, 12 times\); .*warned \(loop\), fails in /);
-  assert.match(await command(["extend", run.runId], 125), /--on-loop warn lets it go on/);
+  assert.match(await command(["extend", run.runId]), /; looping .*; warning in /);
+  assert.equal((await run.record()).watchdog.warned, false);
   const extended = await command(["extend", run.runId, "--on-loop", "warn"]);
   assert.match(extended, /^onLoop is now warn\. .*; warning in /);
 });

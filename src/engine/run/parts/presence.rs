@@ -1,5 +1,7 @@
 //! Whether the agent is there, and whether the coordinator could have heard it.
 
+use std::time::Duration;
+
 use super::listening::RECONNECT;
 use crate::{
     engine::{
@@ -7,7 +9,9 @@ use crate::{
         message::Abilities,
         store::format::{StoredProgress, StoredState},
     },
-    protocol::{Agent, AgentExit, AgentState, ErrorCode, Processes, Timestamp},
+    protocol::{
+        Agent, AgentExit, AgentState, ErrorCode, Processes, Timestamp, explain::USUAL_BEAT,
+    },
 };
 
 #[derive(Clone)]
@@ -22,6 +26,8 @@ pub(crate) struct Presence {
     /// Before this time the agent may have been unable to reach the coordinator. It is not stored.
     audible_from: Timestamp,
     processes: Option<Processes>,
+    /// The longest silence before a heartbeat over HTTP, in seconds, if that is longer than usual.
+    slowest_beat: Option<u64>,
 }
 
 #[derive(Clone)]
@@ -72,6 +78,7 @@ impl Presence {
             pinged_at: None,
             audible_from: Timestamp::default(),
             processes: agent.processes,
+            slowest_beat: agent.slowest_beat,
         }
     }
 
@@ -84,6 +91,7 @@ impl Presence {
         agent.link_cut_at = self.link_cut_at();
         agent.exit = self.exit().cloned();
         agent.processes = self.processes;
+        agent.slowest_beat = self.slowest_beat;
         progress.last_seen_at = self.last_seen_at;
     }
 
@@ -105,6 +113,20 @@ impl Presence {
             self.liveness,
             Liveness::Beating | Liveness::Lost { was_beating: true }
         )
+    }
+
+    /// How long the agent may take between heartbeats. An app's own agent can be slower than the
+    /// supervisor, and should not seem to miss every beat.
+    pub fn beat(&self) -> Duration {
+        self.slowest_beat.map_or(USUAL_BEAT, Duration::from_secs)
+    }
+
+    /// Call this before the heartbeat is noted as contact.
+    pub fn time_heartbeat(&mut self, now: Timestamp) {
+        let silence = now.since(self.last_seen_at().unwrap_or(now)).as_secs();
+        if !self.is_linked() && silence > self.beat().as_secs() {
+            self.slowest_beat = Some(silence);
+        }
     }
 
     pub fn is_lost(&self) -> bool {
@@ -232,6 +254,8 @@ impl Presence {
 
     pub fn open_link(&mut self) {
         self.link = Link::Open;
+        // The silence before a link opens was an outage, and says nothing of the agent's pace.
+        self.slowest_beat = None;
     }
 
     pub fn close_link(&mut self, now: Timestamp) {

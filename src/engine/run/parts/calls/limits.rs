@@ -14,7 +14,7 @@ use crate::{
         },
         store::format::{Closure, OpenCall},
     },
-    protocol::{CallState, Limit, Timeout, Timestamp},
+    protocol::{CallState, Limit, Timeout, TimeoutChanges, Timestamp},
 };
 
 /// What a closing bridge gives calls that are executing.
@@ -37,6 +37,26 @@ impl Calls {
     /// When an unanswered call will fail for that.
     pub fn deadline_of(&self, number: CallNumber, limits: Limits<'_>) -> Option<Timestamp> {
         self.expiry(self.find(number)?, limits).map(|(at, _)| at)
+    }
+
+    /// When the first of the waiting calls will fail.
+    pub fn answer_due(&self, limits: Limits<'_>) -> Option<Timestamp> {
+        let waiting = self.open.iter().filter(|call| call.is_waiting());
+        earliest(waiting.map(|call| self.expiry(call, limits).map(|(at, _)| at)))
+    }
+
+    /// A tool's own `timeout` replaces the run's limit, so it has to rise when that is extended.
+    pub fn extend_own_limits(&mut self, raised: &TimeoutChanges, by: Limit) {
+        for call in &mut self.open {
+            let replaced = match call.state {
+                CallState::Running => Timeout::HostTool,
+                CallState::Pending => Timeout::Answer,
+                _ => continue,
+            };
+            if raised.contains_key(&replaced) {
+                call.timeout = call.timeout.map(|own| own.plus(by));
+            }
+        }
     }
 
     pub fn expire(&mut self, limits: Limits<'_>, log: &mut RunLog, step: &mut Step<'_>) {
