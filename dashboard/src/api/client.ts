@@ -57,6 +57,10 @@ export class Client extends Runwarden {
     this.#closing.abort();
   }
 
+  get isClosed(): boolean {
+    return this.#closing.signal.aborted;
+  }
+
   async timedPage(filter: RunFilter, signal: AbortSignal): Promise<TimedPage> {
     return { ...(await this.listRuns(filter, { signal })), now: this.#listed.at };
   }

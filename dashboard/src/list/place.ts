@@ -29,12 +29,17 @@ function find(focus: string[]): HTMLElement | undefined {
   return focus.flatMap((selector) => document.querySelector<HTMLElement>(selector) ?? [])[0];
 }
 
+/** A link moves within its row when the verdict arrives, so the row is measured. */
+function topOf(element: Element): number {
+  return (element.closest("tr") ?? element).getBoundingClientRect().top;
+}
+
 function restore(place: Place): void {
   const element = find(place.focus);
   scrollTo(0, place.scrollY);
   // Runs may have come or gone above it, so the row counts for more than the scroll position.
   if (element && place.top >= 0 && place.top < innerHeight) {
-    if (place.scrollY > 0) scrollBy(0, element.getBoundingClientRect().top - place.top);
+    if (place.scrollY > 0) scrollBy(0, topOf(element) - place.top);
     element.scrollIntoView({ block: "nearest" });
   }
   if (document.activeElement?.matches("body, main")) element?.focus({ preventScroll: true });
@@ -47,7 +52,7 @@ export function usePlace(href: string, isLoaded: boolean): void {
 
   const save = (): void => {
     if (toRestore.current) return;
-    const top = focused.current.element?.getBoundingClientRect().top ?? 0;
+    const top = focused.current.element ? topOf(focused.current.element) : 0;
     last = { href, scrollY, focus: focused.current.selectors, top };
   };
 

@@ -17,10 +17,6 @@ export function unquoted(text: string): string {
   return characters.slice(start, characters.findLastIndex(belongs) + 1).join("");
 }
 
-export function shortId(runId: string): string {
-  return runId.slice(-8);
-}
-
 export function readWanted(typed: string): Wanted {
   const text = typed.trim();
   const bare = unquoted(text).toLowerCase();

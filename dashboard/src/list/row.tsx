@@ -3,11 +3,10 @@ import { useRef } from "preact/hooks";
 import type { RunRecord, Summary } from "runwarden";
 import type { Client } from "../api/client.ts";
 import { runHref } from "../browser/route.ts";
-import { dateAndTime, dollars, shorten, span, visible } from "../model/format.ts";
+import { dateAndTime, dollars, runName, shorten, shortId, span, visible } from "../model/format.ts";
 import type { Tone } from "../model/liveness.ts";
 import type { Polled } from "../ui/hooks.ts";
 import { type Badge, Pill } from "../ui/parts.tsx";
-import { shortId } from "./reference.ts";
 import { standing } from "./standing.ts";
 import { canChange, useRecord } from "./use-runs.ts";
 
@@ -61,7 +60,7 @@ export function RunRow(props: RowContext & { summary: Summary }): JSX.Element {
       </td>
       <td class="what">
         <a href={runHref(runId)}>
-          <strong>{visible(title || threadId)}</strong> <code>{shortId(runId)}</code>
+          <strong>{runName(summary)}</strong> <code>{shortId(runId)}</code>
         </a>
         {second && <p>{visible(shorten(second, 300))}</p>}
       </td>

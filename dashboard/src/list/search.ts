@@ -2,7 +2,8 @@
 // looks through the recent runs and those that this tab has listed for anything else.
 import type { RunFilter, Summary } from "runwarden";
 import { asApiError, type Client, type TimedPage } from "../api/client.ts";
-import { shortId, unquoted } from "./reference.ts";
+import { shortId } from "../model/format.ts";
+import { unquoted } from "./reference.ts";
 
 export const RECENT_RUNS = 1000;
 const MOST_SHOWN = 50;

@@ -11,6 +11,7 @@ const OUTCOMES: { [status: string]: Badge } = {
 export function standing({ status, phase, warned, waitingCalls }: Summary): Badge {
   const outcome = OUTCOMES[status];
   if (outcome) return waitingCalls ? { label: `${outcome.label}, waiting`, tone: "ask" } : outcome;
+  if (phase === "stopping" && waitingCalls) return { label: "Stopping, waiting", tone: "ask" };
   if (phase === "stopping") return { label: "Stopping", tone: "idle" };
   if (warned) return { label: "Warned", tone: "warn" };
   if (waitingCalls) return { label: "Waiting", tone: "ask" };

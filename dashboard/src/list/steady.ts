@@ -1,11 +1,10 @@
 // Keeps a click from opening a run that has just slid under the pointer.
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Summary } from "runwarden";
+import { REACTION_TIME } from "../ui/steady.tsx";
 
 /** A mouse that has not moved for this long has been left there, and holds nothing. */
 const ABANDONED_AFTER = 30_000;
-/** A click this soon after a row moved was aimed before the person could see the move. */
-const REACTION_TIME = 700;
 
 export function useIsPointingAtRows(): boolean {
   const [pointing, setPointing] = useState(false);

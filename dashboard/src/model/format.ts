@@ -92,3 +92,11 @@ export function dollars(amount: number): string {
   const digits = amount > 0 && amount < 0.01 ? 4 : 2;
   return `$${amount.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits })}`;
 }
+
+export function shortId(runId: string): string {
+  return runId.slice(-8);
+}
+
+export function runName({ title, threadId }: { title?: string | null; threadId: string }): string {
+  return visible(title || threadId);
+}

@@ -34,6 +34,11 @@ const MARK_KINDS = new Map<string, Mark["kind"]>([
   ["budget_unchecked", "budget"],
 ]);
 
+/** The supervisor opens such a step for the watchdog's sake. The subagent itself is shown anyway. */
+export function isSubagentStep({ stepName, subagentRunId }: Fields): boolean {
+  return stepName === `subagent ${plain(subagentRunId)}`;
+}
+
 export class RunHistory {
   /**
    * When the agent's events happened, in ascending order. Those of the coordinator and the
@@ -86,6 +91,7 @@ export class RunHistory {
         break;
       }
       case "STEP_STARTED":
+        if (isSubagentStep(chunk)) break;
         this.#begin("step", plain(chunk.stepName), subagent, plain(chunk.stepName), at);
         break;
       case "STEP_FINISHED":

@@ -1,6 +1,6 @@
 // What calls have asked of a person while the page was open, and how each request ended.
 import type { Answer, Call } from "runwarden";
-import { plain } from "../api/json.ts";
+import { parseJson, plain } from "../api/json.ts";
 import { shorten, visible } from "./format.ts";
 
 /** One wait of one call. A call that is approved and then needs an answer makes two requests. */
@@ -81,7 +81,7 @@ function fits(answer: Answer, { state, error = "", result }: Call): boolean {
     return DENIED.test(error) && error.replace(DENIED, "") === (answer.reason ?? "");
   }
   if (answer.error !== undefined) return error === answer.error;
-  return state === "done" && plain(result) === plain(JSON.parse(JSON.stringify(answer.result)));
+  return state === "done" && plain(result) === plain(parseJson(JSON.stringify(answer.result)));
 }
 
 /** The outcome of an answer that the coordinator has accepted from this page. */

@@ -7,8 +7,6 @@ import { Extend } from "./steer/extend.tsx";
 import { Share } from "./steer/share.tsx";
 import type { SteeringProps } from "./steer/steering.ts";
 
-export type { Steering } from "./steer/steering.ts";
-
 export function Actions(props: SteeringProps): JSX.Element {
   const [open, setOpen] = useState<"share" | "extend" | "cancel">();
   const { run } = props.moment;

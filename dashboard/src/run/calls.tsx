@@ -8,7 +8,6 @@ import { SECOND } from "../model/format.ts";
 import type { Moment } from "../model/liveness.ts";
 import { type Request, waits } from "../model/requests.ts";
 import { keepsFocus } from "../ui/kept-focus.ts";
-import { SteadyButton } from "../ui/steady.tsx";
 import { answerRequest } from "./steer/answer.ts";
 import { Queue } from "./steer/queue.tsx";
 import { lookOf, RequestView } from "./steer/request.tsx";
@@ -53,20 +52,14 @@ export function WaitingCalls({ client, calls, moment, steering }: Props): JSX.El
     setPicks((picks) => picks + 1);
   }
 
+  function dismiss(): void {
+    for (const { key } of requests) update(key, { isDismissed: true });
+    // The whole card goes, so it cannot keep the focus itself.
+    document.querySelector("main")?.focus({ preventScroll: true });
+  }
+
   if (!shown) return null;
   const [next] = waiting;
-  const onward = next ? (
-    <SteadyButton key="next" class="primary" onClick={() => pick(next)}>
-      Show next call
-    </SteadyButton>
-  ) : (
-    <SteadyButton
-      key="dismiss"
-      onClick={() => requests.map(({ key }) => update(key, { isDismissed: true }))}
-    >
-      Dismiss
-    </SteadyButton>
-  );
   return (
     <section
       class={shown.key === doneWith ? "card waiting-calls folded" : "card waiting-calls"}
@@ -85,7 +78,8 @@ export function WaitingCalls({ client, calls, moment, steering }: Props): JSX.El
             ((answer, onReport) =>
               answerRequest(steering, moment.run, shown, answer, update, onReport))
           }
-          onward={onward}
+          onNext={next && (() => pick(next))}
+          onDismiss={dismiss}
           onDialog={setHasDialog}
         />
       </div>

@@ -2,24 +2,10 @@ import type { ComponentChildren, JSX } from "preact";
 import type { Timeouts } from "runwarden";
 import { plain } from "../api/json.ts";
 import { count, dateAndTime, shorten, span, visible } from "../model/format.ts";
+import { LIMITS } from "../model/limits.ts";
 import type { Moment } from "../model/liveness.ts";
 import { contact } from "../model/vitals.ts";
 import { Spending } from "./spending.tsx";
-
-/** What each limit measures. They are shown under the names that the API and the CLI use. */
-const LIMITS: { [name in keyof Timeouts]: string } = {
-  stall: "No activity, with nothing open",
-  tool: "No activity, with work open",
-  heartbeat: "No contact at all",
-  connect: "Until the first contact",
-  run: "The whole run",
-  warning: "From a warning until the failure",
-  answer: "A call that waits for an answer",
-  hostTool: "A host tool that is executing",
-  grace: "For a stopped agent to exit",
-  linger: "No contact after the end",
-  collect: "For the agent to hand in its files",
-};
 
 export function Facts({ moment }: { moment: Moment }): JSX.Element {
   const { run } = moment;

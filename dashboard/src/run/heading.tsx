@@ -2,12 +2,8 @@ import type { ComponentChildren, JSX } from "preact";
 import type { RunRecord } from "runwarden";
 import type { Client } from "../api/client.ts";
 import { lastListHref, listHref, runHref } from "../browser/route.ts";
-import { visible } from "../model/format.ts";
+import { runName, shortId, visible } from "../model/format.ts";
 import { Icon } from "../ui/icon.tsx";
-
-export function nameOf(run: RunRecord): string {
-  return visible(run.title || run.threadId);
-}
 
 interface Props {
   client: Client;
@@ -24,7 +20,7 @@ export function Heading({ client, run, children }: Props): JSX.Element {
   // A retry has the viewer token of the run that it replaces.
   const link = (runId: string): JSX.Element => (
     <a href={runHref(runId, client.viewerToken)} title={runId}>
-      …{runId.slice(-8)}
+      …{shortId(runId)}
     </a>
   );
   return (
@@ -35,7 +31,7 @@ export function Heading({ client, run, children }: Props): JSX.Element {
         </a>
       )}
       <div class="run-name">
-        <h1 title={nameOf(run)}>{nameOf(run)}</h1>
+        <h1 title={runName(run)}>{runName(run)}</h1>
         <ul>
           {run.owner && <li>Owner {filter("owner", run.owner)}</li>}
           <li>Thread {filter("threadId", run.threadId)}</li>

@@ -3,6 +3,7 @@ import { useState } from "preact/hooks";
 import type { RunwardenError } from "runwarden";
 import type { Client } from "../api/client.ts";
 import { lastListHref } from "../browser/route.ts";
+import { runName } from "../model/format.ts";
 import type { Stamp } from "../model/history.ts";
 import type { Moment } from "../model/liveness.ts";
 import { mayPass, useTitle } from "../ui/hooks.ts";
@@ -14,7 +15,7 @@ import { Composer } from "./composer.tsx";
 import { Facts } from "./facts.tsx";
 import { Files } from "./files/files.tsx";
 import { useArtifacts } from "./files/use-artifacts.ts";
-import { Heading, nameOf } from "./heading.tsx";
+import { Heading } from "./heading.tsx";
 import { LogView } from "./log.tsx";
 import { type Panel, Panels } from "./panels.tsx";
 import { Timeline } from "./timeline/timeline.tsx";
@@ -28,7 +29,7 @@ export function RunPage({ client, id }: { client: Client; id: string }): JSX.Ele
   const refusal = error && !mayPass(error) ? error : undefined;
   // Once a run has settled, its verdict stays true without news.
   const isOutdated = silentFor !== undefined && moment?.run.bridge.state !== "closed";
-  const title = moment && `${headline(moment, isOutdated).label} · ${nameOf(moment.run)}`;
+  const title = moment && `${headline(moment, isOutdated).label} · ${runName(moment.run)}`;
   useTitle(refusal ? "Unavailable" : (title ?? (silentFor ? "No news" : "Run")));
 
   if (refusal) return <Unavailable client={client} error={refusal} />;

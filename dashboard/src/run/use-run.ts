@@ -10,6 +10,8 @@ import { type Polled, usePoll } from "../ui/hooks.ts";
 
 /** Events are drawn in batches, however fast they come. */
 const DRAW_INTERVAL = 80;
+/** A waiting call's deadline comes forward when its caller hangs up, and no event says so. */
+const DEADLINE_INTERVAL = 10 * SECOND;
 
 export type TailState = "loading" | "live" | "reconnecting" | "ended" | "refused";
 
@@ -42,13 +44,14 @@ export function useRun(client: Client, id: string): LiveRun {
       const run = await client.run(id).record({ verdict: true, signal });
       // Arguments can be megabytes, so calls are read only when one may have changed.
       const { answer, hostTool } = run.timeouts;
-      const lastActivity = run.waitingCalls > 0 ? run.updatedAt : 0;
-      const version = `${[history.changes, calls.actions, run.waitingCalls, lastActivity, answer, hostTool]}`;
+      const verdict = run.verdict as RunVerdict;
+      const wait = run.waitingCalls && [run.updatedAt, Math.floor(verdict.at / DEADLINE_INTERVAL)];
+      const version = `${[history.changes, calls.actions, run.waitingCalls, wait, answer, hostTool]}`;
       if (version !== calls.version) {
         calls.unanswered = await client.unansweredCalls(id, undefined, signal);
         calls.version = version;
       }
-      return { run, verdict: run.verdict as RunVerdict, unanswered: calls.unanswered };
+      return { run, verdict, unanswered: calls.unanswered };
     },
     [client, id, history, calls],
   );

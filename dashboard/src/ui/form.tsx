@@ -108,21 +108,23 @@ function DialogForm(
   return (
     <form onSubmit={submit} aria-busy={busy}>
       {children}
-      {failure}
-      {report && <Notice tone={report.tone}>{report.text}</Notice>}
-      {isBlocked && <Notice tone="warn">{obstacle}</Notice>}
-      <div class="buttons">
-        <button type="button" onClick={close}>
-          Close
-        </button>
-        <SteadyButton
-          type="submit"
-          class={danger ? "danger" : "primary"}
-          disabled={busy || isBlocked}
-        >
-          {action}
-        </SteadyButton>
-      </div>
+      <footer class="stack">
+        {failure}
+        {report && <Notice tone={report.tone}>{report.text}</Notice>}
+        {isBlocked && <Notice tone="warn">{obstacle}</Notice>}
+        <div class="buttons">
+          <button type="button" onClick={close}>
+            Close
+          </button>
+          <SteadyButton
+            type="submit"
+            class={danger ? "danger" : "primary"}
+            disabled={busy || isBlocked}
+          >
+            {action}
+          </SteadyButton>
+        </div>
+      </footer>
     </form>
   );
 }

@@ -46,7 +46,13 @@ export function Results(): JSX.Element {
     return () => results.clear();
   }, []);
   return (
-    <section class="results" aria-label="Results" aria-live="polite" tabIndex={-1} ref={keepsFocus}>
+    <section
+      class="action-results"
+      aria-label="Results"
+      aria-live="polite"
+      tabIndex={-1}
+      ref={keepsFocus}
+    >
       {[...results].reverse().map(([id, result]) =>
         result.unseen ? (
           <p key={id} class="unseen">

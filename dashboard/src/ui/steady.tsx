@@ -3,7 +3,7 @@ import type { ComponentChildren, JSX } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 
 /** Longer than a double click, and than it takes to notice a change and hold back a click. */
-const PAUSE = 700;
+export const REACTION_TIME = 700;
 const LOOK_INTERVAL = 100;
 /** The two taps of a double tap can be this many pixels apart. */
 const SAME_SPOT = 30;
@@ -22,7 +22,7 @@ function dropRepeat(event: MouseEvent): void {
   if (event.detail === 0) return;
   const { clientX: x, clientY: y, timeStamp: at } = event;
   const isNear = Math.hypot(x - lastClick.x, y - lastClick.y) < SAME_SPOT;
-  const spent = lastClick.spent && isNear && at - lastClick.at < PAUSE;
+  const spent = lastClick.spent && isNear && at - lastClick.at < REACTION_TIME;
   if (event.type === "click") lastClick = { x, y, at, spent };
   if (!spent) return;
   event.preventDefault();
@@ -57,12 +57,12 @@ class Watch {
     const place = [Math.round(x), Math.round(y), isOnTop, document.hidden].join();
     if (place !== this.#place) this.#movedAt = performance.now();
     this.#place = place;
-    return performance.now() - this.#movedAt >= PAUSE;
+    return performance.now() - this.#movedAt >= REACTION_TIME;
   }
 
   /** The focus moves with a button, so for a key it only matters whether the button is new. */
   takesKey(): boolean {
-    return lastTypedAt > this.#appearedAt || performance.now() - this.#appearedAt >= PAUSE;
+    return lastTypedAt > this.#appearedAt || performance.now() - this.#appearedAt >= REACTION_TIME;
   }
 
   /** A refused press starts the pause again, so that drumming on one spot never gets through. */

@@ -1,10 +1,9 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { hash, randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
-import { check, gate, Sandbox, sh } from "../cli/support/index.js";
-import { button, FINISHED, heading, PHONE, setUp, shows } from "./support.js";
+import { gate, Sandbox, sh } from "../cli/support/index.js";
+import { button, FINISHED, heading, PHONE, setUp, shows, upload } from "./support.js";
 
 const { worker, open, openRun } = await setUp();
 
@@ -15,16 +14,6 @@ const WORK = String.raw`sed -i 's/^20$/twenty\n<b>more<\/b>/' code; ${GIT} commi
   mv before 'after é'; rm gone; chmod +x script; printf '\0\1' > image; ln -s code link
   printf 'one\r\n2\r\n' > dos; printf 'a\342\200\256b\033[8mc\342\200\213' > 'say "日本"'
   printf '%05000d\n' 0 > wide`;
-
-async function upload(run, name, content, contentType) {
-  const bytes = Buffer.from(content);
-  const body = { type: "artifact", name, size: bytes.length, contentType };
-  const headers = { "idempotency-key": randomUUID() };
-  const { uploadId } = await check(run.agent("uploads", { body, headers }));
-  const part = `/_agent/${run.runId}/uploads/${uploadId}/1`;
-  await check(worker.request("PUT", part, { token: run.agentToken, body: bytes }));
-  await check(run.agent(`uploads/${uploadId}`, { body: { sha256: hash("sha256", bytes) } }));
-}
 
 async function runWith(files) {
   const run = await worker.createRun();

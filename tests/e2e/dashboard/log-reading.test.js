@@ -4,10 +4,9 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { until } from "../support/index.ts";
 import { call, numbered, output, result, subagent, think } from "./log-events.js";
-import { button, openTool, PHONE, say, setUp, shows } from "./support.js";
+import { button, LAPTOP, openTool, PHONE, say, setUp, shows } from "./support.js";
 
 const { worker, openRun } = await setUp();
-const LAPTOP = { viewport: { width: 1366, height: 700 } };
 const rows = (page, which = "") => page.locator(`.log .row${which} .text`);
 const scroller = (page) => page.getByRole("region", { name: "Events" });
 const searchBox = (page) => page.getByLabel("Search the conversation");

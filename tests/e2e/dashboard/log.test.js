@@ -53,7 +53,7 @@ test("the prompt names its images, and a viewer sees it only if it is shared", a
 
 test("a message shows its receipt, and stands where the agent took it", async (t) => {
   const run = await worker.createRun();
-  await run.agent("/heartbeat", { headers: { "runwarden-can": "message, interrupt" } });
+  await run.agent("heartbeat", { headers: { "runwarden-can": "message, interrupt" } });
   const page = await openRun(t, run);
   const receipt = ({ messageId }) => custom("agent.receipt", { messageId });
   const first = await run.say({ content: "Skip it", interrupt: true });
@@ -70,7 +70,7 @@ test("a message shows its receipt, and stands where the agent took it", async (t
 
 test("the watchdog's warning and its nudge are shown", async (t) => {
   const run = await worker.createRun({ nudges: 1, timeouts: { stall: "200ms", warning: "200ms" } });
-  await run.agent("/heartbeat", { headers: { "runwarden-can": "message, interrupt" } });
+  await run.agent("heartbeat", { headers: { "runwarden-can": "message, interrupt" } });
   const page = await openRun(t, run);
   await shows(rows(page, kind("warning")), /^stalled /);
   await shows(rows(page, kind("nudge")), /^Watchdog Interrupt .+\n.+/);
@@ -138,10 +138,27 @@ test("each call has its result, its true duration, its failure and readable argu
   await shows(page.locator(`${kind("tool")} .took`), /never finished$/);
 });
 
+test("the plans of Codex and of ACP agents, and an ACP agent's edit, are not raw JSON", async (t) => {
+  const line = (message) => output(JSON.stringify(message));
+  const plan = [{ step: "Read", status: "inProgress" }];
+  const entries = [{ content: "Mend", status: "pending", priority: "high" }];
+  const { page } = await openWith(t, [
+    line({ method: "turn/plan/updated", params: { explanation: "In order", plan } }),
+    line({ method: "session/update", params: { update: { sessionUpdate: "plan", entries } } }),
+    line({ item: { type: "todo_list", items: [{ text: "Test", completed: true }] } }),
+    call("a", "edit", {}),
+    result("a", JSON.stringify({ type: "diff", path: "a.ts", oldText: "1\n", newText: "2\n" })),
+    line({ item: { type: "todo_list", items: [7] } }),
+  ]);
+  await shows(rows(page, kind("plan")), /^Plan In order\nRead\n+Plan\nMend\n+Plan\nTest\n$/);
+  await shows(rows(page, kind("tool")), /^edit\na\.ts\s*-1\s*\+2\s*$/);
+  await shows(rows(page, kind("output")), /^\{"item".*\[7\]\}\}$/);
+});
+
 test("a bridge call's changes are one item", async (t) => {
   const { run, page } = await openWith(t, [say("Asking")], NEEDS_APPROVAL);
   const ask = (key, name) =>
-    run.agent("/calls", {
+    run.agent("calls", {
       headers: { "idempotency-key": key },
       body: { type: "permission", name, args: {} },
     });

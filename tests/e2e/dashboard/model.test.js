@@ -1,4 +1,5 @@
 // The logic behind a run's timeline and details, without a browser.
+
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { EventTimes } from "../../../dashboard/src/model/event-time.ts";
@@ -14,9 +15,9 @@ import {
 import { usageByModel } from "../../../dashboard/src/model/usage.ts";
 import { commandSpans, contact, warnedSince } from "../../../dashboard/src/model/vitals.ts";
 import { openTool, say } from "../people/support.js";
+import { custom } from "./log-events.js";
 
 const EPOCH = 1_800_000_000_000;
-const custom = (name, value) => ({ type: "CUSTOM", name, value });
 const result = (toolCallId, rest) => ({ type: "TOOL_CALL_RESULT", toolCallId, ...rest });
 
 /** Each chunk happens at the time of its index. */

@@ -1,20 +1,14 @@
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
-import { delimiter, join } from "node:path";
+import { hash, randomUUID } from "node:crypto";
 import { after } from "node:test";
-import { chromium } from "playwright-core";
+import { check } from "../support/api.ts";
+import { launchBrowser } from "../support/browser.ts";
 import { until, Worker } from "../support/index.ts";
 
 export { FINISHED, NEEDS_APPROVAL, openTool, say } from "../people/support.js";
 
+export const LAPTOP = { viewport: { width: 1366, height: 700 } };
 export const PHONE = { viewport: { width: 375, height: 740 }, hasTouch: true, isMobile: true };
-
-export function launchBrowser() {
-  const candidates = process.env.PATH.split(delimiter).map((folder) => join(folder, "chromium"));
-  const executablePath = candidates.find(existsSync);
-  assert.ok(executablePath, "chromium is not on PATH");
-  return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
-}
 
 export async function signIn(page, key) {
   await page.getByLabel("API key").fill(key);
@@ -53,6 +47,7 @@ export async function setUp(options) {
 }
 
 export const button = (scope, name) => scope.getByRole("button", { name, exact: true });
+export const lane = (page, name) => page.locator(`[data-lane="${name}"] .track`);
 export const heading = (page, name) => page.getByRole("heading", { name, exact: true }).waitFor();
 
 /** Waits until the text of what the locator finds, one element a line, matches. */
@@ -63,4 +58,15 @@ export async function shows(locator, pattern) {
     return pattern.test(text);
   };
   await until(matches, { describe: () => `${pattern} in ${JSON.stringify(text)}` });
+}
+
+/** Hands in an artifact, as the agent. */
+export async function upload(run, name, content, contentType) {
+  const bytes = Buffer.from(content);
+  const body = { type: "artifact", name, size: bytes.length, contentType };
+  const headers = { "idempotency-key": randomUUID() };
+  const { uploadId } = await check(run.agent("uploads", { body, headers }));
+  const part = `/_agent/${run.runId}/uploads/${uploadId}/1`;
+  await check(run.api.request("PUT", part, { token: run.agentToken, body: bytes }));
+  await check(run.agent(`uploads/${uploadId}`, { body: { sha256: hash("sha256", bytes) } }));
 }

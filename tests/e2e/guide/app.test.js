@@ -8,7 +8,8 @@ import { test } from "node:test";
 import { startGitHost } from "../../../examples/app/git-host.ts";
 import { createApp } from "../../../examples/app/server.ts";
 import { freePort, planRunner, ROOT, Sandbox, startWorker } from "../cli/support/index.js";
-import { button, launchBrowser, shows } from "../dashboard/support.js";
+import { button, shows } from "../dashboard/support.js";
+import { launchBrowser } from "../support/browser.ts";
 
 const EXAMPLE = join(ROOT, "examples/app");
 const TASK = "Fix the <b>greeting</b>";

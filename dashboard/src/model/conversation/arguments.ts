@@ -1,9 +1,10 @@
 // Makes a tool call's arguments readable. It goes by their shape and not by the tool's name, since
 // every agent names its tools differently. Whatever it does not recognise is listed as it is.
 
-import { parseJson, plain } from "../../api/json.ts";
+import { fields, parseJson, plain } from "../../api/json.ts";
 import type { Style } from "./items.ts";
 import { isRecord, outline } from "./outline.ts";
+import { isTodo, todoLines } from "./todos.ts";
 
 type Args = Record<string, unknown>;
 
@@ -22,11 +23,6 @@ const EDITS = [
   ["oldString", "newString"],
   ["oldText", "newText"],
 ] as const;
-const MARKS = new Map<unknown, string>([
-  ["completed", "x"],
-  ["in_progress", ">"],
-  ["pending", " "],
-]);
 
 export function readArguments(json: string): Readable {
   const parsed = parseJson(json);
@@ -37,6 +33,20 @@ export function readArguments(json: string): Readable {
     // JSON can be nested too deeply to be written out again.
     return { subject: json, sections: [] };
   }
+}
+
+/** An ACP agent gives an edit as its result: one line of JSON for each file. */
+export function readResult(text: string): { style: Style; text: string } {
+  const files = /^\{.*"diff"/.test(text) ? text.split("\n").map(parseJson).map(fields) : [];
+  const isDiff = ({ type, newText }: Args): boolean =>
+    type === "diff" && typeof newText === "string";
+  if (files.length === 0 || !files.every(isDiff)) return { style: "mono", text };
+  const lines = files.flatMap(({ path, oldText, newText }) => [
+    plain(path),
+    ...marked("-", plain(oldText)),
+    ...marked("+", plain(newText)),
+  ]);
+  return { style: "diff", text: lines.join("\n") };
 }
 
 /** Each `take…` function removes from the arguments what it has shown. */
@@ -108,16 +118,6 @@ function diffLines({ kind, diff }: Args): string[] {
   return marked(kind === "add" ? "+" : kind === "delete" ? "-" : "", plain(diff));
 }
 
-/** One line for each entry, such as "[x] Run the tests". */
 function takeTodos(args: Args): string {
-  const textOf = (todo: Args): unknown => todo.content ?? todo.step ?? todo.description;
-  const isTodo = (todo: Args): boolean =>
-    typeof textOf(todo) === "string" && typeof todo.status === "string";
-  return [...takeList(args, "todos", isTodo), ...takeList(args, "plan", isTodo)]
-    .map((todo) => {
-      const mark = MARKS.get(todo.status);
-      const line = `[${mark ?? " "}] ${textOf(todo)}${mark ? "" : ` (${todo.status})`}`;
-      return line.replace(/[\r\n]+/g, " ");
-    })
-    .join("\n");
+  return todoLines([...takeList(args, "todos", isTodo), ...takeList(args, "plan", isTodo)]);
 }

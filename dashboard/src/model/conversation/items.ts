@@ -75,12 +75,19 @@ export interface Finish extends Common {
   details: string;
 }
 
+/** The agent's to-do list, where that is not a tool's arguments. */
+export interface Plan extends Common {
+  kind: "plan";
+  explanation: string;
+  todos: string;
+}
+
 export interface Note extends Common {
   kind: "step" | "output" | "warning" | "error" | "note" | "other";
   text: string;
 }
 
-export type Item = Words | Message | Tool | Subagent | BridgeCall | Finish | Note;
+export type Item = Words | Message | Tool | Subagent | BridgeCall | Finish | Plan | Note;
 
 /** How a row's source is read. */
 export type Style = "head" | "markdown" | "code" | "prose" | "mono" | "fields" | "diff" | "todos";

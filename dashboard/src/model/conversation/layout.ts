@@ -1,7 +1,7 @@
 // Lays one item out as rows.
 
 import { visible } from "../format.ts";
-import { readArguments } from "./arguments.ts";
+import { readArguments, readResult } from "./arguments.ts";
 import type { Item, Row, Style } from "./items.ts";
 import { type MarkdownPiece, MarkdownText } from "./markdown-text.ts";
 import { cut, estimateLines } from "./pieces.ts";
@@ -45,7 +45,8 @@ function describe(item: Item, layout: Layout): void {
       }
       layout.part = "result";
       const { text = "", hasFailed } = item.result ?? {};
-      layout.text("mono", text, hasFailed ? LONG_PREVIEW : SHORT_PREVIEW);
+      const result = readResult(text);
+      layout.text(result.style, result.text, hasFailed ? LONG_PREVIEW : SHORT_PREVIEW);
       break;
     }
     case "subagent":
@@ -57,6 +58,10 @@ function describe(item: Item, layout: Layout): void {
     case "call":
       layout.head(callProgress(item));
       layout.text("prose", item.error, LONG_PREVIEW);
+      break;
+    case "plan":
+      layout.head(item.explanation);
+      layout.text("todos", item.todos);
       break;
     case "finish":
       layout.head();

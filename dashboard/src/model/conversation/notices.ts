@@ -2,6 +2,7 @@ import { type Fields, fields, plain } from "../../api/json.ts";
 import type { Note } from "./items.ts";
 import { Messages } from "./messages.ts";
 import { outline } from "./outline.ts";
+import { readPlan } from "./todos.ts";
 import type { Tree } from "./tree.ts";
 import type { Work } from "./work.ts";
 
@@ -67,6 +68,13 @@ export class Notices {
 
   #output({ text, stream, partial }: Fields): void {
     const key = plain(stream);
+    const plan =
+      partial === true || this.#partialLines.has(key) ? undefined : readPlan(plain(text));
+    if (plan) {
+      const { explanation, todos } = plan;
+      this.#tree.add({ kind: "plan", title: "Plan", explanation: plain(explanation), todos });
+      return;
+    }
     const line =
       this.#partialLines.get(key) ?? this.#tree.add({ kind: "output", title: "", text: "" });
     this.#tree.change(line, { text: line.text + plain(text) });

@@ -1,4 +1,5 @@
 import { type Fields, fields, plain } from "../../api/json.ts";
+import { isSubagentStep } from "../history.ts";
 import { contentText } from "./content.ts";
 import type { BridgeCall, Note, Subagent, Tool } from "./items.ts";
 import { outline } from "./outline.ts";
@@ -90,9 +91,7 @@ export class Work {
 
   startStep(event: Fields): void {
     const title = plain(event.stepName);
-    // The supervisor opens this step for the watchdog's sake. The subagent's own row says as much.
-    if (title === `subagent ${plain(event.subagentRunId)}` || this.#steps.has(stepKey(event)))
-      return;
+    if (isSubagentStep(event) || this.#steps.has(stepKey(event))) return;
     const step = this.#tree.add({ kind: "step", title, text: "" }, this.speaker(event));
     this.#steps.set(stepKey(event), step);
   }

@@ -18,6 +18,7 @@ const ICONS: { [kind in Item["kind"]]?: IconName } = {
   tool: "tool",
   subagent: "branch",
   step: "step",
+  plan: "step",
   call: "bridge",
   warning: "alert",
   error: "cross",

@@ -1,6 +1,7 @@
 // A message from its first letter until the coordinator has it.
 import { useEffect, useState } from "preact/hooks";
 import { asApiError, type Client } from "../../api/client.ts";
+import { SECOND } from "../../model/format.ts";
 import type { Report } from "../../ui/results.tsx";
 import { bad, good, perform, refusal, type SteeringProps } from "./steering.ts";
 
@@ -15,7 +16,7 @@ interface Draft {
 }
 
 /** A message is not repeated for longer, since a late interrupt would stop some other command. */
-const MOST_REPEATS = 15;
+const REPEATED_FOR = 15 * SECOND;
 
 /** Drafts outlive their page, so that a send which fails after the reader has left loses nothing. */
 const drafts = new WeakMap<Client, Map<string, Draft>>();
@@ -55,21 +56,22 @@ async function send(props: SteeringProps, draft: Draft, interrupt: boolean): Pro
   const key = isRepeat ? earlier.key : crypto.getRandomValues(new Uint32Array(4)).join("-");
   const name = interrupt ? "The interrupt" : "The message";
 
+  const signal = AbortSignal.timeout(REPEATED_FOR);
+
   async function post(): Promise<Report> {
     const routes = props.client.run(props.runId);
-    const { state } = await routes.send({ content, interrupt }, { idempotencyKey: key });
+    const { state } = await routes.send({ content, interrupt }, { idempotencyKey: key, signal });
     return state === "undelivered"
       ? bad(`${name} was stored, but the agent never took it.`)
       : good(`${name} was sent.`);
   }
 
   // The key makes a repeat harmless, and its reply says what became of the first request.
-  let repeats = 0;
   const findOut = (): Promise<Report> =>
     post().catch((cause) => {
       const error = asApiError(cause);
       if (error.status === 409) return refusal(name, error);
-      if (++repeats < MOST_REPEATS) throw error;
+      if (!signal.aborted) throw error;
       return bad(`${name} may or may not have arrived. Send it again: it will not arrive twice.`);
     });
 

@@ -2,21 +2,15 @@ import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 import type { RunRecord, Timeouts } from "runwarden";
 import { millis, span } from "../../model/format.ts";
+import { LIMITS } from "../../model/limits.ts";
 import type { Moment } from "../../model/liveness.ts";
 import { Dialog } from "../../ui/form.tsx";
+import type { Report } from "../../ui/results.tsx";
 import { bad, type DialogProps, good, useAction } from "./steering.ts";
 
-const LIMITS = {
-  stall: "silence with nothing open",
-  tool: "silence with work open",
-  heartbeat: "no contact at all",
-  connect: "until first contact",
-  run: "the run's length",
-  answer: "a call that waits",
-  hostTool: "a host tool that runs",
-};
+const EXTENSIBLE = ["stall", "tool", "heartbeat", "connect", "run", "answer", "hostTool"] as const;
 
-type LimitName = keyof typeof LIMITS;
+type LimitName = (typeof EXTENSIBLE)[number];
 
 const AMOUNTS = ["5m", "15m", "1h", "4h", "none"];
 
@@ -25,30 +19,31 @@ const shown = (limit: string): string => {
   return millis(limit) < 1000 ? limit : span(millis(limit));
 };
 
-/** A heartbeat's clock always runs, but a run whose call waits is not about to fail by it. */
-function onlyACallWaits({ run: { waitingCalls, watchdog }, verdict }: Moment): boolean {
-  return waitingCalls > 0 && !watchdog.warned && verdict.state !== "unheard";
+function raisedLimits(before: RunRecord, after: RunRecord): string[] {
+  const names = Object.keys(after.timeouts) as (keyof Timeouts)[];
+  return names
+    .filter((name) => before.timeouts[name] !== after.timeouts[name])
+    .map(
+      (name) => `${name} from ${shown(before.timeouts[name])} to ${shown(after.timeouts[name])}`,
+    );
 }
 
-/** Each limit that differs, and each rule whose warning has gone or moved. */
-function changes(before: RunRecord, after: RunRecord): string[] {
-  const names = Object.keys(after.timeouts) as (keyof Timeouts)[];
-  const raised = names.filter((name) => before.timeouts[name] !== after.timeouts[name]);
-  const stands = (code: string, deadline: unknown): boolean | undefined =>
-    after.watchdog.rules?.some((rule) => rule.code === code && rule.deadline === deadline);
-  const lifted = (before.watchdog.rules ?? []).filter((rule) => !stands(rule.code, rule.deadline));
-  return [
-    ...raised.map(
-      (name) => `${name} from ${shown(before.timeouts[name])} to ${shown(after.timeouts[name])}`,
-    ),
-    ...lifted.map(({ code }) => `the rule ${code}`),
-  ];
+/** Judges an extension whose reply was lost, by the run's record before and after it. */
+function outcome({ run, verdict }: Moment, after: RunRecord, limit: string): Report {
+  const raised = raisedLimits(run, after);
+  if (raised.length > 0) return good(`The run was extended: ${raised.join(", ")}.`);
+  // A rule is held off without any change of a limit, and its warning can also go by itself.
+  if (!limit && verdict.next?.clock === "custom") {
+    const text = "The page cannot tell whether the extension arrived. Check the run's countdown.";
+    return { tone: "warn", text };
+  }
+  return bad("The extension did not arrive: the run's limits are as they were.");
 }
 
 export function Extend({ onClose, ...props }: DialogProps): JSX.Element {
   const { run } = props.moment;
   const { report, act } = useAction(props);
-  const [limit, setLimit] = useState<LimitName | "">(onlyACallWaits(props.moment) ? "answer" : "");
+  const [limit, setLimit] = useState<LimitName | "">("");
   const routes = props.client.run(props.runId);
 
   function submit(data: FormData): Promise<boolean> {
@@ -57,21 +52,14 @@ export function Extend({ onClose, ...props }: DialogProps): JSX.Element {
     return act({
       name: "The extension",
       async send() {
-        const changed = changes(
-          run,
-          await routes.patch({ extend: { by, limit: limit || undefined } }),
-        );
-        return changed.length > 0
-          ? good(`Extended ${amount}: ${changed.join(", ")}.`)
+        const extend = { by, limit: limit || undefined };
+        const raised = raisedLimits(run, await routes.patch({ extend }));
+        return raised.length > 0
+          ? good(`Extended ${amount}: ${raised.join(", ")}.`)
           : good(`Extended ${amount}. None of the run's limits had to change.`);
       },
       // It is not sent again, since a second extension would add to the first.
-      async findOut() {
-        const changed = changes(run, await routes.record());
-        return changed.length > 0
-          ? good(`The run was extended: ${changed.join(", ")}.`)
-          : bad("The extension did not arrive: the run's limits are as they were.");
-      },
+      findOut: async () => outcome(props.moment, await routes.record(), limit),
     });
   }
 
@@ -109,7 +97,7 @@ export function Extend({ onClose, ...props }: DialogProps): JSX.Element {
           onChange={(event) => setLimit(event.currentTarget.value as LimitName)}
         >
           <option value="">The whole run</option>
-          {(Object.keys(LIMITS) as LimitName[]).map((name) => (
+          {EXTENSIBLE.map((name) => (
             <option key={name} value={name}>
               {`${name}: ${LIMITS[name]} (${shown(run.timeouts[name])})`}
             </option>
@@ -119,7 +107,7 @@ export function Extend({ onClose, ...props }: DialogProps): JSX.Element {
       <p class="muted">
         {limit
           ? "Only this limit is raised. The others go on counting."
-          : "Every clock and rule that would warn sooner gains this time."}
+          : "Every clock, rule and waiting call that would run out sooner gains this time."}
       </p>
     </Dialog>
   );

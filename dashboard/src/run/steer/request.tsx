@@ -34,13 +34,15 @@ interface Props {
   now: number;
   /** It is absent for a viewer. */
   answer?: (answer: Answer, onReport: (report: Report) => void) => Promise<boolean>;
-  /** The button that leads on from a request that has ended. */
-  onward: JSX.Element;
+  /** It is absent if no other request waits. */
+  onNext?: () => void;
+  onDismiss: () => void;
   onDialog: (isOpen: boolean) => void;
 }
 
 /** One request. Give it a `key`, so that no button or dialog is carried over to another. */
-export function RequestView({ request, now, answer, onward, onDialog }: Props): JSX.Element {
+export function RequestView(props: Props): JSX.Element {
+  const { request, now, answer, onNext, onDismiss, onDialog } = props;
   const { call, outcome, isSending } = request;
   const [dialog, setDialog] = useState<"refuse" | "answer" | "arguments">();
   const [report, setReport] = useState<Report>();
@@ -98,6 +100,12 @@ export function RequestView({ request, now, answer, onward, onDialog }: Props): 
         {asked ? <Asked {...asked} /> : <Lines lines={parts[0]} />}
       </section>
       <footer class="buttons">
+        {/* It is far from Approve, so that clicks on one spot, however slow, answer only one call. */}
+        {isOver && onNext && (
+          <SteadyButton key="next" class="primary" onClick={onNext}>
+            Show next call
+          </SteadyButton>
+        )}
         <button
           key="arguments"
           type="button"
@@ -106,7 +114,11 @@ export function RequestView({ request, now, answer, onward, onDialog }: Props): 
         >
           {hidden > 0 ? `Show all: ${count(hidden, "more line")}` : "Show all"}
         </button>
-        {isOver && onward}
+        {isOver && !onNext && (
+          <SteadyButton key="dismiss" onClick={onDismiss}>
+            Dismiss
+          </SteadyButton>
+        )}
         {!isOver && dialogProps && (
           <div key="decide" class="buttons">
             <SteadyButton disabled={isSending} onClick={() => open("refuse")}>

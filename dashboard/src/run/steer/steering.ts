@@ -2,7 +2,7 @@
 import { useState } from "preact/hooks";
 import type { RunRecord, RunwardenError } from "runwarden";
 import { asApiError, type Client } from "../../api/client.ts";
-import { SECOND, shorten, visible } from "../../model/format.ts";
+import { runName, SECOND, shorten, visible } from "../../model/format.ts";
 import type { Moment } from "../../model/liveness.ts";
 import { type Report, showResult } from "../../ui/results.tsx";
 
@@ -55,9 +55,13 @@ export async function perform(
 ): Promise<boolean> {
   const show = (report: Report): void => {
     if (client.isClosed) return;
-    const runName = visible(shorten(run.title ?? run.threadId, 40));
     const unseen = action.isEvident && report.tone === "good";
-    showResult(`${runId} ${action.id}`, { ...report, runId, runName, unseen });
+    showResult(`${runId} ${action.id}`, {
+      ...report,
+      runId,
+      runName: shorten(runName(run), 40),
+      unseen,
+    });
     onReport(report);
   };
   const report = await action.send().catch((cause) => {

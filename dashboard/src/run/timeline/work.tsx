@@ -24,7 +24,7 @@ export function Work({ name, spans, scale, isOver }: Props): JSX.Element | null 
         return (
           <i
             key={index}
-            class={bar.span.end === undefined ? "bar open" : "bar"}
+            class={bar.span.end === undefined && !isOver ? "bar open" : "bar"}
             data-state={bar.count === 1 || bar.failures === bar.count ? bar.span.state : undefined}
             style={{ ...stretch(bar.left, bar.right), "--row": bar.row }}
             title={`${label.name}, ${label.detail}`}
