@@ -2,6 +2,7 @@ import { parseArgs } from "node:util";
 import { type Figure, summarize } from "./figure.ts";
 import { cells, machine, table } from "./report.ts";
 import { deletion, overheads, rowsPerEvent, silentHour } from "./rows/cost.ts";
+import { dashboard } from "./rows/dashboard.ts";
 import { coldStart, size } from "./rows/deployment.ts";
 import { artifact, unchangedFolder } from "./rows/files.ts";
 import { create, ingestHttp, ingestLink, ingestTools, tool } from "./rows/floor.ts";
@@ -31,6 +32,7 @@ const ROWS = new Map<string, Row>([
   ["approval", approvalWait],
   ["artifact", artifact],
   ["checkpoint", unchangedFolder],
+  ["dashboard", dashboard],
   ["size", size],
   ["cold-start", coldStart],
   ["many-runs", manyRuns],

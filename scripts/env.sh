@@ -108,7 +108,7 @@ install_side_by_side() (
   wait "$downloads" && return "$status"
 )
 
-# Only scripts/test calls the next three functions.
+# Only the tests and the benchmark call the next three functions.
 need_rust_linters() {
   { cargo fmt --version && cargo clippy --version; } >/dev/null 2>&1 ||
     rustup component add rustfmt clippy >&2
