@@ -36,6 +36,17 @@ function report(summary: Summary, { value, error, silentFor }: Polled<RunRecord>
   };
 }
 
+/** A verdict ends with its countdown, so where room is short an earlier clause is cut. */
+function Detail({ text }: { text: string }): JSX.Element {
+  const last = text.lastIndexOf("; ") + 1;
+  return (
+    <p class={last ? "clauses" : undefined}>
+      {last > 0 && <span>{text.slice(0, last)}</span>}
+      <span>{text.slice(last)}</span>
+    </p>
+  );
+}
+
 export interface RowContext {
   client: Client;
   /** The coordinator's time when the list was read. */
@@ -62,7 +73,7 @@ export function RunRow(props: RowContext & { summary: Summary }): JSX.Element {
         <a href={runHref(runId)}>
           <strong>{runName(summary)}</strong> <code>{shortId(runId)}</code>
         </a>
-        {second && <p>{visible(shorten(second, 300))}</p>}
+        {second && <Detail text={visible(shorten(second, 300))} />}
       </td>
       <td class="owner">
         {owner && (

@@ -58,7 +58,7 @@ export function SearchBox({ client, text }: { client: Client; text: string }): J
 
   // Autocomplete and spell checks are off, so that the browser neither keeps nor sends a token.
   return (
-    <search class="find">
+    <search class="find-run">
       <form onSubmit={submit}>
         <input
           ref={input}

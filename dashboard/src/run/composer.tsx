@@ -64,7 +64,7 @@ export function Composer(props: SteeringProps): JSX.Element {
           rows={1}
           aria-label="Message"
           aria-describedby={hintId}
-          placeholder="Message the agent"
+          placeholder="Message"
           value={text}
           onInput={(event) => write(event.currentTarget.value)}
           onKeyDown={onKeyDown}

@@ -275,6 +275,9 @@ test("on a phone, the tabs and every row fit the screen", async (t) => {
     .locator("main :is(td, a, input, select)")
     .evaluateAll((all) => all.filter((it) => it.getBoundingClientRect().right > 375).length);
   assert.equal(tooWide, 0);
+  const countdown = row(page, run).getByText("warning in");
+  assert.ok(await countdown.evaluate((it) => it.scrollWidth <= it.clientWidth));
+  assert.ok((await page.getByRole("searchbox").boundingBox()).width > 200);
   await row(page, run).locator("strong").tap();
   await opens(page, run);
 });
