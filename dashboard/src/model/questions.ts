@@ -21,8 +21,10 @@ export interface Question {
 }
 
 export interface Questionnaire {
-  /** A form's message, and the address that it wants opened. */
-  intro: string;
+  /** A form's message. */
+  intro?: string;
+  /** The address that a form wants opened. */
+  url?: string;
   questions: Question[];
 }
 
@@ -41,12 +43,13 @@ export function readQuestions(args: unknown): Questionnaire | undefined {
   if (asked.length > 0) {
     const read = asked.map((one) => readQuestion(one, asked));
     const keys = new Set(read.map(({ key }) => key));
-    return keys.size === read.length && !keys.has("") ? { intro: "", questions: read } : undefined;
+    return keys.size === read.length && !keys.has("") ? { questions: read } : undefined;
   }
   if (requestedSchema === undefined) return undefined;
   const { properties, required } = fields(requestedSchema);
   return {
-    intro: [plain(message), plain(url)].filter(Boolean).join("\n"),
+    intro: plain(message),
+    url: plain(url),
     questions: Object.entries(fields(properties)).map(([key, schema]) =>
       readField(key, fields(schema), list(required).includes(key)),
     ),

@@ -248,6 +248,34 @@ describe("waiting calls", { concurrency: 3 }, () => {
     assert.deepEqual((await stateOf(run, asked)).result, { count: 12 });
   });
 
+  test("choices and addresses that look alike are told apart", async (t) => {
+    const run = await worker.createRun({ timeouts: { heartbeat: "1h" } });
+    const properties = { branch: { enum: ["main", "ma\u200bin"] } };
+    const form = { url: "https://exa\u200bmple.test", requestedSchema: { properties } };
+    const asked = await ask(run, undefined, JSON.stringify(form));
+    const page = await openRun(t, run, LAPTOP);
+    await shows(card(page), /exaU\+200Bmple\.test.*main · maU\+200Bin/);
+    await button(page, "Answer").click();
+    await page.getByLabel("U+200B").check();
+    await button(page, "Send answer").click();
+    await shows(ending(page), /^You answered the question\.$/);
+    assert.deepEqual((await stateOf(run, asked)).result, { branch: "ma\u200bin" });
+  });
+
+  test("a secret is typed unseen, with a word on who can read it", async (t) => {
+    const run = await worker.createRun({ timeouts: { heartbeat: "1h" } });
+    const questions = [{ question: "Passphrase?", isSecret: true }];
+    const asked = await ask(run, undefined, JSON.stringify({ questions }));
+    const page = await openRun(t, run, LAPTOP);
+    await button(page, "Answer").click();
+    await shows(dialog(page), /the run's viewers can read it/);
+    assert.equal(await page.getByLabel("Your answer").getAttribute("type"), "password");
+    await page.getByLabel("Your answer").fill("open sesame");
+    await button(page, "Send answer").click();
+    await shows(ending(page), /^You answered the question\.$/);
+    assert.deepEqual((await stateOf(run, asked)).result, { "Passphrase?": "open sesame" });
+  });
+
   test("on a phone, a double tap answers one call, and nothing overflows", async (t) => {
     const { run, calls, page } = await withCalls(t, ["y".repeat(120), "second", "third"], PHONE);
     const width = () => page.evaluate(() => document.documentElement.scrollWidth);

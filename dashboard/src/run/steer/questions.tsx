@@ -1,21 +1,44 @@
-import type { JSX } from "preact";
+import { Fragment, type JSX } from "preact";
 import { useState } from "preact/hooks";
 import { shorten, visible } from "../../model/format.ts";
 import { type Question, type Questionnaire, resultOf } from "../../model/questions.ts";
 import { Dialog } from "../../ui/form.tsx";
 import type { Report } from "../../ui/results.tsx";
 import type { AnswerProps } from "./answer-dialogs.tsx";
+import { Exact } from "./exact.tsx";
 import { bad } from "./steering.ts";
 
+// A person acts on an address or a choice, so its hidden characters are named. The rest is prose,
+// where many scripts need such characters.
+function Intro({ intro, url }: Questionnaire): JSX.Element {
+  return (
+    <>
+      {intro && <p class="asked">{visible(intro)}</p>}
+      {url && (
+        <p class="asked">
+          <Exact text={url} />
+        </p>
+      )}
+    </>
+  );
+}
+
 /** What is asked, for the call's card. */
-export function Asked({ intro, questions }: Questionnaire): JSX.Element {
+export function Asked(asked: Questionnaire): JSX.Element {
   return (
     <div class="asked">
-      {intro && <p>{visible(intro)}</p>}
-      {questions.map(({ key, text, choices }) => (
+      <Intro {...asked} />
+      {asked.questions.map(({ key, text, choices }) => (
         <p key={key}>
           <strong>{visible(text)}</strong>{" "}
-          <span class="muted">{visible(choices.map(({ label }) => label).join(" · "))}</span>
+          <span class="muted">
+            {choices.map(({ label }, position) => (
+              <Fragment key={position}>
+                {position > 0 && " · "}
+                <Exact text={label} />
+              </Fragment>
+            ))}
+          </span>
         </p>
       ))}
     </div>
@@ -45,7 +68,7 @@ export function AnswerQuestions(props: AnswerProps & { asked: Questionnaire }): 
       onSubmit={submit}
       onClose={onClose}
     >
-      {asked.intro && <p class="asked">{visible(asked.intro)}</p>}
+      <Intro {...asked} />
       {asked.questions.map((question, index) => (
         <Field key={question.key} question={question} index={index} />
       ))}
@@ -68,7 +91,7 @@ function Field({ question, index }: { question: Question; index: number }): JSX.
         <label key={position} class="choice">
           <input type={type} name={name} value={position} />
           <span>
-            {visible(label)} <small>{visible(description)}</small>
+            <Exact text={label} /> <small>{visible(description)}</small>
           </span>
         </label>
       ))}
