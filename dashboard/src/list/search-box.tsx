@@ -1,7 +1,8 @@
 import type { JSX } from "preact";
-import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
+import { useLayoutEffect } from "preact/hooks";
 import { asApiError, type Client } from "../api/client.ts";
 import { listHref, runHref } from "../browser/route.ts";
+import { useSearchInput } from "../ui/use-search-input.ts";
 import { readWanted } from "./reference.ts";
 
 /** After this long the run's page is opened anyway, since it can say what is wrong. */
@@ -18,21 +19,10 @@ async function isUnknown(client: Client, runId: string): Promise<boolean> {
 
 /** The input is uncontrolled, so that a refresh of the list does not replace half-typed text. */
 export function SearchBox({ client, text }: { client: Client; text: string }): JSX.Element {
-  const input = useRef<HTMLInputElement>(null);
+  const input = useSearchInput();
   useLayoutEffect(() => {
     if (input.current) input.current.value = text;
   }, [text]);
-
-  useEffect(() => {
-    const focusOnSlash = (event: KeyboardEvent): void => {
-      if (event.key !== "/" || event.metaKey || event.target === input.current) return;
-      event.preventDefault();
-      input.current?.focus();
-      input.current?.select();
-    };
-    addEventListener("keydown", focusOnSlash);
-    return () => removeEventListener("keydown", focusOnSlash);
-  }, []);
 
   async function submit(event: SubmitEvent): Promise<void> {
     event.preventDefault();

@@ -1,24 +1,11 @@
 import type { JSX } from "preact";
-import { useEffect, useRef } from "preact/hooks";
 import { Icon } from "../../ui/icon.tsx";
+import { useSearchInput } from "../../ui/use-search-input.ts";
 import type { Searching } from "./use-search.ts";
 
 export function SearchBox({ search }: { search: Searching }): JSX.Element {
   const { query, setQuery, pattern, step } = search;
-  const input = useRef<HTMLInputElement>(null);
-
-  useEffect(() => {
-    const focusOnSlash = (event: KeyboardEvent): void => {
-      const isTaken = (event.target as Element).closest("input, textarea, select, dialog");
-      if (event.key !== "/" || event.ctrlKey || event.metaKey || isTaken) return;
-      if (input.current?.closest("[inert]")) return;
-      event.preventDefault();
-      input.current?.focus();
-      input.current?.select();
-    };
-    document.addEventListener("keydown", focusOnSlash);
-    return () => document.removeEventListener("keydown", focusOnSlash);
-  }, []);
+  const input = useSearchInput();
 
   function onKeyDown(event: KeyboardEvent): void {
     if (event.isComposing) return;
