@@ -85,7 +85,7 @@ test("show works with a viewer token", async () => {
   const run = await worker.createRun();
   const env = { RUNWARDEN_API_KEY: run.viewerToken };
   const { stdout } = await start(worker, ["show", run.runId], { env }).done;
-  assert.match(stdout, /^No contact from the agent yet; warning in 4m\n/);
+  assert.match(stdout, /^No contact from the agent yet; warning in 4m( \d+s)?\n/);
 });
 
 test("show says why the runner has not taken a run", async (t) => {

@@ -202,12 +202,14 @@ test("show and tail give the prompt, the messages and how to answer", async (t) 
     "message delivered, from the app: Use ␛[2Jmake",
     "message queued, from the app: See [image]",
     `call ${permission}: Bash awaiting approval, with {"command":"rm -r build"}`,
+    " fails in 23h 59m",
     ` approve runwarden approve ${run.runId} ${permission}`,
     ` deny runwarden deny ${run.runId} ${permission}`,
     `call ${question}: question awaiting an answer`,
     " question Which ␛[2Jport?",
     " option 80: Plain",
     " option 443",
+    " fails in 23h 59m",
     ` answer runwarden answer ${run.runId} ${question} TEXT`,
   ]);
 

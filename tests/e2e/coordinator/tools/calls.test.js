@@ -36,7 +36,9 @@ together("a tool that the app answers", () => {
     });
     await run.answer(call.callId, { result: { url: "u" } });
     assert.deepEqual((await reply).body, { result: { url: "u" } });
-    assert.deepEqual(await run.calls(), [{ ...call, state: "done", result: { url: "u" } }]);
+    const { deadline, ...lasting } = call;
+    assert.equal(deadline - call.createdAt, 24 * 3_600_000);
+    assert.deepEqual(await run.calls(), [{ ...lasting, state: "done", result: { url: "u" } }]);
     assert.deepEqual(
       (await run.chunks()).slice(1).map((chunk) => chunk.value),
       ["pending", "done"].map((state) => ({ callId: call.callId, name: "publish", state })),
