@@ -278,6 +278,8 @@ test("on a phone, the tabs and every row fit the screen", async (t) => {
   const countdown = row(page, run).getByText("warning in");
   assert.ok(await countdown.evaluate((it) => it.scrollWidth <= it.clientWidth));
   assert.ok((await page.getByRole("searchbox").boundingBox()).width > 200);
+  const heading = await page.getByRole("heading", { name: "Runs" }).boundingBox();
+  assert.ok(heading.width > heading.height, "the search box leaves the heading on one line");
   await row(page, run).locator("strong").tap();
   await opens(page, run);
 });
