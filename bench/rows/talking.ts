@@ -96,6 +96,8 @@ type Cost = Reading & { seconds: number };
 /** Leaves the run's approval waiting, and then gives it. The run has the default limits. */
 async function keepWaiting(worker: Endpoint, run: Run, duration: number): Promise<Cost> {
   const { callId, origin } = await run.call("approval");
+  // The supervisor reports once that a plain command is idle, whether or not anything waits.
+  if (origin !== "agent" && hasOption("--nudges")) await run.until(({ agent }) => agent.processes);
   const before = await atRest(worker);
   const start = performance.now();
   await sleep(duration - TIME_TO_HIBERNATE);
