@@ -1,7 +1,7 @@
 //! Plain ways to open, read and store files, above all those of this program's own state.
 
 use std::{
-    fs::{DirBuilder, File, OpenOptions, TryLockError},
+    fs::{DirBuilder, File, OpenOptions},
     io,
     os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::Path,
@@ -51,17 +51,6 @@ pub fn sha256(file: File) -> io::Result<String> {
     let mut reader = io::BufReader::with_capacity(1 << 20, file);
     io::copy(&mut reader, &mut hasher)?;
     Ok(format!("{:x}", hasher.finalize()))
-}
-
-/// Takes a lock that lasts as long as the file stays open in any process. Returns `None` if another
-/// process holds it.
-pub fn try_lock(path: &Path) -> anyhow::Result<Option<File>> {
-    let locked = append(path).and_then(|file| match file.try_lock() {
-        Ok(()) => Ok(Some(file)),
-        Err(TryLockError::WouldBlock) => Ok(None),
-        Err(TryLockError::Error(error)) => Err(error),
-    });
-    locked.with_context(|| format!("cannot lock {}", path.display()))
 }
 
 /// Replaces a JSON file in one step, adding its `version`.

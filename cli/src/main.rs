@@ -8,6 +8,7 @@ mod collect;
 mod commands;
 mod config;
 mod events;
+mod file_lock;
 mod files;
 mod homes;
 mod link;

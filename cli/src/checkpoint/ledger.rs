@@ -1,7 +1,7 @@
 //! What this machine knows of one working folder on one thread. These are stored formats.
 
 use std::{
-    fs::{self, File},
+    fs,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     time::Duration,
@@ -11,7 +11,7 @@ use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
 use super::{manifest::Remembered, places::Places};
-use crate::{files, names, state::CHECKPOINTS};
+use crate::{file_lock::FileLock, files, names, state::CHECKPOINTS};
 
 const POSITION: &str = "position.json";
 const SAVED: &str = "saved.json";
@@ -83,26 +83,23 @@ impl Ledger {
         Ok(&self.folder)
     }
 
-    /// Waits until no other run is opening the folder. The turn lasts while the file is open.
-    pub async fn take_turn(&self) -> anyhow::Result<File> {
+    /// Waits until no other run is opening the folder. The turn lasts as long as the lock.
+    pub async fn take_turn(&self) -> anyhow::Result<FileLock> {
         let path = self.scratch()?.join("opening.lock");
         loop {
-            match files::try_lock(&path)? {
+            match FileLock::try_take(&path)? {
                 Some(turn) => return Ok(turn),
                 None => tokio::time::sleep(LOCK_INTERVAL).await,
             }
         }
     }
 
-    /// Marks the folder as in use while the file is open, and says whether it already was.
-    pub fn join(&self) -> anyhow::Result<(File, bool)> {
+    /// Marks the folder as in use for as long as the lock lasts, and says whether it already was.
+    /// The caller must have the turn, so that no other run joins between the look and the mark.
+    pub fn join(&self) -> anyhow::Result<(FileLock, bool)> {
         let path = self.scratch()?.join("users.lock");
-        let sole = files::try_lock(&path)?;
-        let is_in_use = sole.is_none();
-        let file = sole.map_or_else(|| files::append(&path), Ok);
-        let file = file.and_then(|file| file.lock_shared().map(|()| file));
-        let file = file.with_context(|| format!("cannot lock {}", path.display()))?;
-        Ok((file, is_in_use))
+        let is_in_use = FileLock::try_take(&path)?.is_none();
+        Ok((FileLock::share(&path)?, is_in_use))
     }
 
     /// A note that cannot be read counts as none, which makes the folder stale and harms nothing.

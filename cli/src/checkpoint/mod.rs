@@ -38,6 +38,7 @@ pub use warning::Warning;
 
 use crate::{
     agents::{Agent, Conversation},
+    file_lock::FileLock,
     homes::Homes,
     link::Endpoint,
     process::Tree,
@@ -128,8 +129,8 @@ struct State {
     remembered: Option<Remembered>,
     /// When `remembered` last changed.
     noted_at: Option<Instant>,
-    /// Shows other runs that the folder is in use, for as long as it is open.
-    presence: Option<std::fs::File>,
+    /// Shows other runs that the folder is in use.
+    presence: Option<FileLock>,
     warned: Vec<Warning>,
 }
 

@@ -4,7 +4,7 @@
 //! folder holds all that sending needs, so it can outlive the rest of the spool.
 
 use std::{
-    fs::{self, File},
+    fs,
     path::{Path, PathBuf},
     sync::Mutex,
 };
@@ -20,6 +20,7 @@ use super::{
     warnings::{Code, Warning, Warnings},
 };
 use crate::{
+    file_lock::FileLock,
     files,
     sync::lock,
     transfer::{Failure, Remote, off_loop},
@@ -52,7 +53,7 @@ pub struct Outbox {
     folder: PathBuf,
     manifest: Mutex<Manifest>,
     /// `None` until the folder exists, which a full disk can prevent.
-    lock: Mutex<Option<File>>,
+    lock: Mutex<Option<FileLock>>,
 }
 
 impl Outbox {
@@ -240,7 +241,7 @@ impl Outbox {
         if held.is_none() {
             files::create_folder(&self.folder)?;
             let in_use = || format!("{} is in use by another runwarden", self.folder.display());
-            *held = Some(files::try_lock(&self.folder.join(LOCK))?.with_context(in_use)?);
+            *held = Some(FileLock::try_take(&self.folder.join(LOCK))?.with_context(in_use)?);
         }
         Ok(())
     }

@@ -16,6 +16,7 @@ use anyhow::Context;
 use super::history::{Entry, History, is_name};
 use crate::{
     config::Config,
+    file_lock::FileLock,
     files, names,
     state::{CHECKPOINTS, LOGS, RUNS, SPOOLS, THREADS},
     supervisor::has_kept_command,
@@ -62,7 +63,7 @@ impl Sweep<'_> {
         // The names of the locks that are held, and of the spools, which exist until they are sent.
         let mut in_use = self.names_in(SPOOLS)?;
         for run in self.names_in(RUNS)? {
-            if files::try_lock(&self.folder.join(RUNS).join(&run))?.is_none() {
+            if FileLock::try_take(&self.folder.join(RUNS).join(&run))?.is_none() {
                 in_use.insert(run);
             }
         }
@@ -216,7 +217,7 @@ mod tests {
         for name in ["idle", "live", "unsent"] {
             runner.add_thread(name);
         }
-        let _lock = files::try_lock(&runner.path(RUNS, "live")).unwrap();
+        let _lock = FileLock::try_take(&runner.path(RUNS, "live")).unwrap();
         runner.make(SPOOLS, "unsent");
         let foreign = runner.0.path().join(THREADS).join("my notes");
         fs::create_dir(&foreign).unwrap();

@@ -6,7 +6,7 @@
 
 use std::{
     collections::HashSet,
-    fs::{self, File},
+    fs,
     io::Write,
     path::{Path, PathBuf},
     process::{Command, Stdio},
@@ -31,6 +31,7 @@ use crate::{
     agents::Permissions,
     client::Doubt,
     config::{FileOptions, Source},
+    file_lock::{FileLock, try_open_locked},
     files,
     link::{Delivery, kept_spool},
     names,
@@ -63,7 +64,7 @@ pub struct Runner {
     reaper: Reaper,
     supervisors: Mutex<Vec<Process>>,
     is_stopping: AtomicBool,
-    _lock: File,
+    _lock: FileLock,
 }
 
 pub enum Admission {
@@ -80,7 +81,7 @@ impl Runner {
         for name in [RUNS, SPOOLS, order::CONVERSATIONS] {
             files::create_folder(&folder.join(name))?;
         }
-        let lock = files::try_lock(&folder.join("lock"))?;
+        let lock = FileLock::try_take(&folder.join("lock"))?;
         Ok(Self {
             _lock: lock.with_context(|| {
                 format!("another runwarden serve is using {}", folder.display())
@@ -100,7 +101,7 @@ impl Runner {
         let live = self.live_runs()?;
         let run = names::hash(launch.run_id.as_str());
         let path = self.folder.join(RUNS).join(&run);
-        let Some(run_lock) = files::try_lock(&path)? else {
+        let Some(run_lock) = try_open_locked(&path)? else {
             return Ok(Admission::Repeat);
         };
         if self.is_stopping.load(Relaxed) {
@@ -163,7 +164,7 @@ impl Runner {
     fn live_runs(&self) -> anyhow::Result<usize> {
         let mut live = 0;
         for file in fs::read_dir(self.folder.join(RUNS))?.flatten() {
-            match files::try_lock(&file.path())? {
+            match FileLock::try_take(&file.path())? {
                 Some(_free) => fs::remove_file(file.path())?,
                 None => live += 1,
             }

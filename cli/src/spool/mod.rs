@@ -10,7 +10,7 @@ mod tests;
 
 use std::{
     collections::VecDeque,
-    fs::{self, File},
+    fs,
     path::{Path, PathBuf},
 };
 
@@ -20,7 +20,7 @@ use runwarden::protocol::{Exit, ag_ui::may_wait};
 use segments::Segments;
 use serde::{Deserialize, Serialize};
 
-use crate::files;
+use crate::{file_lock::FileLock, files};
 
 const MANIFEST: &str = "spool.json";
 const LOCK: &str = "lock";
@@ -59,7 +59,7 @@ pub struct Spool {
     folder: PathBuf,
     pub manifest: Manifest,
     /// `None` until the folder and its manifest exist, which a full disk can delay.
-    lock: Option<File>,
+    lock: Option<FileLock>,
     disk: Segments,
     /// The events after those on disk, in the pieces in which they were appended.
     held: VecDeque<Vec<u8>>,
@@ -96,7 +96,7 @@ impl Spool {
         Some((Self::open(folder).ok()?, token))
     }
 
-    fn new(disk: Segments, folder: PathBuf, manifest: Manifest, lock: Option<File>) -> Self {
+    fn new(disk: Segments, folder: PathBuf, manifest: Manifest, lock: Option<FileLock>) -> Self {
         Self {
             folder,
             manifest,
@@ -283,7 +283,7 @@ impl Spool {
     }
 }
 
-fn lock(folder: &Path) -> anyhow::Result<File> {
-    files::try_lock(&folder.join(LOCK))?
+fn lock(folder: &Path) -> anyhow::Result<FileLock> {
+    FileLock::try_take(&folder.join(LOCK))?
         .with_context(|| format!("{} is in use by another runwarden", folder.display()))
 }

@@ -69,11 +69,9 @@ fn a_run_sees_that_another_is_using_the_folder() {
     assert!(!was_in_use);
     let (second, was_in_use) = ledger.join().unwrap();
     assert!(was_in_use);
-    // Closing would not do, since a process that another test is starting may share the file.
-    first.unlock().unwrap();
+    drop(first);
     let (third, was_in_use) = ledger.join().unwrap();
     assert!(was_in_use);
-    second.unlock().unwrap();
-    third.unlock().unwrap();
+    drop((second, third));
     assert!(!ledger.join().unwrap().1);
 }
