@@ -3,7 +3,7 @@
 
 import assert from "node:assert/strict";
 import { it } from "node:test";
-import { startWorker, together } from "../e2e/cli/support/index.js";
+import { startWorker, startWorkers, together } from "../e2e/cli/support/index.js";
 import { CURRENT, RELEASED } from "./builds.js";
 
 const BUILDS = {
@@ -20,9 +20,9 @@ async function stallingRun(worker, metadata = {}) {
 
 const extended = (run) => run.until(({ watchdog }) => watchdog.deadline > Date.now() + 3_000_000);
 
-for (const [name, build] of Object.entries(BUILDS)) {
-  const worker = await startWorker({ build });
+const workers = await startWorkers(BUILDS, (build) => ({ build }));
 
+for (const [name, worker] of Object.entries(workers)) {
   together(name, () => {
     it("rewords the error of a stalled run", async () => {
       const { error } = await (await stallingRun(worker)).ended();

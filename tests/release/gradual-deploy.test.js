@@ -9,6 +9,7 @@ import {
   Receiver,
   Run,
   startWorker,
+  startWorkers,
   together,
   until,
 } from "../e2e/cli/support/index.js";
@@ -28,9 +29,15 @@ const keyed = (key) => ({ headers: { "idempotency-key": key } });
 const note = (value) => ({ type: "CUSTOM", name: "note", value });
 const ids = ({ runs }) => runs.map(({ runId }) => runId);
 
+const mix = (exports) => ({
+  build: CURRENT.worker,
+  mixedWith: { build: RELEASED.worker, exports },
+});
+const workers = await startWorkers(MIXTURES, mix);
+
 for (const [mixture, exports] of Object.entries(MIXTURES)) {
-  const mixed = { build: CURRENT.worker, mixedWith: { build: RELEASED.worker, exports } };
-  const worker = await startWorker(mixed);
+  const mixed = mix(exports);
+  const worker = workers[mixture];
 
   together(mixture, () => {
     it("creates runs with and without a thread", async () => {

@@ -15,6 +15,7 @@ import {
   script,
   sh,
   startWorker,
+  startWorkers,
   together,
   values,
 } from "../e2e/cli/support/index.js";
@@ -28,8 +29,10 @@ const PAIRS = {
 const printed = (run, text) =>
   logged(run, ({ name, value }) => name === "agent.output" && value.text === text);
 
+const workers = await startWorkers(PAIRS, ([, build]) => ({ build }));
+
 for (const [pair, [binary, build]] of Object.entries(PAIRS)) {
-  const shared = await startWorker({ build });
+  const shared = workers[pair];
 
   async function supervise(t, args, { worker = shared, body } = {}) {
     const box = new Sandbox(t, binary);

@@ -25,6 +25,18 @@ export async function startWorker(options, t = { after }) {
   return worker;
 }
 
+/**
+ * Starts a Worker for each entry of `variants`. Call it before the file declares any test: Node runs
+ * the file's `after` hooks once the tests declared so far have ended, and so may stop a later Worker.
+ */
+export async function startWorkers(variants, optionsOf) {
+  const workers = {};
+  for (const [name, variant] of Object.entries(variants)) {
+    workers[name] = await startWorker(optionsOf(variant));
+  }
+  return workers;
+}
+
 /** A scratch folder in which the CLI runs. Its processes end with the test. */
 export class Sandbox {
   folder = mkdtempSync(join(tmpdir(), "runwarden-cli-"));
