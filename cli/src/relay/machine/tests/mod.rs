@@ -3,7 +3,7 @@ mod parking;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::client::ApiError;
+use crate::client::{ApiError, Backoff};
 
 /// The machine on a virtual clock, with what it has asked for so far.
 struct World {
@@ -16,6 +16,8 @@ struct World {
 
 impl World {
     fn new() -> Self {
+        // The pauses between attempts have jitter.
+        fastrand::seed(1);
         let now = Instant::now();
         Self {
             machine: Machine::new("key".to_owned(), now),
@@ -209,8 +211,11 @@ fn only_24_hours_without_reaching_the_bridge_fail_a_call() {
     let ticket = world.call(Caller::default(), 1);
     world.fail_for(23 * 3600, ticket, down);
     world.finish(ticket, Attempt::StreamCut);
+    let last_reached = world.now;
     assert!(world.wait() <= Duration::from_millis(100));
-    assert_eq!(world.fail_for(48 * 3600, ticket, down) / 3600, 24);
+    world.fail_for(48 * 3600, ticket, down);
+    let day = Duration::from_secs(24 * 3600);
+    assert!((day..=day + Backoff::LONGEST).contains(&(world.now - last_reached)));
     assert!(world.answers[&ticket].body.contains("24 hours"));
 }
 
