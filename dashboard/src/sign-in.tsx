@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import { useEffect, useRef } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
 import { RunwardenError } from "runwarden";
 import { asApiError, Client } from "./api/client.ts";
 import { enterWithoutKey, type Session, signIn } from "./browser/session.ts";
@@ -28,7 +28,7 @@ export function SignIn({ endedBy }: Pick<Session, "endedBy">): JSX.Element {
   const input = useRef<HTMLInputElement>(null);
   useTitle("Sign in");
   useEffect(() => isOpen && enterWithoutKey(), [isOpen]);
-  useEffect(() => input.current?.focus(), [asksForKey]);
+  useLayoutEffect(() => input.current?.focus(), [asksForKey]);
 
   if (!asksForKey) return <Loading />;
   return (

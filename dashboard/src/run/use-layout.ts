@@ -1,4 +1,4 @@
-import { useEffect, useMemo, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useMemo, useState } from "preact/hooks";
 import { recall, remember } from "../browser/storage.ts";
 
 /** Whether the timeline and the details are tabs. The style sheets use the same width. */
@@ -14,7 +14,7 @@ export function useTimelineFold(hasWaitingCall: boolean): [isOpen: boolean, togg
   const [isWanted, setWanted] = useState(() => recall("device", "timeline") !== "folded");
   const [isInsisted, setInsisted] = useState(false);
   const isCrowded = useMedia("(height < 880px)") && hasWaitingCall;
-  useEffect(() => setInsisted(false), [isCrowded]);
+  useLayoutEffect(() => setInsisted(false), [isCrowded]);
 
   const isOpen = isWanted && (!isCrowded || isInsisted);
   function toggle(): void {

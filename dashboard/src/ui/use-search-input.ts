@@ -1,10 +1,10 @@
 import type { RefObject } from "preact";
-import { useEffect, useRef } from "preact/hooks";
+import { useLayoutEffect, useRef } from "preact/hooks";
 
 /** The ref for a page's search box. Pressing `/` goes there, unless the key is being typed. */
 export function useSearchInput(): RefObject<HTMLInputElement | null> {
   const input = useRef<HTMLInputElement>(null);
-  useEffect(() => {
+  useLayoutEffect(() => {
     const focusOnSlash = (event: KeyboardEvent): void => {
       const isTaken = (event.target as Element).closest("input, textarea, select, dialog");
       if (event.key !== "/" || event.ctrlKey || event.metaKey || isTaken) return;

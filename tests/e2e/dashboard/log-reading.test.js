@@ -97,6 +97,23 @@ test("search steps through its hits in context, from the keyboard", async (t) =>
   assert.equal(await searchBox(page).inputValue(), "");
 });
 
+test("Enter steps on from the first hit as soon as the page names it", async (t) => {
+  const { page } = await openWith(t, SEARCHED);
+  // The key is pressed from inside the page, so that it always comes before the next frame.
+  await position(page).evaluate((label) => {
+    const observer = new MutationObserver(() => {
+      if (label.textContent !== "1 of 11") return;
+      observer.disconnect();
+      const enter = new KeyboardEvent("keydown", { key: "Enter", bubbles: true });
+      document.activeElement.dispatchEvent(enter);
+    });
+    observer.observe(label, { subtree: true, childList: true, characterData: true });
+  });
+  await searchBox(page).fill("between 3");
+  await shows(position(page), /^2 of 11$/);
+  await until(() => page.evaluate(() => CSS.highlights.get("hit")?.size > 5));
+});
+
 test("on a phone, a hit is found in a wide table, and nothing overflows", async (t) => {
   const cells = (text) => `|${numbered(20, (n) => text(n)).join("|")}|\n`;
   const table = cells((n) => `column${n}`) + cells(() => "-") + cells((n) => `cell${n}`);

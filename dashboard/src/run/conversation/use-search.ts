@@ -1,4 +1,4 @@
-import { useEffect, useMemo, useRef, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import type { Item } from "../../model/conversation/items.ts";
 import { flatten, foldsAround } from "../../model/conversation/rows.ts";
 import { type Hit, type Hits, patternOf, Search } from "../../model/conversation/search.ts";
@@ -50,7 +50,8 @@ export function useSearch(
     choose({ search, hit });
   }
 
-  useEffect(() => {
+  // The first hit is chosen before "1 of 5" is painted, or an Enter just then would not step on.
+  useLayoutEffect(() => {
     if (!current) goTo(0);
   }, [hits]);
 
