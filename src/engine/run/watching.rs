@@ -113,15 +113,16 @@ impl Run {
         let Some(budget) = budget.filter(|_| self.phase() == Phase::Active) else {
             return;
         };
-        let has_answered = self.meter.is_done() || self.streamed_finish.is_some();
-        if let Some(error) = self.meter.overrun(budget).filter(|_| !has_answered) {
-            return self.fail_and_stop(error, step);
-        }
+        // Warnings come first, because one batch can pass both the warning's mark and the limit.
         while let Some(error) = self
             .meter
             .poll_warning(budget, self.log.repeats().finished_calls())
         {
             self.announce_without_deadline(error, step);
+        }
+        let has_answered = self.meter.is_done() || self.streamed_finish.is_some();
+        if let Some(error) = self.meter.overrun(budget).filter(|_| !has_answered) {
+            self.fail_and_stop(error, step);
         }
     }
 

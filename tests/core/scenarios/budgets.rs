@@ -36,6 +36,23 @@ fn a_budget_warns_once_at_four_fifths_and_fails_without_a_wait_or_an_override() 
 }
 
 #[test]
+fn a_spent_budget_has_had_its_one_warning_however_the_reports_were_batched() {
+    for batches in [
+        vec![vec![usage(900)], vec![usage(1300)]],
+        vec![vec![usage(900), usage(1300)]],
+        vec![vec![usage(1300)]],
+    ] {
+        let mut world = World::new(&[]);
+        let id = world.active(json!({"budget": {"tokens": 1000}}));
+        for batch in &batches {
+            world.append(&id, None, batch).unwrap();
+        }
+        assert_eq!(world.warnings(&id), ["budget"], "{batches:?}");
+        assert_eq!(world.code(&id).unwrap(), "over_budget");
+    }
+}
+
+#[test]
 fn an_agent_that_has_given_its_answer_completes_over_its_budget_unless_it_goes_on() {
     let done = || report(json!({"usage": [{"totalTokens": 5000}], "done": true}));
     for (batches, status) in [
