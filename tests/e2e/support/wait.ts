@@ -1,5 +1,3 @@
-import { randomInt } from "node:crypto";
-import { createServer } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 
 export { sleep };
@@ -18,18 +16,4 @@ export async function until<T>(
     if (Date.now() > deadline) throw new Error(`Waited ${timeout} ms for ${describe()}`);
     await sleep(interval);
   }
-}
-
-/** A free port below the ephemeral range, so that no connection takes it during a restart. */
-export async function freePort(): Promise<number> {
-  for (let attempt = 0; attempt < 100; attempt++) {
-    const port = randomInt(12_000, 32_000);
-    const server = createServer();
-    const free = await new Promise((resolve) => {
-      server.once("error", () => resolve(false));
-      server.listen(port, "127.0.0.1", () => server.close(() => resolve(true)));
-    });
-    if (free) return port;
-  }
-  throw new Error("No free port on loopback");
 }

@@ -6,8 +6,8 @@ import { convertV4MiniflareOptions, Miniflare } from "miniflare";
 import { parse as parseToml } from "smol-toml";
 import { Api, type Json, parse } from "./api.ts";
 import { type Code, modulesOf, ROOT } from "./modules.ts";
+import { freePort } from "./ports.ts";
 import type { Receiver } from "./receiver.ts";
-import { freePort } from "./wait.ts";
 
 export const API_KEY = "test-api-key-0123456789abcdef";
 
