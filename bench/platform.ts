@@ -8,7 +8,7 @@ import { API_KEY, Api, BUILD, freePort, ROOT } from "../tests/e2e/support/index.
 import { Inspector } from "./inspector.ts";
 import type { Reading } from "./workers/meter.ts";
 
-export const BUILT_FILES = ["index.js", "index_bg.wasm"];
+const BUILT_FILES = ["index.js", "index_bg.wasm"];
 
 const EXAMPLE = resolve(ROOT, process.env.EXAMPLE_BUILD ?? "examples/custom-watchdog/build");
 const SOURCES = join(import.meta.dirname, "workers");

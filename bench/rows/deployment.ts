@@ -1,16 +1,36 @@
-import { readFileSync } from "node:fs";
+import { execFileSync } from "node:child_process";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { gzipSync } from "node:zlib";
 import { BUILD } from "../../tests/e2e/support/index.ts";
 import { bearer, send } from "../client.ts";
 import { atMost } from "../figure.ts";
-import { BUILT_FILES, type Endpoint, type WorkerName, withWorkers } from "../platform.ts";
+import { type Endpoint, type WorkerName, withWorkers } from "../platform.ts";
 import type { Row } from "../session.ts";
 import { newFloor } from "./floor.ts";
 
+/** wrangler bundles the build again, so only its own figure is the size of the upload. */
+function uploadedKib(): number {
+  const cwd = mkdtempSync(join(tmpdir(), "runwarden-size-"));
+  try {
+    // The project's own settings would make a new build, instead of measuring this one.
+    const settings = { name: "runwarden", main: join(BUILD, "index.js") };
+    writeFileSync(join(cwd, "wrangler.json"), JSON.stringify(settings));
+    const said = execFileSync("wrangler", ["deploy", "--dry-run", "--latest"], {
+      cwd,
+      encoding: "utf8",
+      stdio: "pipe",
+    });
+    const [, kib] = /gzip: ([\d.]+) KiB/.exec(said) ?? [];
+    if (!kib) throw new Error(`wrangler gave no size:\n${said}`);
+    return Number(kib);
+  } finally {
+    rmSync(cwd, { recursive: true });
+  }
+}
+
 export const size: Row = async () => {
-  const upload = Buffer.concat(BUILT_FILES.map((file) => readFileSync(join(BUILD, file))));
-  const runwarden = [gzipSync(upload).length / 1024];
+  const runwarden = [uploadedKib()];
   return [{ work: "The deployed Worker, gzipped", unit: "KiB", runwarden, target: atMost(550) }];
 };
 
