@@ -1,11 +1,11 @@
-import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { readdirSync, readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { transformSync } from "esbuild";
 import { convertV4MiniflareOptions, Miniflare, type V4ModuleDefinition } from "miniflare";
 import { parse as parseToml } from "smol-toml";
 import { API_KEY, Api, BUILD, freePort, ROOT } from "../tests/e2e/support/index.ts";
 import { Inspector } from "./inspector.ts";
+import { inScratchFolder } from "./resources.ts";
 import type { Reading } from "./workers/meter.ts";
 
 const BUILT_FILES = ["index.js", "index_bg.wasm"];
@@ -63,36 +63,36 @@ export async function withWorkers<const Names extends WorkerName[], T>(
   work: (endpoints: Endpoints<Names>, spawnedAt: number) => Promise<T>,
 ): Promise<T> {
   const inspectorPort = await freePort();
-  const workers = [];
-  const endpoints = [];
+  const workers: ReturnType<typeof configure>[] = [];
+  const endpoints: Endpoint[] = [];
   for (const [index, kind] of names.entries()) {
     const [name, port] = [`${kind}-${index}`, await freePort()];
     workers.push(configure(name, port, WORKERS[kind]));
     endpoints.push(new Endpoint(port, `ws://127.0.0.1:${inspectorPort}/core:user:${name}`));
   }
-  const storage = mkdtempSync(join(tmpdir(), "runwarden-bench-"));
-  const spawnedAt = performance.now();
-  const miniflare = new Miniflare(
-    convertV4MiniflareOptions({
-      workers,
-      host: "127.0.0.1",
-      port: 0,
-      inspectorPort,
-      resourcePersistencePath: storage,
-      cf: false,
-      telemetry: { enabled: false },
-      handleStructuredLogs: ({ message }) => {
-        if (process.env.RUNWARDEN_TEST_LOG) console.error(message);
-      },
-    }),
-  );
-  try {
-    await miniflare.ready;
-    return await work(endpoints as Endpoints<Names>, spawnedAt);
-  } finally {
-    await miniflare.dispose();
-    rmSync(storage, { recursive: true, force: true });
-  }
+  return inScratchFolder(async (storage) => {
+    const spawnedAt = performance.now();
+    const miniflare = new Miniflare(
+      convertV4MiniflareOptions({
+        workers,
+        host: "127.0.0.1",
+        port: 0,
+        inspectorPort,
+        resourcePersistencePath: storage,
+        cf: false,
+        telemetry: { enabled: false },
+        handleStructuredLogs: ({ message }) => {
+          if (process.env.RUNWARDEN_TEST_LOG) console.error(message);
+        },
+      }),
+    );
+    try {
+      await miniflare.ready;
+      return await work(endpoints as Endpoints<Names>, spawnedAt);
+    } finally {
+      await miniflare.dispose();
+    }
+  });
 }
 
 function configure(name: string, port: number, { main, objects, build }: Definition) {

@@ -1,18 +1,17 @@
 import { execFileSync } from "node:child_process";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { BUILD } from "../../tests/e2e/support/index.ts";
 import { bearer, send } from "../client.ts";
 import { atMost } from "../figure.ts";
 import { type Endpoint, type WorkerName, withWorkers } from "../platform.ts";
+import { inScratchFolder } from "../resources.ts";
 import type { Row } from "../session.ts";
 import { newFloor } from "./floor.ts";
 
 /** wrangler bundles the build again, so only its own figure is the size of the upload. */
-function uploadedKib(): number {
-  const cwd = mkdtempSync(join(tmpdir(), "runwarden-size-"));
-  try {
+function uploadedKib(): Promise<number> {
+  return inScratchFolder(async (cwd) => {
     // The project's own settings would make a new build, instead of measuring this one.
     const settings = { name: "runwarden", main: join(BUILD, "index.js") };
     writeFileSync(join(cwd, "wrangler.json"), JSON.stringify(settings));
@@ -24,13 +23,11 @@ function uploadedKib(): number {
     const [, kib] = /gzip: ([\d.]+) KiB/.exec(said) ?? [];
     if (!kib) throw new Error(`wrangler gave no size:\n${said}`);
     return Number(kib);
-  } finally {
-    rmSync(cwd, { recursive: true });
-  }
+  });
 }
 
 export const size: Row = async () => {
-  const runwarden = [uploadedKib()];
+  const runwarden = [await uploadedKib()];
   return [{ work: "The deployed Worker, gzipped", unit: "KiB", runwarden, target: atMost(550) }];
 };
 
